@@ -1,0 +1,16 @@
+"""A library that the conda environment provides. install.sh copies this file into each module."""
+
+def prebuilt(name, libraries = [], deps = []):
+    """Declares the module's headers, linked against `libraries` (file names) where they are used."""
+    linkopts = ["-L@LIB@", "-Wl,-rpath,@LIB@", "-pthread", "-Wl,--push-state,--as-needed"]
+    linkopts += ["-l:" + library for library in libraries] + ["-Wl,--pop-state"]
+
+    # buildifier: disable=native-cc-library
+    native.cc_library(
+        name = name,
+        textual_hdrs = native.glob(["include/**"]),
+        includes = ["include"],
+        linkopts = ["'%s'" % option for option in linkopts] if libraries else [],
+        deps = deps,
+        visibility = ["//visibility:public"],
+    )
