@@ -37,7 +37,7 @@ prebuilt googletest gmock gtest
 prebuilt zlib zconf.h zlib.h
 
 # Abseil's labels are its folders' and headers' names, with few exceptions. Here each is an alias of
-# one library that links whichever parts of Abseil are used.
+# one library that holds all of Abseil.
 echo "LIBRARIES = [$(find "$env/lib" -name 'libabsl_*.so' -printf '"%f",\n' | sort)]" \
   >abseil-cpp/libraries.bzl
 for folder in "$env"/include/absl/*/; do

@@ -1,8 +1,10 @@
 """A library that the conda environment provides. install.sh copies this file into each module."""
 
 def prebuilt(name, libraries = [], deps = []):
-    """Declares the module's headers, linked against `libraries` (file names) where they are used."""
-    linkopts = ["-L@LIB@", "-Wl,-rpath,@LIB@", "-pthread", "-Wl,--push-state,--as-needed"]
+    """Declares the module's headers, linked against `libraries` (file names)."""
+
+    # All are linked, since the linker cannot see which of them a test's shared libraries need.
+    linkopts = ["-L@LIB@", "-Wl,-rpath,@LIB@", "-pthread", "-Wl,--push-state,--no-as-needed"]
     linkopts += ["-l:" + library for library in libraries] + ["-Wl,--pop-state"]
 
     # buildifier: disable=native-cc-library

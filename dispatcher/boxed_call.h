@@ -1,0 +1,85 @@
+#ifndef KEYWAY_DISPATCHER_BOXED_CALL_H_
+#define KEYWAY_DISPATCHER_BOXED_CALL_H_
+
+#include <cstddef>
+
+#include "keyway/dispatcher/internal/boxing.h"
+#include "keyway/dispatcher/internal/call.h"
+#include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/operator.h"
+#include "keyway/dispatcher/value.h"
+
+namespace keyway {
+
+// A call to any operator, as a fallback sees it. The fallback must redispatch or supply the result.
+//
+//   void Log(keyway::BoxedCall& call) {
+//     std::cerr << call.op().name() << "\n";
+//     call.Redispatch();
+//   }
+//
+// It belongs to the calling thread and lasts until the fallback returns. The arguments are the
+// caller's own objects; only SetArg allocates or copies.
+class BoxedCall {
+ public:
+  BoxedCall(const BoxedCall&) = delete;
+  BoxedCall& operator=(const BoxedCall&) = delete;
+  ~BoxedCall() {
+    if (__builtin_expect(!finished_, 0)) Abandon();
+  }
+
+  Operator op() const { return internal::Access::Make<Operator>(frame_.table); }
+
+  // The call's keys, and the highest of them, at which this fallback is registered.
+  KeySet keys() const { return keys_; }
+  Key key() const { return keys_.Highest(); }
+
+  // Their names are op().arg_name(i). A redispatch consumes those taken by value.
+  Arguments args() const { return internal::Access::Make<Arguments>(&frame_); }
+
+  // Gives the kernels below another value of the same type, moved or copied from `value`; the
+  // caller's is untouched. The keys stay as they are. Throws for another type, and for a parameter
+  // that is a non-const reference, whose caller would lose the kernel's writes.
+  void SetArg(std::size_t index, ValueView value);
+
+  // Passes the call on to the keys below key(), or to `keys`, and keeps the result in place of any
+  // earlier one. To do so twice, first set again each argument that was consumed.
+  void Redispatch();
+  void Redispatch(KeySet keys);
+
+  // The result so far, which may be changed in place. Empty if there is none.
+  ValueView result() const;
+
+  // Supplies the result: moved or copied from `value` or, if the operator returns a reference, that
+  // very object. Throws for another type. An empty view suits an operator that returns void.
+  void SetResult(ValueView value);
+
+ private:
+  friend struct internal::Access;
+  friend struct internal::FallbackRunner;
+  struct Replacement;
+
+  BoxedCall(internal::Frame& frame, KeySet keys) : frame_(frame), keys_(keys) {}
+
+  // Called when the fallback has returned.
+  void Finish() {
+    if (__builtin_expect(!passed_on_ || replacements_ != nullptr, 0)) CheckAndRestore();
+    finished_ = true;
+  }
+  void CheckAndRestore();
+  void PrepareToRepeat();
+  void Abandon() noexcept;
+  void DropResult() noexcept;
+  void RestoreArguments() noexcept;
+
+  internal::Frame& frame_;
+  KeySet keys_;
+  Replacement* replacements_ = nullptr;  // Newest first.
+  int attempts_ = 0;                     // Redispatches begun.
+  bool passed_on_ = false;  // The last of them returned, and its result is still there.
+  bool finished_ = false;
+};
+
+}  // namespace keyway
+
+#endif  // KEYWAY_DISPATCHER_BOXED_CALL_H_

@@ -1,0 +1,343 @@
+// The dispatch trace: its options, its filters and every word that it prints. No header holds any
+// of this, so editing it recompiles this file alone.
+
+#include "keyway/dispatcher/dispatch_trace.h"
+
+#include <fnmatch.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstddef>
+#include <cstdlib>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/base/no_destructor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/types/span.h"
+#include "keyway/dispatcher/error.h"
+#include "keyway/dispatcher/internal/boxing.h"
+#include "keyway/dispatcher/internal/call.h"
+#include "keyway/dispatcher/internal/state.h"
+#include "keyway/dispatcher/key_guards.h"
+#include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/operator.h"
+#include "keyway/dispatcher/runtime/diagnosis.h"
+#include "keyway/dispatcher/runtime/dispatch.h"
+#include "keyway/dispatcher/runtime/key_registry.h"
+#include "keyway/dispatcher/runtime/locks.h"
+#include "keyway/dispatcher/runtime/registry.h"
+#include "keyway/dispatcher/runtime/strings.h"
+#include "keyway/dispatcher/runtime/trace_hook.h"
+#include "keyway/dispatcher/runtime/trace_output.h"
+#include "keyway/dispatcher/source_location.h"
+#include "keyway/dispatcher/value.h"
+#include "keyway/support/stack_trace.h"
+#include "keyway/support/text.h"
+
+namespace keyway {
+namespace internal {
+namespace {
+
+using support::Printable;
+
+// Options.
+
+constexpr std::string_view kValidForms =
+    "Valid forms: 0, 1 or 2, then any of op=GLOB, key=GLOB, stack, stack=FRAMES, thread and "
+    "file=PATH, separated by commas.";
+constexpr int kDefaultFrames = 12;
+constexpr int kMaxFrames = 100;
+
+struct Options {
+  int level = 1;
+  std::vector<std::string> ops;
+  std::vector<std::string> keys;
+  int frames = 0;
+  bool thread = false;
+  std::string file;
+};
+
+bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> choices) {
+  return std::any_of(choices.begin(), choices.end(),
+                     [word](auto choice) { return absl::EqualsIgnoreCase(word, choice); });
+}
+
+// Returns whether `item` makes sense.
+bool ParseItem(std::string_view item, Options& options) {
+  auto [name, value] =
+      std::pair<std::string_view, std::string_view>(absl::StrSplit(item, absl::MaxSplits('=', 1)));
+  name = absl::StripAsciiWhitespace(name);
+  value = absl::StripAsciiWhitespace(value);
+  if (IsOneOf(item, {"0", "off", "false", "no"})) {
+    options.level = 0;
+  } else if (IsOneOf(item, {"1", "on", "true", "yes"})) {
+    options.level = 1;
+  } else if (item == "2") {
+    options.level = 2;
+  } else if (IsOneOf(item, {"thread"})) {
+    options.thread = true;
+  } else if (IsOneOf(item, {"stack"})) {
+    options.frames = kDefaultFrames;
+  } else if (IsOneOf(name, {"stack"})) {
+    return absl::SimpleAtoi(value, &options.frames) && options.frames >= 1 &&
+           options.frames <= kMaxFrames;
+  } else if (IsOneOf(name, {"op", "key"}) && !value.empty()) {
+    (IsOneOf(name, {"op"}) ? options.ops : options.keys).emplace_back(value);
+  } else if (IsOneOf(name, {"file"}) && !value.empty()) {
+    options.file = support::ExpandProcessId(value);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+Options ParseOptions(std::string_view text) {
+  const std::vector<std::string_view> items = absl::StrSplit(text, ',', absl::SkipWhitespace());
+  Options options;
+  if (items.empty()) options.level = 0;
+  for (const std::string_view item : items) {
+    if (!ParseItem(absl::StripAsciiWhitespace(item), options)) {
+      throw Error(absl::StrCat("cannot make sense of '", Printable(item), "'"));
+    }
+  }
+  return options;
+}
+
+// Filters.
+
+// A glob that starts with '-' rejects. If any of the others is given, one must match.
+bool Passes(const std::vector<std::string>& globs, std::initializer_list<const char*> names) {
+  std::optional<bool> chosen;
+  for (const std::string& glob : globs) {
+    const bool rejects = glob[0] == '-';
+    const bool matches = std::any_of(names.begin(), names.end(), [&](const char* name) {
+      return fnmatch(glob.c_str() + (rejects ? 1 : 0), name, 0) == 0;
+    });
+    if (rejects && matches) return false;
+    if (!rejects) chosen = chosen.value_or(false) || matches;
+  }
+  return chosen.value_or(true);
+}
+
+bool Selects(const Options& options, const Decision& decision) {
+  const Entry& entry = decision.entry();
+  return Passes(options.ops, {entry.full_name.c_str(), entry.schema().name.c_str()}) &&
+         Passes(options.keys, {decision.keys.Highest().name()});
+}
+
+// Formatting.
+
+// The lines for one dispatch.
+class Record {
+ public:
+  Record(const Options& options, int depth) : margin_(depth, ' ') {
+    if (options.thread) margin_ = absl::StrCat("[tid ", syscall(SYS_gettid), "]", margin_);
+  }
+
+  template <class... Parts>
+  void Line(const Parts&... parts) {
+    absl::StrAppend(&text_, margin_, parts..., "\n");
+  }
+  template <class... Parts>
+  void Detail(const Parts&... parts) {
+    Line("  | ", parts...);
+  }
+
+  std::string Finish() && { return std::move(text_); }
+
+ private:
+  std::string margin_;
+  std::string text_;
+};
+
+// "{Autograd at model.cpp:12, Logging at main.cpp:7}"
+template <class Locate>
+std::string ShowWithPlaces(KeySet keys, Locate locate) {
+  std::string text;
+  for (const Key key : keys) {
+    const std::optional<SourceLocation> where = locate(key);
+    absl::StrAppend(&text, text.empty() ? "" : ", ", Show(key),
+                    where ? absl::StrCat(" at ", Show(*where)) : "");
+  }
+  return absl::StrCat("{", text, "}");
+}
+
+void AddReasons(const Decision& decision, Record& record) {
+  record.Detail("keys: ", Show(decision.keys));
+
+  const auto arguments = Access::Make<Arguments>(&decision.frame);
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const ValueView argument = arguments[i];
+    const std::string type = Printable(argument.type_name());
+    const std::string value = argument.ToString();
+    record.Detail(ShowArgument(decision.entry(), i), ": ", type,
+                  value == type ? "" : absl::StrCat(" ", value),
+                  argument.keys().empty() ? "" : absl::StrCat(", keys ", Show(argument.keys())));
+  }
+
+  if (decision.entrance == Entrance::kRedispatch) {
+    record.Detail("given: ", Show(decision.wanted));  // It reads no thread state.
+  } else {
+    const KeySet everywhere =
+        KeySet::FromBits(__atomic_load_n(&process_context.included, __ATOMIC_RELAXED));
+    record.Detail("included: ", ShowWithPlaces(IncludedKeys() | everywhere, [](Key key) {
+                    return IncludedKeys().Has(key) ? WhereIncluded(key)
+                                                   : WhereIncludedEverywhere(key);
+                  }));
+    record.Detail("excluded: ", ShowWithPlaces(ExcludedKeys(), WhereExcluded));
+  }
+  record.Detail("fallthroughs: ", ShowWithPlaces(decision.wanted - decision.keys, [&](Key key) {
+                  return decision.resolution[key.index()]->where;
+                }));
+  record.Detail("runs: ", decision.kernel != nullptr ? Show(*decision.kernel)
+                                                     : "nothing, for there is no kernel");
+}
+
+void AddStack(int frames, Record& record) {
+  std::array<const void*, std::size_t{8} * kMaxFrames> addresses;  // Many may be keyway's own.
+  const auto room = absl::MakeSpan(addresses).subspan(0, 16 + (std::size_t{8} * frames));
+  int index = 0;
+  for (const std::string& frame : support::Symbolize(support::CaptureStack(room))) {
+    if (index == frames) break;
+    record.Detail("#", index++, " ", Printable(frame));
+  }
+}
+
+std::string Format(const Options& options, const Decision& decision, int depth) {
+  static constexpr const char* kLabels[] = {"call", "redispatch", "callBoxed"};
+  Record record(options, depth);
+  record.Line("[", kLabels[static_cast<int>(decision.entrance)], "] op=[",
+              Printable(decision.entry().full_name), "], key=[", Show(decision.keys.Highest()),
+              "]");
+  if (options.level >= 2) AddReasons(decision, record);
+  if (options.frames > 0) AddStack(options.frames, record);
+  return std::move(record).Finish();
+}
+
+}  // namespace
+
+// Switching.
+
+struct Tracer {
+  Options options;
+  ScopedDispatchTrace::Sink sink;
+};
+
+namespace {
+
+__thread int depth = 0;
+__thread bool reporting = false;  // A sink or a Describe may call operators itself.
+
+// Needs Mutex::kTrace.
+std::vector<std::unique_ptr<Tracer>>& Tracers() {
+  static absl::NoDestructor<std::vector<std::unique_ptr<Tracer>>> tracers;
+  return *tracers;
+}
+
+// Needs Mutex::kTrace. With the tables emptied, the fast path needs no test for the trace.
+void UpdateSwitch() {
+  tracing = !Tracers().empty();
+  Registry::Locked()->SetFastPath(Tracers().empty());
+}
+
+// Returns null if the options say "off".
+Tracer* StartTracer(std::string_view text, ScopedDispatchTrace::Sink sink) {
+  Options options = ParseOptions(text);
+  if (options.level == 0) return nullptr;
+  if (!sink) {
+    sink = [output = std::make_shared<TraceOutput>(options.file)](std::string_view lines) {
+      output->Write(lines);
+    };
+  } else if (!options.file.empty()) {
+    throw Error("a trace goes to a file or to a sink, but not to both");
+  }
+  const auto lock = Lock(Mutex::kTrace);
+  Tracers().push_back(std::make_unique<Tracer>(Tracer{std::move(options), std::move(sink)}));
+  UpdateSwitch();
+  return Tracers().back().get();
+}
+
+bool ReadEnvironment() {
+  for (const char* variable : {"KEYWAY_SHOW_DISPATCH_TRACE", "TORCH_SHOW_DISPATCH_TRACE"}) {
+    // It can name a file to write, so a set-user-id program must not obey it.
+    const char* const value = secure_getenv(variable);
+    if (value == nullptr) continue;
+    try {
+      StartTracer(value, nullptr);
+    } catch (const Error& error) {
+      TraceOutput("").Write(
+          absl::StrCat("keyway: ignoring ", variable, ": ", error.what(), ". ", kValidForms, "\n"));
+    }
+    break;
+  }
+  return true;
+}
+
+}  // namespace
+
+void StartTraceFromEnvironment() { [[maybe_unused]] static const bool done = ReadEnvironment(); }
+
+TraceLevel::TraceLevel() { ++depth; }
+TraceLevel::~TraceLevel() { --depth; }
+
+void Trace(const Decision& decision) noexcept {
+  if (std::exchange(reporting, true)) return;
+  const int callers_errno = errno;
+  const auto lock = Lock(Mutex::kTrace);
+  for (const auto& tracer : Tracers()) {
+    try {
+      if (Selects(tracer->options, decision)) {
+        tracer->sink(Format(tracer->options, decision, depth));
+      }
+    } catch (...) {  // NOLINT(bugprone-empty-catch): a fault in the trace never fails an operator.
+    }
+  }
+  errno = callers_errno;
+  reporting = false;
+}
+
+std::string ExplainFrame(Operator op, Frame frame) {
+  frame.table = &Registry::Locked()->Get(op.id());
+  Options options;
+  options.level = 2;
+  return Format(options, Decision(frame, Entrance::kCall, KeySet()), 1);
+}
+
+}  // namespace internal
+
+ScopedDispatchTrace::ScopedDispatchTrace(std::string_view options, Sink sink) {
+  internal::StartTraceFromEnvironment();  // Later, it could be from a sink, under the lock.
+  try {
+    tracer_ = internal::StartTracer(options, std::move(sink));
+  } catch (const Error& error) {
+    throw Error(absl::StrCat("keyway: bad dispatch trace options: ", error.what(), ". ",
+                             internal::kValidForms));
+  }
+}
+
+ScopedDispatchTrace::~ScopedDispatchTrace() {
+  if (tracer_ == nullptr) return;
+  std::unique_ptr<internal::Tracer> ended;  // The sink is destroyed after the lock is released.
+  const auto lock = internal::Lock(internal::Mutex::kTrace);
+  auto& tracers = internal::Tracers();
+  const auto found = std::find_if(tracers.begin(), tracers.end(),
+                                  [this](const auto& tracer) { return tracer.get() == tracer_; });
+  ended = std::move(*found);
+  tracers.erase(found);
+  internal::UpdateSwitch();
+}
+
+}  // namespace keyway

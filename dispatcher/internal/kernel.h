@@ -1,0 +1,226 @@
+// Turns a function or a callable into the two entry points of a kernel: a typed one for the table,
+// and a boxed one for calls that have left the fast path.
+
+#ifndef KEYWAY_DISPATCHER_INTERNAL_KERNEL_H_
+#define KEYWAY_DISPATCHER_INTERNAL_KERNEL_H_
+
+#include <cstddef>
+#include <new>
+#include <type_traits>
+#include <utility>
+
+#include "keyway/dispatcher/boxed_call.h"
+#include "keyway/dispatcher/internal/call.h"
+#include "keyway/dispatcher/internal/type_info.h"
+#include "keyway/dispatcher/key_set.h"
+
+namespace keyway::internal {
+
+struct KernelCode {
+  // Runs the kernel on a frame's arguments, and leaves the result in the frame.
+  void (*boxed)(const KernelCode& code, Frame& frame, KeySet keys) = nullptr;
+  ErasedFunction typed = nullptr;  // Null if the kernel needs `state`.
+  void* state = nullptr;
+};
+
+// What a registration hands to the runtime.
+struct NewKernel {
+  KernelCode code;
+  const Signature* signature = nullptr;    // Null for a fallback.
+  void (*discard)(void* state) = nullptr;  // For when the registration is refused.
+};
+
+// The places where a kernel's callable can be. Each has Get(state).
+
+template <auto Function>
+struct NamedFunction {
+  static constexpr bool kStateless = true;
+  static constexpr auto Get(void* /*state*/) { return Function; }
+};
+
+// A class without data, such as a lambda that captures nothing: any object of it will do.
+template <class F>
+struct EmptyCallable {
+  static constexpr bool kStateless = true;
+  static F Get(void* /*state*/) { return __builtin_bit_cast(F, char{}); }
+};
+
+template <class F>
+struct StoredCallable {
+  static constexpr bool kStateless = false;
+  static decltype(auto) Get(void* state) {
+    if constexpr (std::is_pointer_v<F>) {
+      return reinterpret_cast<F>(state);
+    } else {
+      return *static_cast<F*>(state);
+    }
+  }
+};
+
+template <class F>
+using CallableSource = std::conditional_t<std::is_empty_v<F> && std::is_trivially_copyable_v<F>,
+                                          EmptyCallable<F>, StoredCallable<F>>;
+
+template <class F>
+NewKernel Store(NewKernel kernel, [[maybe_unused]] F callable) {
+  if constexpr (std::is_pointer_v<F>) {
+    kernel.code.state = reinterpret_cast<void*>(callable);
+    if (callable == nullptr) kernel.code.boxed = nullptr;  // The runtime refuses it.
+  } else if constexpr (!CallableSource<F>::kStateless) {
+    kernel.code.state = new F(std::move(callable));
+    kernel.discard = [](void* state) { delete static_cast<F*>(state); };
+  }
+  return kernel;
+}
+
+// The function type of a callable with one plain call operator.
+template <class R, class... P>
+auto FunctionOf(R (*)(P...)) -> R (*)(P...);
+template <class R, class C, class... P>
+auto FunctionOf(R (C::*)(P...)) -> R (*)(P...);
+template <class R, class C, class... P>
+auto FunctionOf(R (C::*)(P...) const) -> R (*)(P...);
+template <class F>
+auto FunctionOf(const F&) -> decltype(FunctionOf(&F::operator()));
+template <class F>
+using DeclaredFunction = std::remove_pointer_t<decltype(FunctionOf(std::declval<F>()))>;
+
+// A function type with its parameters' references and const taken off.
+template <class Function>
+struct Undecorated;
+template <class R, class... P>
+struct Undecorated<R(P...)> {
+  using Type = R(Bare<P>...);
+};
+
+// The signature of the operator that a kernel of this function type serves.
+template <class Function>
+struct WithoutKeys {
+  using Type = Function;
+};
+template <class R, class... P>
+struct WithoutKeys<R(KeySet, P...)> {
+  using Type = R(P...);
+};
+
+// Whether F can be called with these arguments and returns exactly R, converting none of them.
+template <class F, class R, class... Args>
+constexpr bool Accepts() {
+  if constexpr (!std::is_invocable_v<F&, Args...>) {
+    return false;
+  } else if constexpr (kHas<DeclaredFunction, F>) {
+    return std::is_same_v<typename Undecorated<DeclaredFunction<F>>::Type, R(Bare<Args>...)>;
+  } else {
+    return std::is_same_v<std::invoke_result_t<F&, Args...>, R>;
+  }
+}
+
+// Calls `function` with a frame's arguments, and builds its result in the frame.
+template <class R, class... Args, class Function, std::size_t... I>
+void Unbox(Function function, Frame& frame, KeySet keys, std::index_sequence<I...> /*indices*/) {
+  const auto call = [&]() -> R {
+    return function(static_cast<Args&&>(*static_cast<Bare<Args>*>(frame.arguments[I]))..., keys);
+  };
+  if constexpr (std::is_void_v<R>) {
+    call();
+  } else {
+    if constexpr (std::is_reference_v<R>) {
+      R result = call();
+      ::new (frame.result) void*(AddressOf(result));
+    } else {
+      ::new (frame.result) Bare<R>(call());
+      frame.result_ownership = &kMovable<Bare<R>>;
+    }
+    frame.result_type = &kTypeInfo<Bare<R>>;
+  }
+}
+
+// The boxed entry point of every stateless kernel of one signature.
+template <class R, class... Args>
+void UnboxAndJump(const KernelCode& code, Frame& frame, KeySet keys) {
+  Unbox<R, Args...>(reinterpret_cast<R (*)(Passed<Args>..., KeySet)>(code.typed), frame, keys,
+                    std::index_sequence_for<Args...>());
+}
+
+template <class Source, class OpSignature>
+struct KernelThunk;
+
+template <class Source, class R, class... Args>
+struct KernelThunk<Source, R(Args...)> {
+  using Callable = Bare<decltype(Source::Get(nullptr))>;
+  static constexpr bool kPlain = Accepts<Callable, R, Args&&...>();
+
+  static constexpr bool Fits() {
+    if constexpr (kPlain) {
+      return true;
+    } else {
+      return Accepts<Callable, R, KeySet, Args&&...>();
+    }
+  }
+
+  static R Run(void* state, Passed<Args>... args, [[maybe_unused]] KeySet keys) {
+    if constexpr (kPlain) {
+      return Source::Get(state)(static_cast<Args&&>(args)...);
+    } else {
+      return Source::Get(state)(keys, static_cast<Args&&>(args)...);
+    }
+  }
+
+  static R Typed(Passed<Args>... args, KeySet keys) {
+    return Run(nullptr, static_cast<Args&&>(args)..., keys);
+  }
+
+  static void Boxed(const KernelCode& code, Frame& frame, KeySet keys) {
+    const auto run = [&code](Passed<Args>... args, KeySet passed_keys) -> R {
+      return Run(code.state, static_cast<Args&&>(args)..., passed_keys);
+    };
+    Unbox<R, Args...>(run, frame, keys, std::index_sequence_for<Args...>());
+  }
+
+  static NewKernel Make() {
+    static_assert(Fits(),
+                  "keyway: this kernel does not fit the operator. It must take the operator's "
+                  "argument types, after an optional keyway::KeySet, and return its result type");
+    NewKernel kernel{{}, &kSignature<R, Args...>};
+    if constexpr (Fits() && Source::kStateless) {
+      kernel.code = {&UnboxAndJump<R, Args...>, reinterpret_cast<ErasedFunction>(&Typed)};
+    } else if constexpr (Fits()) {
+      kernel.code = {&Boxed};
+    }
+    return kernel;
+  }
+};
+
+template <auto Function, class OpSignature>
+NewKernel MakeKernel() {
+  return KernelThunk<NamedFunction<Function>, OpSignature>::Make();
+}
+
+template <class OpSignature, class F>
+NewKernel MakeKernel(F callable) {
+  return Store(KernelThunk<CallableSource<F>, OpSignature>::Make(), std::move(callable));
+}
+
+// The operator signature that a kernel registered by name implies.
+template <class F>
+using ImpliedSignature = typename WithoutKeys<DeclaredFunction<F>>::Type;
+
+struct FallbackRunner {
+  template <class Source>
+  static void Run(const KernelCode& code, Frame& frame, KeySet keys) {
+    BoxedCall call(frame, keys);
+    Source::Get(code.state)(call);
+    call.Finish();
+  }
+};
+
+template <class F>
+NewKernel MakeFallback(F callable) {
+  static_assert(std::is_invocable_v<F&, BoxedCall&>,
+                "keyway: a fallback must take a keyway::BoxedCall&");
+  return Store({{&FallbackRunner::Run<CallableSource<F>>}}, std::move(callable));
+}
+
+}  // namespace keyway::internal
+
+#endif  // KEYWAY_DISPATCHER_INTERNAL_KERNEL_H_

@@ -1,0 +1,64 @@
+// How keys map to the bits of a KeySet.
+//
+// A lower bit is a higher priority, because counting trailing zeros takes one cycle on every
+// processor, where finding the top bit takes four on some:
+//
+//   bits 0-3              4-35                   36-39                40-63
+//   run-time layers       Layer(31)..Layer(0)    run-time backends    Backend(23)..Backend(0)
+//
+// Run-time layers are the exception: each ranks next to the layer it was placed by. They take the
+// lowest bits so that a call which holds one finds an empty slot, and is ranked out of line.
+
+#ifndef KEYWAY_DISPATCHER_INTERNAL_KEY_BITS_H_
+#define KEYWAY_DISPATCHER_INTERNAL_KEY_BITS_H_
+
+#include <cstdint>
+
+#include "keyway/dispatcher/internal/require_cxx17.h"
+
+namespace keyway::internal {
+
+inline constexpr int kKeyCount = 64;
+inline constexpr int kNoKeyIndex = kKeyCount;
+inline constexpr int kLowestLayerIndex = 35;
+inline constexpr int kLowestBackendIndex = 63;
+inline constexpr std::uint64_t kRunTimeLayerBits = 0xF;
+inline constexpr std::uint64_t kRunTimeBackendBits = std::uint64_t{0xF} << (kLowestLayerIndex + 1);
+inline constexpr std::uint64_t kBackendBits = ~std::uint64_t{0} << (kLowestLayerIndex + 1);
+
+// The index of the lowest bit, or kNoKeyIndex if there is none.
+constexpr int LowestBit(std::uint64_t bits) {
+  return bits == 0 ? kNoKeyIndex : __builtin_ctzll(bits);
+}
+
+// LowestBit without a branch. Baseline x86-64 cannot assume TZCNT; this encoding is TZCNT where
+// that exists, and elsewhere BSF, which leaves its output alone when given zero.
+inline std::uint64_t LowestBitFast(std::uint64_t bits) {
+#if defined(__x86_64__) && !defined(__BMI__)
+  std::uint64_t index = kNoKeyIndex;
+  __asm__("rep bsf {%1, %0|%0, %1}" : "+r"(index) : "r"(bits) : "cc");
+  return index;
+#else
+  return static_cast<std::uint64_t>(LowestBit(bits));
+#endif
+}
+
+// For each key index, the keys that rank below it. Words are read and written with relaxed atomics:
+// a thread that holds a run-time key got it, by some synchronisation, after they were written.
+struct KeyOrder {
+  std::uint64_t below[kKeyCount + 1];
+};
+extern KeyOrder key_order;
+
+// The index of the highest-ranking key of a set that holds a run-time layer.
+int HighestByRank(std::uint64_t bits) noexcept;
+
+// The registered name of a key, or a stand-in such as "Layer(3)". Never freed.
+const char* KeyName(int index) noexcept;
+
+// Not constexpr, so that a constant key out of range is a compile error that shows this name.
+[[noreturn, gnu::cold]] void KeyPriorityIsOutOfRange(bool backend, int priority, const char* name);
+
+}  // namespace keyway::internal
+
+#endif  // KEYWAY_DISPATCHER_INTERNAL_KEY_BITS_H_

@@ -1,0 +1,55 @@
+// The per-thread and per-process words that a call reads.
+
+#ifndef KEYWAY_DISPATCHER_INTERNAL_STATE_H_
+#define KEYWAY_DISPATCHER_INTERNAL_STATE_H_
+
+#include <cstdint>
+
+#include "keyway/dispatcher/key_set.h"
+
+namespace keyway::internal {
+
+struct CallbackList;
+class KeyGuard;
+
+// Constant-initialised and never destroyed, so that using it needs no check and it still serves
+// thread-exit and static destructors.
+struct ThreadContext {
+  KeySet included;
+  KeySet allowed = KeySet::All();           // The complement of the excluded keys.
+  const CallbackList* callbacks = nullptr;  // Null if this thread has none of its own.
+  KeyGuard* newest_guard = nullptr;
+  std::uint64_t sampler = 0;
+  bool in_callback = false;
+};
+extern __thread ThreadContext thread_context;
+
+// A gate is a word that is non-zero while someone watches. See Callbacks::gate.
+using Gate = const std::uint64_t*;
+
+// Written under the lock of whatever owns each word. The gate pointers are stored with release and
+// loaded with acquire, so that the word is seen initialised. The rest is relaxed: a thread that
+// finds a gate raised goes on to load the list of callbacks with acquire.
+struct alignas(64) ProcessContext {
+  std::uint64_t included;
+  Gate operator_gate;
+  Gate scope_gate;
+};
+extern ProcessContext process_context;
+
+// Adds the included keys to those of a call's arguments, and takes away the excluded ones.
+inline KeySet WithAmbientKeys(KeySet argument_keys) {
+  const KeySet everywhere =
+      KeySet::FromBits(__atomic_load_n(&process_context.included, __ATOMIC_RELAXED));
+  return (argument_keys | thread_context.included | everywhere) & thread_context.allowed;
+}
+
+// Whether a callback may want this thread's events of the kind that `gate` stands for.
+inline bool IsWatched(const Gate& gate) {
+  return (__atomic_load_n(__atomic_load_n(&gate, __ATOMIC_ACQUIRE), __ATOMIC_RELAXED) |
+          reinterpret_cast<std::uintptr_t>(thread_context.callbacks)) != 0;
+}
+
+}  // namespace keyway::internal
+
+#endif  // KEYWAY_DISPATCHER_INTERNAL_STATE_H_

@@ -1,0 +1,202 @@
+// Sorts C++ types into the kinds that keyway understands, by their shape, so that none of their
+// headers is needed; and finds the keys in a value of any of them.
+
+#ifndef KEYWAY_DISPATCHER_INTERNAL_TYPE_KIND_H_
+#define KEYWAY_DISPATCHER_INTERNAL_TYPE_KIND_H_
+
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+#include "keyway/dispatcher/arg_traits.h"
+#include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/string_ref.h"
+
+namespace keyway::internal {
+
+template <class T>
+using Bare = std::remove_cv_t<std::remove_reference_t<T>>;
+
+// Whether Probe<T> is well-formed.
+template <template <class> class Probe, class T, class = void>
+inline constexpr bool kHas = false;
+template <template <class> class Probe, class T>
+inline constexpr bool kHas<Probe, T, std::void_t<Probe<T>>> = true;
+
+template <class T>
+using NoTraits = typename ArgTraits<T>::Unspecialized;
+template <class T>
+using KeysCall = decltype(ArgTraits<T>::Keys(std::declval<T&>()));
+template <class T>
+using DescribeCall =
+    decltype(ArgTraits<T>::Describe(std::declval<T&>(), std::declval<ArgWriter&>()));
+template <class T>
+using CharTraits = std::enable_if_t<std::is_same_v<typename T::traits_type::char_type, char>,
+                                    decltype(std::declval<const T&>().data())>;
+template <class T>
+using OptionalValue = decltype(std::declval<const T&>().has_value(), *std::declval<const T&>());
+template <class T>
+using SmartPointee = decltype(std::declval<typename T::element_type*>(),
+                              std::declval<const T&>().get() == nullptr, *std::declval<const T&>());
+template <class T>
+using RangeElement =
+    decltype(void(std::declval<const T&>().end()), *std::declval<const T&>().begin());
+template <class T>
+using TupleSize = decltype(std::tuple_size<T>::value);
+
+// The compiler's own spelling of T.
+template <class T>
+constexpr StringRef Spelling() {
+  const char* const text = __PRETTY_FUNCTION__;  // Ends in "T = <the type>]".
+  std::size_t start = 0;
+  while (text[start] != '=') ++start;
+  return {text + start + 2, sizeof(__PRETTY_FUNCTION__) - start - 4};
+}
+
+template <class T>
+constexpr bool IsTemplate() {
+  return Spelling<T>().data()[Spelling<T>().size() - 1] == '>';
+}
+
+enum class TypeKind : unsigned char {
+  kUnknown,
+  kDeclared,  // Has ArgTraits.
+  kScalar,    // A number, an enum, or an address that is never followed.
+  kString,
+  kNullable,  // An optional, a smart pointer, or a pointer to anything but a scalar.
+  kRange,
+  kTuple,
+};
+
+template <class T>
+constexpr bool CarriesKeys();
+
+// A class with begin() and end() may be a tensor whose ArgTraits were not included. So it counts as
+// a range only if it is a template, as containers and spans are, or if its elements carry keys.
+template <class T>
+constexpr bool IsRange() {
+  if constexpr (!kHas<RangeElement, T>) {
+    return std::is_array_v<T>;
+  } else if constexpr (std::is_same_v<Bare<RangeElement<T>>, T>) {
+    return false;  // A path or a JSON value: its own element, without end.
+  } else if constexpr (IsTemplate<T>()) {
+    return true;
+  } else {
+    return CarriesKeys<Bare<RangeElement<T>>>();
+  }
+}
+
+template <class T>
+constexpr TypeKind KindOf() {
+  if constexpr (!kHas<NoTraits, T>) {
+    return TypeKind::kDeclared;
+  } else if constexpr (std::is_same_v<T, const char*> || kHas<CharTraits, T>) {
+    return TypeKind::kString;
+  } else if constexpr (std::is_pointer_v<T>) {
+    return std::is_class_v<std::remove_pointer_t<T>> ? TypeKind::kNullable : TypeKind::kScalar;
+  } else if constexpr (std::is_scalar_v<T> || std::is_same_v<T, KeySet>) {
+    return TypeKind::kScalar;
+  } else if constexpr (kHas<OptionalValue, T> || kHas<SmartPointee, T>) {
+    return TypeKind::kNullable;
+  } else if constexpr (IsRange<T>()) {
+    return TypeKind::kRange;
+  } else if constexpr (kHas<TupleSize, T>) {
+    return TypeKind::kTuple;
+  } else {
+    return TypeKind::kUnknown;
+  }
+}
+
+template <class T>
+struct CheckedKind {
+  static constexpr TypeKind kValue = KindOf<T>();
+  static_assert(kValue != TypeKind::kUnknown,
+                "keyway: this class needs a keyway::ArgTraits specialisation; write one, or "
+                "include the header that has it");
+};
+
+template <class T>
+inline constexpr TypeKind kKind = CheckedKind<T>::kValue;
+
+template <class T>
+inline constexpr bool kIsContainer =
+    kKind<T> == TypeKind::kNullable || kKind<T> == TypeKind::kRange || kKind<T> == TypeKind::kTuple;
+
+template <class... T>
+struct TypeList {};
+
+template <class T, std::size_t... I>
+TypeList<std::tuple_element_t<I, T>...> TupleElements(std::index_sequence<I...>);
+
+// The types that a container holds.
+template <class T>
+constexpr auto ElementTypes() {
+  if constexpr (kKind<T> == TypeKind::kTuple) {
+    return decltype(TupleElements<T>(std::make_index_sequence<std::tuple_size_v<T>>()))();
+  } else if constexpr (kKind<T> == TypeKind::kRange && !std::is_array_v<T>) {
+    return TypeList<Bare<RangeElement<T>>>();
+  } else {
+    return TypeList<Bare<decltype(*std::declval<const T&>())>>();
+  }
+}
+
+// Lets get<I>(tuple) parse in C++17, so that argument-dependent lookup can find the real one.
+template <std::size_t I>
+void get();  // NOLINT(readability-identifier-naming)
+
+template <class T, class Visitor, std::size_t... I>
+void VisitTuple([[maybe_unused]] const T& tuple, [[maybe_unused]] Visitor visit,
+                std::index_sequence<I...> /*indices*/) {
+  static_cast<void>((visit(get<I>(tuple)) && ...));
+}
+
+// Calls `visit` on each element of a container until it returns false.
+template <class T, class Visitor>
+void VisitElements(const T& container, Visitor visit) {
+  if constexpr (kKind<T> == TypeKind::kTuple) {
+    VisitTuple(container, visit, std::make_index_sequence<std::tuple_size_v<T>>());
+  } else if constexpr (kKind<T> == TypeKind::kRange) {
+    for (const auto& element : container) {
+      if (!visit(element)) return;
+    }
+  } else if constexpr (kHas<OptionalValue, T>) {
+    if (container.has_value()) visit(*container);
+  } else {
+    if (container) visit(*container);
+  }
+}
+
+template <class... T>
+constexpr bool AnyCarriesKeys(TypeList<T...> /*types*/) {
+  return (CarriesKeys<Bare<T>>() || ...);
+}
+
+template <class T>
+constexpr bool CarriesKeys() {
+  if constexpr (kIsContainer<T>) {
+    return AnyCarriesKeys(ElementTypes<T>());
+  } else {
+    return kHas<KeysCall, T>;
+  }
+}
+
+// The keys in a value, at any depth. A container that cannot hold any is not walked.
+template <class T>
+KeySet KeysOf([[maybe_unused]] const T& value) {
+  if constexpr (!CarriesKeys<T>()) {
+    return {};
+  } else if constexpr (kIsContainer<T>) {
+    KeySet keys;
+    VisitElements(value, [&keys](const auto& element) {
+      keys |= internal::KeysOf(element);
+      return true;
+    });
+    return keys;
+  } else {
+    return ArgTraits<T>::Keys(value);
+  }
+}
+
+}  // namespace keyway::internal
+
+#endif  // KEYWAY_DISPATCHER_INTERNAL_TYPE_KIND_H_

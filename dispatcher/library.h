@@ -1,0 +1,183 @@
+// Registration of keys, operators and kernels.
+//
+//   KEYWAY_LIBRARY(nn, lib) {
+//     lib.Keys({kCpu, kAutograd, kLogging});
+//     lib.Kernel<&AddCpu>(add, kCpu);
+//     lib.Kernel<&AddAutograd>(add, kAutograd);
+//     lib.Fallback(kLogging, &Log);
+//   }
+
+#ifndef KEYWAY_DISPATCHER_LIBRARY_H_
+#define KEYWAY_DISPATCHER_LIBRARY_H_
+
+#include <initializer_list>
+#include <string_view>
+#include <utility>
+
+#include "keyway/dispatcher/boxed_call.h"  // IWYU pragma: export
+#include "keyway/dispatcher/internal/kernel.h"
+#include "keyway/dispatcher/op.h"  // IWYU pragma: export
+#include "keyway/dispatcher/operator.h"
+#include "keyway/dispatcher/source_location.h"
+
+namespace keyway {
+
+class Library;
+
+namespace internal {
+struct Owner;
+bool RunLibraryBlock(const char* name, void (*block)(Library&));
+}  // namespace internal
+
+// What a registration does when its place is taken.
+enum class Conflict : unsigned char {
+  // Throws, with both source locations, unless all that are there are overrides. It goes beneath
+  // those, so that it does not matter which was loaded first.
+  kRefuse,
+  // Goes on top. What it hides comes back when it is undone.
+  kOverride,
+};
+inline constexpr Conflict kOverride = Conflict::kOverride;
+
+// Owns registrations, and undoes them when it is destroyed. Libraries may be destroyed in any
+// order, so give each set of registrations that is to be undone together one of its own.
+//
+// One Library is for one thread at a time, but registering and undoing are safe while other threads
+// call operators or use other Libraries. Each step takes the registry's lock and about a
+// microsecond; one that concerns all operators takes a tenth of that for each. A step that throws
+// has registered no kernel. Undoing never waits for a running kernel.
+class Library {
+ public:
+  Library() = default;
+  Library(Library&& other) noexcept : owner_(std::exchange(other.owner_, nullptr)) {}
+  Library& operator=(Library other) noexcept {
+    std::swap(owner_, other.owner_);
+    return *this;
+  }
+  ~Library();
+
+  // Gives keys their names in errors, traces and profiles. Registering anything at a key does so
+  // too. Throws if a live Library knows one of these priorities by another name.
+  void Keys(std::initializer_list<Key> keys, SourceLocation where = SourceLocation::Here());
+
+  // New keys, for a plugin that cannot know which priorities are free. They never collide with
+  // declared keys. A backend outranks the declared backends; a layer ranks right next to `layer`.
+  // A process can hold four of each at a time, and a key must not be used once its Library is gone.
+  // A call that stops at such a layer takes the slower, boxed path.
+  Key NewBackend(std::string_view name, SourceLocation where = SourceLocation::Here());
+  Key NewLayerAbove(Key layer, std::string_view name,
+                    SourceLocation where = SourceLocation::Here());
+  Key NewLayerBelow(Key layer, std::string_view name,
+                    SourceLocation where = SourceLocation::Here());
+
+  // Includes `key` in the calls of every thread. ExcludeKeys still wins.
+  void IncludeEverywhere(Key key, SourceLocation where = SourceLocation::Here());
+
+  // Defines an operator, so that it is listed before it has a kernel. That is never undone.
+  template <class Signature>
+  void Def(const Op<Signature>& op) {
+    static_cast<void>(Operator(op));
+  }
+
+  // Registers the kernel for `op` at `key`. It takes the operator's arguments, optionally after the
+  // call's KeySet, and may take `const T&` for a `T`. Given as a template argument it can be
+  // inlined into its table entry.
+  template <auto Function, class Signature>
+  void Kernel(const Op<Signature>& op, Key key, Conflict conflict = Conflict::kRefuse,
+              SourceLocation where = SourceLocation::Here()) {
+    const Operator target = op;
+    Add(target, &key, internal::MakeKernel<Function, Signature>(), conflict, where);
+  }
+
+  // The same for any callable. A lambda that captures nothing is as fast. A function pointer or a
+  // callable with state is reached through the boxed path, may run on many threads at once, and is
+  // never destroyed, since a call may still be inside it.
+  template <class Signature, class F>
+  void Kernel(const Op<Signature>& op, Key key, F callable, Conflict conflict = Conflict::kRefuse,
+              SourceLocation where = SourceLocation::Here()) {
+    const Operator target = op;
+    Add(target, &key, internal::MakeKernel<Signature>(std::move(callable)), conflict, where);
+  }
+
+  // The same by an operator's full name, for code that cannot see its handle. The signatures are
+  // compared here or when the operator is defined, whichever is later. ValidateOperators() finds
+  // misspelt names.
+  template <auto Function>
+  void Kernel(std::string_view name, Key key, Conflict conflict = Conflict::kRefuse,
+              SourceLocation where = SourceLocation::Here()) {
+    using Signature = internal::ImpliedSignature<decltype(Function)>;
+    Add(name, &key, internal::MakeKernel<Function, Signature>(), conflict, where);
+  }
+  template <class F>
+  void Kernel(std::string_view name, Key key, F callable, Conflict conflict = Conflict::kRefuse,
+              SourceLocation where = SourceLocation::Here()) {
+    using Signature = internal::ImpliedSignature<F>;
+    Add(name, &key, internal::MakeKernel<Signature>(std::move(callable)), conflict, where);
+  }
+
+  // Registers the kernel for every backend that has none of its own, and for calls with no key.
+  template <auto Function, class Signature>
+  void Default(const Op<Signature>& op, Conflict conflict = Conflict::kRefuse,
+               SourceLocation where = SourceLocation::Here()) {
+    const Operator target = op;
+    Add(target, nullptr, internal::MakeKernel<Function, Signature>(), conflict, where);
+  }
+  template <class Signature, class F>
+  void Default(const Op<Signature>& op, F callable, Conflict conflict = Conflict::kRefuse,
+               SourceLocation where = SourceLocation::Here()) {
+    const Operator target = op;
+    Add(target, nullptr, internal::MakeKernel<Signature>(std::move(callable)), conflict, where);
+  }
+
+  // Registers a `void(BoxedCall&)` for every operator that has nothing else at `key`.
+  template <class F>
+  void Fallback(Key key, F callable, Conflict conflict = Conflict::kRefuse,
+                SourceLocation where = SourceLocation::Here()) {
+    AddFallback(key, internal::MakeFallback(std::move(callable)), conflict, where);
+  }
+
+  // Makes calls skip `key`, at no cost: those to `op`, or those to every operator that has nothing
+  // else there. These take the place of a kernel and of a fallback.
+  void Fallthrough(Operator op, Key key, Conflict conflict = Conflict::kRefuse,
+                   SourceLocation where = SourceLocation::Here());
+  void Fallthrough(Key key, Conflict conflict = Conflict::kRefuse,
+                   SourceLocation where = SourceLocation::Here());
+
+ private:
+  friend bool internal::RunLibraryBlock(const char* name, void (*block)(Library&));
+
+  // A null `key` means the default kernel.
+  void Add(Operator op, const Key* key, const internal::NewKernel& kernel, Conflict conflict,
+           SourceLocation where);
+  void Add(std::string_view name, const Key* key, const internal::NewKernel& kernel,
+           Conflict conflict, SourceLocation where);
+  void AddFallback(Key key, const internal::NewKernel& kernel, Conflict conflict,
+                   SourceLocation where);
+  internal::Owner& owner();
+
+  internal::Owner* owner_ = nullptr;
+};
+
+}  // namespace keyway
+
+// Starts a block of registrations that runs when its program or shared library is loaded. They are
+// never undone, so they serve static destructors, and the shared library is never unloaded. An
+// error in the block ends the program with its message.
+//
+// Give each block its own `name`. Where blocks of one binary override the same place, the name that
+// sorts last wins, whatever the link order.
+#define KEYWAY_LIBRARY(name, lib)                                             \
+  extern "C" [[gnu::weak]] void keyway_library_##name();                      \
+  extern "C" void keyway_library_##name() {}                                  \
+  static void KeywayLibraryBlock_##name(::keyway::Library&);                  \
+  [[maybe_unused]] static const bool keyway_library_ran_##name =              \
+      ::keyway::internal::RunLibraryBlock(#name, &KeywayLibraryBlock_##name); \
+  static void KeywayLibraryBlock_##name([[maybe_unused]] ::keyway::Library& lib)
+
+// At namespace scope, makes the linker take the block `name` from a static archive. Under Bazel,
+// `alwayslink = True` on the block's library does the same.
+#define KEYWAY_LINK_LIBRARY(name)          \
+  extern "C" void keyway_library_##name(); \
+  [[gnu::used]] static void (*const keyway_library_link_##name)() = &keyway_library_##name
+
+#endif  // KEYWAY_DISPATCHER_LIBRARY_H_

@@ -1,0 +1,101 @@
+// All that a call site needs: operators, keys, key guards, ArgTraits and Error.
+
+#ifndef KEYWAY_DISPATCHER_OP_H_
+#define KEYWAY_DISPATCHER_OP_H_
+
+#include "keyway/dispatcher/arg_traits.h"  // IWYU pragma: export
+#include "keyway/dispatcher/error.h"       // IWYU pragma: export
+#include "keyway/dispatcher/internal/call.h"
+#include "keyway/dispatcher/internal/state.h"
+#include "keyway/dispatcher/internal/type_info.h"
+#include "keyway/dispatcher/key_guards.h"  // IWYU pragma: export
+#include "keyway/dispatcher/key_set.h"     // IWYU pragma: export
+
+namespace keyway {
+
+class Operator;
+
+template <class Signature>
+class Op;
+
+// A typed handle to an operator.
+//
+//   inline keyway::Op<Tensor(const Tensor&, const Tensor&)> add{
+//       "nn::add(Tensor self, Tensor other) -> Tensor"};
+//   Tensor c = add(a, b);
+//
+// It is constant-initialised and has no destructor, so it works before main and after it, on any
+// thread. Handles of one name, in any shared library, are one operator; their signatures must
+// agree. Declaring one instantiates nothing, so a header can hold thousands.
+//
+// A call takes no lock, allocates nothing and adds no copy of an argument. The exception is the
+// first use of each handle, which looks the operator up under a lock.
+template <class R, class... Args>
+class Op<R(Args...)> {
+ public:
+  // `schema` is a schema in PyTorch's syntax, or just a name. It must outlive the handle's first
+  // use, which throws if it is malformed or does not fit the signature.
+  constexpr explicit Op(const char* schema) : handle_{&internal::kUnboundTable, schema} {}
+  Op(const Op& other) : handle_{other.handle_.Table(), other.handle_.schema} {}
+  Op& operator=(const Op&) = delete;
+
+  // Runs the kernel for the highest of the arguments' keys and the included keys, less the excluded
+  // keys and the fallthroughs. Throws Error if there is none, and whatever the kernel throws.
+  [[gnu::always_inline]] R operator()(Args... args) const {
+    const KeySet wanted = internal::WithAmbientKeys((KeySet() | ... | internal::KeysOf(args)));
+#ifndef NDEBUG
+    const internal::NestingCheck check(handle_, internal::Entrance::kCall, wanted);
+#endif
+    const internal::DispatchTable& table = *handle_.Table();
+    const KeySet keys = table.WithoutFallthroughs(wanted);
+    const internal::ErasedFunction slot = table.Slot(keys);
+    if (__builtin_expect(
+            slot == nullptr || internal::IsWatched(internal::process_context.operator_gate), 0)) {
+      return Box<&internal::CallOutOfLine>(static_cast<Args&&>(args)..., wanted, handle_);
+    }
+    return Typed(slot)(static_cast<Args&&>(args)..., keys);
+  }
+
+  // Runs the kernel for the highest of `keys`, less the fallthroughs. It reads no thread state and
+  // runs no callbacks. A layer's kernel passes `keys.Below(its own key)`.
+  [[gnu::always_inline]] R Redispatch(KeySet keys, Args... args) const {
+#ifndef NDEBUG
+    const internal::NestingCheck check(handle_, internal::Entrance::kRedispatch, keys);
+#endif
+    const internal::DispatchTable& table = *handle_.Table();
+    const KeySet left = table.WithoutFallthroughs(keys);
+    const internal::ErasedFunction slot = table.Slot(left);
+    if (__builtin_expect(slot == nullptr, 0)) {
+      return Box<&internal::RedispatchOutOfLine>(static_cast<Args&&>(args)..., keys, handle_);
+    }
+    return Typed(slot)(static_cast<Args&&>(args)..., left);
+  }
+
+ private:
+  friend class Operator;
+
+  explicit Op(internal::Handle handle) : handle_(handle) {}
+
+  static const internal::Signature& signature() { return internal::kSignature<R, Args...>; }
+
+  static auto Typed(internal::ErasedFunction slot) {
+    return reinterpret_cast<R (*)(internal::Passed<Args>..., KeySet)>(slot);
+  }
+
+  // The way off the fast path: one copy for each signature, not for each operator or call site.
+  template <auto OutOfLine>
+  [[gnu::noinline]] static R Box(internal::Passed<Args>... args, KeySet keys,
+                                 const internal::Handle& handle) {
+    void* arguments[sizeof...(Args) == 0 ? 1 : sizeof...(Args)] = {internal::AddressOf(args)...};
+    internal::ResultSlot<R> result;
+    internal::Frame frame{&arguments[0], signature().parameters, result.address()};
+    OutOfLine(handle, signature(), frame, keys);
+    return result.Take();
+  }
+
+  internal::Handle handle_;
+};
+
+}  // namespace keyway
+
+#endif  // KEYWAY_DISPATCHER_OP_H_

@@ -1,0 +1,34 @@
+// Words for why a dispatch came out as it did, shared by errors, table dumps and the trace. All
+// text is safe for a terminal.
+
+#ifndef KEYWAY_DISPATCHER_RUNTIME_DIAGNOSIS_H_
+#define KEYWAY_DISPATCHER_RUNTIME_DIAGNOSIS_H_
+
+#include <cstddef>
+#include <optional>
+#include <string>
+
+#include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/runtime/entry.h"
+#include "keyway/dispatcher/source_location.h"
+
+namespace keyway::internal {
+
+struct Decision;
+
+// "argument 1 'other'", or "argument 1" if the schema has no name for it.
+std::string ShowArgument(const Entry& entry, std::size_t index);
+
+// "default kernel registered at kernels.cpp:12"
+std::string Show(const Kernel& kernel);
+
+// The line that included or excluded a key on this thread, if a live guard did.
+std::optional<SourceLocation> WhereIncluded(Key key);
+std::optional<SourceLocation> WhereExcluded(Key key);
+
+// Throws the error for a decision that found no kernel.
+[[noreturn]] void FailNoKernel(const Decision& decision);
+
+}  // namespace keyway::internal
+
+#endif  // KEYWAY_DISPATCHER_RUNTIME_DIAGNOSIS_H_

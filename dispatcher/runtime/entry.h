@@ -1,0 +1,68 @@
+// An operator's entry in the registry, and the kernels that it points to. Neither is ever freed,
+// which is what lets calls read them without a lock.
+
+#ifndef KEYWAY_DISPATCHER_RUNTIME_ENTRY_H_
+#define KEYWAY_DISPATCHER_RUNTIME_ENTRY_H_
+
+#include <array>
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "keyway/dispatcher/internal/call.h"
+#include "keyway/dispatcher/internal/kernel.h"
+#include "keyway/dispatcher/internal/key_bits.h"
+#include "keyway/dispatcher/runtime/signature.h"
+#include "keyway/dispatcher/schema.h"
+#include "keyway/dispatcher/source_location.h"
+
+namespace keyway::internal {
+
+struct Owner;
+
+// What a registration puts in place. Immutable; registering the same again reuses it.
+struct Kernel : KernelCode {
+  enum class Kind : unsigned char { kKernel, kDefault, kFallback, kFallthrough };
+
+  Kind kind;
+  const KeptSignature* signature;  // Null for a fallback or a fallthrough.
+  SourceLocation where;            // Interned.
+};
+
+// For each key index, and for no key, what the first dispatch rule gives; null if nothing.
+using Resolution = std::array<const Kernel*, kKeyCount + 1>;
+
+struct Registration {
+  const Kernel* kernel;
+  const Owner* owner;
+  int index;  // Of the key; kNoKeyIndex for a default kernel.
+  bool overrides;
+};
+
+// Of those with one index, the last is in force.
+using Registrations = std::vector<Registration>;
+
+struct Entry : DispatchTable {
+  static const Entry& Of(const DispatchTable* table) { return *static_cast<const Entry*>(table); }
+
+  // Pairs with the release in Registry::Define.
+  const Schema& schema() const { return *current_schema.load(std::memory_order_acquire); }
+
+  // `slots` for the boxed path: every kernel, whether or not it can be jumped to. Null where there
+  // is none or a fallthrough. Stored with release by Registry::Publish, and loaded with acquire.
+  std::array<std::atomic<const Kernel*>, kKeyCount + 1> kernels;
+
+  std::string full_name;
+  Schema first_schema;
+  // `first_schema`, unless that was a bare name and the whole schema has come since.
+  std::atomic<const Schema*> current_schema{&first_schema};
+
+  // Null until the operator is defined, and then fixed. No call reaches the entry before that.
+  const KeptSignature* signature = nullptr;
+
+  Registrations registrations;  // Guarded by Mutex::kRegistry.
+};
+
+}  // namespace keyway::internal
+
+#endif  // KEYWAY_DISPATCHER_RUNTIME_ENTRY_H_

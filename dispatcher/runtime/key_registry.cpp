@@ -1,0 +1,194 @@
+#include "keyway/dispatcher/runtime/key_registry.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "keyway/dispatcher/error.h"
+#include "keyway/dispatcher/internal/key_bits.h"
+#include "keyway/dispatcher/internal/state.h"
+#include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/runtime/locks.h"
+#include "keyway/dispatcher/runtime/strings.h"
+#include "keyway/dispatcher/source_location.h"
+#include "keyway/dispatcher/string_ref.h"
+#include "keyway/support/text.h"
+
+namespace keyway::internal {
+namespace {
+
+constexpr std::uint64_t Bit(int index) { return std::uint64_t{1} << index; }
+
+constexpr KeyOrder OrderOfBits() {
+  KeyOrder order{};
+  for (int i = 0; i < kKeyCount; ++i) order.below[i] = ~(Bit(i) | (Bit(i) - 1));
+  return order;
+}
+
+// What a key is called until it has a name: "Backend(3)", "Layer(12)".
+struct StandInNames {
+  constexpr StandInNames() {
+    for (int i = 0; i < kKeyCount; ++i) {
+      const bool backend = (Bit(i) & kBackendBits) != 0;
+      const int priority = (backend ? kLowestBackendIndex : kLowestLayerIndex) - i;
+      char* out = &names[i][0];
+      for (const char* c = backend ? "Backend(" : "Layer("; *c != '\0'; ++c) *out++ = *c;
+      if (priority >= 10) *out++ = static_cast<char>('0' + (priority / 10));
+      *out++ = static_cast<char>('0' + (priority % 10));
+      *out = ')';
+    }
+  }
+  char names[kKeyCount][12] = {};
+};
+constexpr StandInNames kStandIns;
+
+// Guarded by Mutex::kKeys. `name` may be read without it: its store releases the text.
+struct KeyState {
+  std::atomic<const char*> name{nullptr};
+  int claims = 0;
+  SourceLocation claimed_at{};
+  std::uint64_t released_at = 0;  // A count of releases, for reusing the longest-free key first.
+  int inclusions = 0;
+  SourceLocation included_at{};
+};
+std::array<KeyState, kKeyCount> states;
+std::uint64_t releases = 0;
+
+void Claim(KeyState& state, std::string_view name, SourceLocation where) {
+  if (state.claims == 0) {
+    state.name.store(Intern(name), std::memory_order_release);
+    state.claimed_at = Intern(where);
+  }
+  ++state.claims;
+}
+
+Key ClaimOneOf(KeySet candidates, std::string_view kind, std::string_view name,
+               SourceLocation where) {
+  std::optional<Key> best;
+  for (const Key key : candidates) {
+    const KeyState& state = states[key.index()];
+    if (state.claims == 0 && (!best || state.released_at <= states[best->index()].released_at)) {
+      best = key;
+    }
+  }
+  if (!best) {
+    throw Error(absl::StrCat("keyway: no run-time ", kind, " is left for '",
+                             support::Printable(name), "': all four are taken, by ",
+                             Show(candidates), ". Destroy a Library that holds one, or declare ",
+                             "this key with a fixed priority."));
+  }
+  Claim(states[best->index()], name, where);
+  return *best;
+}
+
+// Moves `key` right next to `neighbour`. No two other keys change order, so a call that does not
+// hold `key` is right whichever words it sees.
+void Rank(Key key, Key neighbour, bool above) {
+  std::vector<Key> order;
+  for (const Key other : KeySet::All() - key) order.push_back(other);
+  order.insert(std::find(order.begin(), order.end(), neighbour) + (above ? 0 : 1), key);
+  KeySet below = KeySet::All();
+  for (const Key next : order) {
+    below -= next;
+    __atomic_store_n(&key_order.below[next.index()], below.bits(), __ATOMIC_RELAXED);
+  }
+}
+
+}  // namespace
+
+KeyOrder key_order = OrderOfBits();
+
+int HighestByRank(std::uint64_t bits) noexcept {
+  // Only the run-time layers and the highest of the other keys can win.
+  int best = LowestBit(bits & ~kRunTimeLayerBits);
+  for (std::uint64_t rest = bits & kRunTimeLayerBits; rest != 0; rest &= rest - 1) {
+    const int layer = LowestBit(rest);
+    if ((__atomic_load_n(&key_order.below[best], __ATOMIC_RELAXED) & Bit(layer)) == 0) best = layer;
+  }
+  return best;
+}
+
+const char* KeyName(int index) noexcept {
+  if (index == kNoKeyIndex) return "Undefined";
+  const char* const name = states[index].name.load(std::memory_order_acquire);
+  return name != nullptr ? name : &kStandIns.names[index][0];
+}
+
+void KeyPriorityIsOutOfRange(bool backend, int priority, const char* name) {
+  const int limit = backend ? Key::kMaxBackends : Key::kMaxLayers;
+  throw Error(absl::StrCat("keyway: ", backend ? "backend '" : "layer '",
+                           support::Printable(StringRef(name).data()), "' has priority ", priority,
+                           ", but there are only ", limit, ": use 0 to ", limit - 1, "."));
+}
+
+void ClaimKey(Key key, SourceLocation where) {
+  const auto lock = Lock(Mutex::kKeys);
+  KeyState& state = states[key.index()];
+  const std::string_view name = key.name();
+  if (state.claims > 0 && name != KeyName(key.index())) {
+    throw Error(absl::StrCat("keyway: two names for ", &kStandIns.names[key.index()][0], ": '",
+                             Show(KeyAt(key.index())), "' at ", Show(state.claimed_at), " and '",
+                             Show(key), "' at ", Show(where),
+                             ". Give one of them another priority."));
+  }
+  Claim(state, name, where);
+}
+
+void ReleaseKey(Key key) {
+  const auto lock = Lock(Mutex::kKeys);
+  --states[key.index()].claims;
+  states[key.index()].released_at = ++releases;
+}
+
+KeySet ClaimedKeys() {
+  const auto lock = Lock(Mutex::kKeys);
+  KeySet claimed;
+  for (const Key key : KeySet::All()) {
+    if (states[key.index()].claims > 0) claimed |= key;
+  }
+  return claimed;
+}
+
+Key ClaimNewBackend(std::string_view name, SourceLocation where) {
+  const auto lock = Lock(Mutex::kKeys);
+  return ClaimOneOf(KeySet::FromBits(kRunTimeBackendBits), "backend", name, where);
+}
+
+Key ClaimNewLayer(Key neighbour, bool above, std::string_view name, SourceLocation where) {
+  if (neighbour == Key() || neighbour.is_backend()) {
+    throw Error(absl::StrCat("keyway: layer '", support::Printable(name), "' cannot be placed by ",
+                             Show(neighbour), ", which is not a layer. For the lowest layer, ",
+                             "place it below Key::Layer(0, ...)."));
+  }
+  const auto lock = Lock(Mutex::kKeys);
+  const Key key = ClaimOneOf(KeySet::FromBits(kRunTimeLayerBits) - neighbour, "layer", name, where);
+  Rank(key, neighbour, above);
+  return key;
+}
+
+void IncludeEverywhere(Key key, SourceLocation where) {
+  const auto lock = Lock(Mutex::kKeys);
+  KeyState& state = states[key.index()];
+  if (state.inclusions++ == 0) state.included_at = Intern(where);
+  __atomic_fetch_or(&process_context.included, KeySet(key).bits(), __ATOMIC_RELAXED);
+}
+
+void StopIncludingEverywhere(Key key) {
+  const auto lock = Lock(Mutex::kKeys);
+  if (--states[key.index()].inclusions > 0) return;
+  __atomic_fetch_and(&process_context.included, ~KeySet(key).bits(), __ATOMIC_RELAXED);
+}
+
+std::optional<SourceLocation> WhereIncludedEverywhere(Key key) {
+  const auto lock = Lock(Mutex::kKeys);
+  const KeyState& state = states[key.index()];
+  return state.inclusions > 0 ? std::optional(state.included_at) : std::nullopt;
+}
+
+}  // namespace keyway::internal

@@ -1,0 +1,36 @@
+// Keys' names, the keys handed out at run time, and those included for the whole process. Each
+// claim is counted, and released by whoever made it. Safe on any thread.
+
+#ifndef KEYWAY_DISPATCHER_RUNTIME_KEY_REGISTRY_H_
+#define KEYWAY_DISPATCHER_RUNTIME_KEY_REGISTRY_H_
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/source_location.h"
+
+namespace keyway::internal {
+
+inline Key KeyAt(int index) {
+  return index == kNoKeyIndex ? Key() : KeySet::FromBits(std::uint64_t{1} << index).Highest();
+}
+
+// Throws if the key is claimed under another name. After the last release the name is still shown,
+// but may be changed.
+void ClaimKey(Key key, SourceLocation where);
+void ReleaseKey(Key key);
+KeySet ClaimedKeys();
+
+// Claim a free run-time key, or throw.
+Key ClaimNewBackend(std::string_view name, SourceLocation where);
+Key ClaimNewLayer(Key neighbour, bool above, std::string_view name, SourceLocation where);
+
+void IncludeEverywhere(Key key, SourceLocation where);
+void StopIncludingEverywhere(Key key);
+std::optional<SourceLocation> WhereIncludedEverywhere(Key key);
+
+}  // namespace keyway::internal
+
+#endif  // KEYWAY_DISPATCHER_RUNTIME_KEY_REGISTRY_H_

@@ -1,0 +1,39 @@
+#include "keyway/dispatcher/runtime/locks.h"
+
+#include <pthread.h>
+
+#include <array>
+#include <cstddef>
+#include <mutex>
+
+#include "absl/base/no_destructor.h"
+
+namespace keyway::internal {
+namespace {
+
+struct Mutexes;
+Mutexes& AllMutexes();
+
+struct Mutexes : std::array<std::mutex, static_cast<std::size_t>(Mutex::kCount)> {
+  Mutexes() { pthread_atfork(&LockAll, &UnlockAll, &UnlockAll); }
+
+  static void LockAll() {
+    for (std::mutex& mutex : AllMutexes()) mutex.lock();
+  }
+  static void UnlockAll() {
+    for (std::mutex& mutex : AllMutexes()) mutex.unlock();
+  }
+};
+
+Mutexes& AllMutexes() {
+  static absl::NoDestructor<Mutexes> mutexes;
+  return *mutexes;
+}
+
+}  // namespace
+
+std::unique_lock<std::mutex> Lock(Mutex mutex) {
+  return std::unique_lock(AllMutexes()[static_cast<std::size_t>(mutex)]);
+}
+
+}  // namespace keyway::internal

@@ -1,0 +1,50 @@
+// Runs the callbacks for one event. They are paired here, in keyway's own files, which are always
+// built with exceptions.
+
+#ifndef KEYWAY_DISPATCHER_RUNTIME_OBSERVER_H_
+#define KEYWAY_DISPATCHER_RUNTIME_OBSERVER_H_
+
+#include <atomic>
+#include <cstddef>
+
+#include "keyway/dispatcher/callbacks.h"
+#include "keyway/dispatcher/internal/call.h"
+#include "keyway/dispatcher/internal/observation.h"
+#include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/runtime/entry.h"
+
+namespace keyway::internal {
+
+// Immutable, never empty and never freed, so that an event can hold one without a lock or a count.
+// Equal lists are one object.
+struct CallbackList {
+  const Callbacks* callbacks;
+  std::size_t size;
+};
+
+// Null if there are none. Stored with release under Mutex::kCallbacks, and loaded with acquire.
+extern std::atomic<const CallbackList*> process_callbacks;
+
+inline bool Wants(const Callbacks& callbacks, Event::Kind kind) {
+  if (kind == Event::Kind::kOperator) return callbacks.operators;
+  return kind == Event::Kind::kScope ? callbacks.scopes : callbacks.graphs;
+}
+
+class Observer {
+ public:
+  // Runs an operator's kernel between its callbacks.
+  static void Run(const Kernel& kernel, Frame& frame, KeySet keys);
+
+  // The two halves for a scope. Start returns whether End has anything to do.
+  static bool Start(const Event& event, Observation& observation) noexcept;
+  static void End(const Event& event, const Observation& observation) noexcept;
+
+ private:
+  static void RunWithMany(const Kernel& kernel, Frame& frame, KeySet keys);
+  template <class Finish>
+  static void RunKernel(const Kernel& kernel, Frame& frame, Event& event, Finish finish);
+};
+
+}  // namespace keyway::internal
+
+#endif  // KEYWAY_DISPATCHER_RUNTIME_OBSERVER_H_

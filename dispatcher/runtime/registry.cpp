@@ -1,0 +1,240 @@
+#include "keyway/dispatcher/runtime/registry.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "absl/base/no_destructor.h"
+#include "absl/hash/hash.h"
+#include "absl/strings/str_cat.h"
+#include "keyway/dispatcher/error.h"
+#include "keyway/dispatcher/internal/call.h"
+#include "keyway/dispatcher/internal/key_bits.h"
+#include "keyway/dispatcher/internal/type_info.h"
+#include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/operator.h"
+#include "keyway/dispatcher/runtime/entry.h"
+#include "keyway/dispatcher/runtime/key_registry.h"
+#include "keyway/dispatcher/runtime/locks.h"
+#include "keyway/dispatcher/runtime/signature.h"
+#include "keyway/dispatcher/runtime/strings.h"
+#include "keyway/dispatcher/schema.h"
+#include "keyway/support/text.h"
+
+namespace keyway::internal {
+namespace {
+
+using support::Printable;
+
+// By id. Only the pages in use ever take memory. Stored with release, and loaded with acquire.
+std::array<std::atomic<const Entry*>, Operator::kMaxCount> defined_entries;
+
+auto Identity(const Kernel& k) {
+  return std::make_tuple(k.boxed, k.typed, k.state, k.kind, k.signature,
+                         static_cast<const void*>(k.where.file), k.where.line);
+}
+
+bool IsFallthrough(const Kernel* kernel) {
+  return kernel != nullptr && kernel->kind == Kernel::Kind::kFallthrough;
+}
+
+void CheckArgumentCount(const Schema& schema, const KeptSignature& signature) {
+  const std::size_t named = schema.arguments.size();
+  const std::size_t taken = signature.parameters.size();
+  if (!schema.has_signature || named == taken || (schema.variadic_arguments && named < taken)) {
+    return;
+  }
+  throw Error(absl::StrCat("keyway: the schema ", Printable(schema.ToString()), " has ", named,
+                           " argument(s), but the C++ signature ", signature.text, " has ", taken,
+                           ". Make them agree."));
+}
+
+void CheckKernel(const Entry& entry, const Kernel& kernel, const KeptSignature& signature) {
+  if (kernel.signature == nullptr || kernel.signature == &signature ||
+      kernel.signature->CanServe(signature)) {
+    return;
+  }
+  throw Error(absl::StrCat("keyway: ", Printable(entry.full_name), " is ", signature.text,
+                           ", but the kernel registered at ", Show(kernel.where), " is ",
+                           kernel.signature->text, ". Make them agree."));
+}
+
+[[noreturn]] void FailTaken(const Entry* entry, const Registration& first, const Kernel& second) {
+  const std::string place = first.index == kNoKeyIndex
+                                ? "the default kernel"
+                                : absl::StrCat("key ", Show(KeyAt(first.index)));
+  throw Error(absl::StrCat("keyway: two registrations for ", place, " of ",
+                           entry != nullptr ? Printable(entry->full_name) : "all operators",
+                           ": at ", Show(first.kernel->where), " and at ", Show(second.where),
+                           ". Remove one, or pass keyway::kOverride to the one that should win."));
+}
+
+// Whether `earlier` stays on top of an override by `later`. The blocks of one binary run in link
+// order, which must not matter, so their names decide.
+bool StaysOnTop(const Registration& earlier, const Owner& later) {
+  return earlier.overrides && earlier.owner->block != nullptr && later.block != nullptr &&
+         earlier.owner->binary == later.binary &&
+         std::strcmp(earlier.owner->block, later.block) > 0;
+}
+
+Registrations::const_iterator FindPlace(const Entry* entry, const Registrations& list, int index,
+                                        const Kernel& kernel, bool overrides, const Owner& owner) {
+  for (auto other = list.begin(); other != list.end(); ++other) {
+    if (other->index != index) continue;
+    if (!overrides && !other->overrides) FailTaken(entry, *other, kernel);
+    if (!overrides || StaysOnTop(*other, owner)) return other;
+  }
+  return list.end();
+}
+
+void Erase(Registrations& list, const Owner& owner) {
+  list.erase(std::remove_if(list.begin(), list.end(),
+                            [&](const Registration& r) { return r.owner == &owner; }),
+             list.end());
+}
+
+}  // namespace
+
+const DispatchTable kUnboundTable = {};
+
+Registry::Locked::Locked() : lock_(Lock(Mutex::kRegistry)) {
+  static absl::NoDestructor<Registry> registry;
+  registry_ = registry.get();
+}
+
+std::size_t Registry::KernelHash::operator()(const Kernel& kernel) const {
+  return absl::HashOf(Identity(kernel));
+}
+
+bool Registry::KernelEqual::operator()(const Kernel& a, const Kernel& b) const {
+  return Identity(a) == Identity(b);
+}
+
+const Entry* Registry::Find(std::string_view full_name) const {
+  const auto found = by_name_.find(full_name);
+  return found == by_name_.end() ? nullptr : found->second;
+}
+
+const Entry* Registry::FindDefined(std::uint32_t id) noexcept {
+  return id < defined_entries.size() ? defined_entries[id].load(std::memory_order_acquire)
+                                     : nullptr;
+}
+
+Entry& Registry::FindOrAdd(const Schema& schema) {
+  std::string full_name = schema.name;
+  if (!schema.overload.empty()) absl::StrAppend(&full_name, ".", schema.overload);
+  if (const auto found = by_name_.find(full_name); found != by_name_.end()) return *found->second;
+  if (entries_.size() == Operator::kMaxCount) {
+    throw Error(absl::StrCat("keyway: no room for ", Printable(full_name), ": the limit is ",
+                             Operator::kMaxCount, " operators. Reuse their names."));
+  }
+
+  Entry& entry = entries_.emplace_back();
+  entry.id = static_cast<std::uint32_t>(entries_.size() - 1);
+  entry.full_name = std::move(full_name);
+  by_name_.emplace(entry.full_name, &entry);
+  return entry;
+}
+
+const Entry& Registry::Define(Schema schema, const Signature& signature) {
+  const KeptSignature& kept = Keep(signature);
+  CheckArgumentCount(schema, kept);
+  Entry& entry = FindOrAdd(schema);
+
+  if (entry.signature == nullptr) {
+    for (const Registration& earlier : entry.registrations) {
+      CheckKernel(entry, *earlier.kernel, kept);
+    }
+    entry.signature = &kept;
+    entry.arity = static_cast<std::uint32_t>(kept.parameters.size());
+    entry.first_schema = std::move(schema);
+    Publish(entry);
+    defined_entries[entry.id].store(&entry, std::memory_order_release);
+  } else if (entry.signature != &kept) {
+    throw Error(absl::StrCat("keyway: ", Printable(entry.full_name), " is ", entry.signature->text,
+                             ", but is declared again as ", kept.text,
+                             ". Use one signature, or another overload name."));
+  } else if (schema.has_signature && !entry.schema().has_signature) {
+    entry.current_schema.store(&late_schemas_.emplace_back(std::move(schema)),
+                               std::memory_order_release);
+  } else if (schema.has_signature && schema.ToString() != entry.schema().ToString()) {
+    throw Error(absl::StrCat(
+        "keyway: one operator has two schemas, ", Printable(entry.schema().ToString()), " and ",
+        Printable(schema.ToString()), ". Use one schema, or another overload name."));
+  }
+  return entry;
+}
+
+void Registry::Add(Entry* entry, int index, const Kernel& kernel, bool overrides, Owner& owner) {
+  Registrations& list = entry != nullptr ? entry->registrations : fallbacks_;
+  const auto place = FindPlace(entry, list, index, kernel, overrides, owner);
+  if (entry == nullptr) {
+    owner.has_fallbacks = true;
+  } else {
+    if (entry->signature != nullptr) CheckKernel(*entry, kernel, *entry->signature);
+    if (owner.entries.empty() || owner.entries.back() != entry) owner.entries.push_back(entry);
+  }
+  list.insert(place, {&*kernels_.insert(kernel).first, &owner, index, overrides});
+  entry != nullptr ? Publish(*entry) : PublishAll();
+}
+
+void Registry::Remove(const Owner& owner) {
+  // Everything goes before anything is published, so that no call sees a half-removed Library's
+  // fallback where its kernel was.
+  for (Entry* entry : owner.entries) Erase(entry->registrations, owner);
+  if (owner.has_fallbacks) {
+    Erase(fallbacks_, owner);
+    PublishAll();
+  } else {
+    for (Entry* entry : owner.entries) Publish(*entry);
+  }
+}
+
+Resolution Registry::Resolve(const Entry& entry) const {
+  Resolution resolution{};
+  for (const Registration& r : fallbacks_) resolution[r.index] = r.kernel;
+  for (const Registration& r : entry.registrations) {
+    if (r.index != kNoKeyIndex) continue;
+    std::fill(resolution.begin() + LowestBit(kBackendBits), resolution.end(), r.kernel);
+  }
+  for (const Registration& r : entry.registrations) resolution[r.index] = r.kernel;
+  return resolution;
+}
+
+void Registry::SetFastPath(bool enabled) {
+  if (std::exchange(fast_path_, enabled) != enabled) PublishAll();
+}
+
+void Registry::Publish(Entry& entry) const {
+  if (entry.signature == nullptr) return;
+  const Resolution resolution = Resolve(entry);
+  for (int i = 0; i <= kKeyCount; ++i) {
+    const Kernel* const kernel = IsFallthrough(resolution[i]) ? nullptr : resolution[i];
+    const bool direct = fast_path_ && kernel != nullptr && kernel->signature == entry.signature &&
+                        i >= LowestBit(~kRunTimeLayerBits);
+    entry.kernels[i].store(kernel, std::memory_order_release);
+    __atomic_store_n(&entry.slots[i], direct ? kernel->typed : nullptr, __ATOMIC_RELEASE);
+  }
+  __atomic_store_n(&entry.mask, MaskOf(resolution).bits(), __ATOMIC_RELAXED);
+}
+
+void Registry::PublishAll() {
+  for (Entry& entry : entries_) Publish(entry);
+}
+
+KeySet MaskOf(const Resolution& resolution) {
+  std::uint64_t bits = 0;
+  for (int i = 0; i < kKeyCount; ++i) {
+    if (!IsFallthrough(resolution[i])) bits |= std::uint64_t{1} << i;
+  }
+  return KeySet::FromBits(bits);
+}
+
+}  // namespace keyway::internal

@@ -1,0 +1,91 @@
+#ifndef KEYWAY_DISPATCHER_RUNTIME_REGISTRY_H_
+#define KEYWAY_DISPATCHER_RUNTIME_REGISTRY_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_set.h"
+#include "keyway/dispatcher/internal/type_info.h"
+#include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/runtime/entry.h"
+#include "keyway/dispatcher/schema.h"
+
+namespace keyway::internal {
+
+// What one Library has to undo.
+struct Owner {
+  // For a KEYWAY_LIBRARY block, its name and the address of the binary that holds it.
+  const char* block = nullptr;
+  const void* binary = nullptr;
+
+  std::vector<Entry*> entries;
+  bool has_fallbacks = false;
+  KeySet claimed;
+  KeySet included;
+};
+
+// The process's operators and fallbacks. It turns registrations into the tables that calls read.
+class Registry {
+ public:
+  // The registry, for as long as this holds its lock.
+  class Locked {
+   public:
+    Locked();
+    Registry* operator->() const { return registry_; }
+
+   private:
+    std::unique_lock<std::mutex> lock_;
+    Registry* registry_;
+  };
+
+  // All entries by id, including those that only have kernels registered by name.
+  const std::deque<Entry>& entries() const { return entries_; }
+  const Entry* Find(std::string_view full_name) const;
+  Entry& FindOrAdd(const Schema& schema);
+  Entry& Get(std::uint32_t id) { return entries_[id]; }
+
+  // Needs no lock. Null unless the operator is defined.
+  static const Entry* FindDefined(std::uint32_t id) noexcept;
+
+  // Gives an operator its schema and signature, or checks them against those that it has.
+  const Entry& Define(Schema schema, const Signature& signature);
+
+  // Registers for one operator or, if `entry` is null, for all. Throws if the place is taken.
+  void Add(Entry* entry, int index, const Kernel& kernel, bool overrides, Owner& owner);
+  void Remove(const Owner& owner);
+
+  Resolution Resolve(const Entry& entry) const;
+
+  // While false, every slot is empty, and so every call and redispatch goes out of line.
+  void SetFastPath(bool enabled);
+
+ private:
+  struct KernelHash {
+    std::size_t operator()(const Kernel& kernel) const;
+  };
+  struct KernelEqual {
+    bool operator()(const Kernel& a, const Kernel& b) const;
+  };
+
+  void Publish(Entry& entry) const;
+  void PublishAll();
+
+  std::deque<Entry> entries_;
+  absl::flat_hash_map<std::string_view, Entry*> by_name_;
+  std::deque<Schema> late_schemas_;
+  absl::node_hash_set<Kernel, KernelHash, KernelEqual> kernels_;
+  Registrations fallbacks_;
+  bool fast_path_ = true;
+};
+
+// The keys of a resolution that are not fallthroughs.
+KeySet MaskOf(const Resolution& resolution);
+
+}  // namespace keyway::internal
+
+#endif  // KEYWAY_DISPATCHER_RUNTIME_REGISTRY_H_

@@ -1,0 +1,27 @@
+// All that the dispatcher knows of the dispatch trace. dispatch_trace.cpp has the rest.
+
+#ifndef KEYWAY_DISPATCHER_RUNTIME_TRACE_HOOK_H_
+#define KEYWAY_DISPATCHER_RUNTIME_TRACE_HOOK_H_
+
+namespace keyway::internal {
+
+struct Decision;
+
+// Reads the environment the first time, and does nothing after that.
+void StartTraceFromEnvironment();
+
+// Spans one traced dispatch, which it and those inside it are indented for.
+class TraceLevel {
+ public:
+  TraceLevel();
+  TraceLevel(const TraceLevel&) = delete;
+  TraceLevel& operator=(const TraceLevel&) = delete;
+  ~TraceLevel();
+};
+
+// Reports a dispatch to the traces that are on.
+void Trace(const Decision& decision) noexcept;
+
+}  // namespace keyway::internal
+
+#endif  // KEYWAY_DISPATCHER_RUNTIME_TRACE_HOOK_H_

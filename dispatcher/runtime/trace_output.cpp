@@ -1,0 +1,70 @@
+#include "keyway/dispatcher/runtime/trace_output.h"
+
+#include <fcntl.h>
+#include <limits.h>  // NOLINT(modernize-deprecated-headers): for PIPE_BUF.
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <string>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
+#include "keyway/dispatcher/error.h"
+#include "keyway/support/quiet_write.h"
+#include "keyway/support/text.h"
+
+namespace keyway::internal {
+namespace {
+
+// How long a reader may leave a pipe full before lines are dropped.
+constexpr int kPatienceMs = 2000;
+
+}  // namespace
+
+TraceOutput::TraceOutput(const std::string& path) : fd_(STDERR_FILENO), owns_fd_(!path.empty()) {
+  if (owns_fd_) {
+    // Without O_NONBLOCK, a FIFO that nobody reads would hang the program here.
+    fd_ = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
+    if (fd_ < 0) {
+      const int error = errno;
+      throw Error(absl::StrCat("cannot open '", support::Printable(path),
+                               "': ", support::ErrorText(error)));
+    }
+  }
+  struct stat status = {};
+  // If stderr is closed, the program's next file will get its number, and must not get the trace.
+  if (fstat(fd_, &status) != 0) fd_ = -1;
+  is_file_ = S_ISREG(status.st_mode);
+}
+
+TraceOutput::~TraceOutput() {
+  if (owns_fd_) close(fd_);
+}
+
+void TraceOutput::Write(std::string_view lines) {
+  if (fd_ < 0) return;
+  if (dropped_ > 0 && WriteAll(absl::StrCat(mid_line_ ? "\n" : "", "keyway: the output was full; ",
+                                            dropped_, " dispatches are missing here\n"))) {
+    dropped_ = 0;
+  }
+  if (dropped_ > 0 || !WriteAll(lines)) ++dropped_;
+}
+
+bool TraceOutput::WriteAll(std::string_view text) {
+  while (!text.empty()) {
+    pollfd output{fd_, POLLOUT, 0};
+    const int ready = poll(&output, 1, dropped_ == 0 ? kPatienceMs : 0);
+    if (ready < 0 && errno == EINTR) continue;
+    if (ready <= 0) return false;
+    // A pipe that is ready takes PIPE_BUF bytes without blocking.
+    const auto written = support::QuietWrite(fd_, is_file_ ? text : text.substr(0, PIPE_BUF));
+    if (written <= 0) return false;
+    mid_line_ = text[written - 1] != '\n';
+    text.remove_prefix(written);
+  }
+  return true;
+}
+
+}  // namespace keyway::internal

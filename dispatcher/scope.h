@@ -1,0 +1,68 @@
+// Named ranges of a program, which callbacks, and so profiles, see beside its operators.
+
+#ifndef KEYWAY_DISPATCHER_SCOPE_H_
+#define KEYWAY_DISPATCHER_SCOPE_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "keyway/dispatcher/internal/observation.h"
+#include "keyway/dispatcher/internal/state.h"
+#include "keyway/dispatcher/string_ref.h"
+
+namespace keyway {
+namespace internal {
+
+// The common part of Scope and GraphScope.
+class ScopeBase {
+ public:
+  ScopeBase(const ScopeBase&) = delete;
+  ScopeBase& operator=(const ScopeBase&) = delete;
+
+ protected:
+  ScopeBase(bool is_graph, std::int64_t graph_id, StringRef name) {
+    if (__builtin_expect(IsWatched(process_context.scope_gate), 0)) Start(is_graph, graph_id, name);
+  }
+  ~ScopeBase() {
+    if (__builtin_expect(name_ != nullptr, 0)) End();
+  }
+
+ private:
+  void Start(bool is_graph, std::int64_t graph_id, StringRef name) noexcept;
+  void End() noexcept;
+
+  // The rest is initialised only once this is not null.
+  char* name_ = nullptr;  // short_name_, or on the heap.
+  std::size_t name_size_;
+  std::int64_t graph_id_;
+  bool is_graph_;
+  Observation observation_;
+  char short_name_[128];
+};
+
+}  // namespace internal
+
+// Marks the rest of a C++ scope.
+//
+//   keyway::Scope scope("load batch");
+//
+// The name may be any string, and need not outlive the constructor. While nobody watches, a Scope
+// costs a few loads; otherwise it copies the name, to the heap if that is over 127 bytes. It never
+// throws, and should end on the thread that began it.
+class [[nodiscard]] Scope : internal::ScopeBase {
+ public:
+  explicit Scope(StringRef name) : ScopeBase(false, 0, name) {}
+};
+
+// A Scope around one run of a compiled graph. The id is part of its name, so that two graphs from
+// one compiler never share a row in a profile, and the events inside it carry the id.
+//
+//   keyway::GraphScope graph(3, "inductor_wrapper_call");  // graph_3_inductor_wrapper_call
+class [[nodiscard]] GraphScope : internal::ScopeBase {
+ public:
+  GraphScope(std::int64_t graph_id, StringRef name) : ScopeBase(true, graph_id, name) {}
+};
+
+}  // namespace keyway
+
+#endif  // KEYWAY_DISPATCHER_SCOPE_H_

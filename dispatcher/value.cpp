@@ -1,0 +1,158 @@
+#include "keyway/dispatcher/value.h"
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "keyway/dispatcher/arg_traits.h"
+#include "keyway/dispatcher/error.h"
+#include "keyway/dispatcher/internal/boxing.h"
+#include "keyway/dispatcher/internal/type_info.h"
+#include "keyway/dispatcher/internal/type_kind.h"
+#include "keyway/dispatcher/runtime/ownership.h"
+#include "keyway/dispatcher/string_ref.h"
+#include "keyway/support/fixed_text.h"
+#include "keyway/support/text.h"
+
+namespace keyway {
+namespace {
+
+using internal::TypeInfo;
+using support::Printable;
+
+// Calls `visit(element, type)` on a container's elements until it returns false.
+template <class Visitor>
+void Walk(const void* container, const TypeInfo& type, Visitor visit) {
+  type.walk(
+      container,
+      [](void* context, const void* element, const TypeInfo& element_type) -> bool {
+        return (*static_cast<Visitor*>(context))(element, element_type);
+      },
+      &visit);
+}
+
+void DescribeValue(const void* value, const TypeInfo& type, ArgWriter& out) {
+  constexpr std::size_t kMaxElements = 1024;
+  if (type.describe != nullptr) return type.describe(value, out);
+  if (type.walk == nullptr) return out.Opaque(type.name);
+
+  const bool is_list = type.kind != internal::TypeKind::kNullable;
+  std::size_t count = 0;
+  if (is_list) out.BeginList();
+  Walk(value, type, [&](const void* element, const TypeInfo& element_type) {
+    const bool fits = ++count <= kMaxElements;
+    fits ? DescribeValue(element, element_type, out) : out.Opaque("...");
+    return fits;
+  });
+  if (is_list) out.EndList();
+  if (!is_list && count == 0) out.None();
+}
+
+void SearchValue(const void* value, const TypeInfo& type, const TypeInfo& wanted,
+                 internal::ElementVisitor visit, void* context) {
+  if (internal::IsSameType(&type, wanted)) {
+    visit(context, value, type);
+  } else if (type.walk != nullptr) {
+    Walk(value, type, [&](const void* element, const TypeInfo& element_type) {
+      SearchValue(element, element_type, wanted, visit, context);
+      return true;
+    });
+  }
+}
+
+// Writes a description as one line.
+class LineWriter final : public ArgWriter {
+ public:
+  explicit LineWriter(support::FixedText& text) : text_(text) {}
+
+  void None() override { Next().Add("None"); }
+  void Bool(bool value) override { Next().Add(value ? "true" : "false"); }
+  void Int(std::int64_t value) override { Next().AddNumber(value); }
+  void Unsigned(std::uint64_t value) override { Next().AddNumber(value); }
+  void Float(double value) override { Next().AddDouble(value); }
+  void String(StringRef value) override { Next().Add("\"").AddPrintable(View(value)).Add("\""); }
+  void Opaque(StringRef type_name) override { Next().AddPrintable(View(type_name)); }
+  void BeginList() override {
+    Next().Add("[");
+    first_ = true;
+  }
+  void EndList() override {
+    text_.Add("]");
+    first_ = false;
+  }
+
+ private:
+  static std::string_view View(StringRef text) { return {text.data(), text.size()}; }
+
+  void WriteTensor(StringRef dtype, const Extents& sizes, const Extents& /*strides*/) override {
+    Next().AddPrintable(View(dtype)).Add("[");
+    for (std::size_t i = 0; i < sizes.size(); ++i)
+      text_.Add(i == 0 ? "" : ", ").AddNumber(sizes[i]);
+    text_.Add("]");
+  }
+
+  support::FixedText& Next() { return text_.Add(std::exchange(first_, false) ? "" : ", "); }
+
+  support::FixedText& text_;
+  bool first_ = true;
+};
+
+}  // namespace
+
+void internal::CheckTransfer(const Box& from) {
+  if (CanTransfer(from)) return;
+  throw Error(absl::StrCat("keyway: cannot copy this boxed ", Printable(from.type->name),
+                           ". Pass it with std::move, or pass value.As<T>() to copy it."));
+}
+
+void ValueView::Describe(ArgWriter& out) const {
+  has_value() ? DescribeValue(box_.address, *box_.type, out) : out.None();
+}
+
+std::string ValueView::ToString() const {
+  std::array<char, 200> buffer;
+  return std::string(Print(buffer.data(), buffer.size()));
+}
+
+std::string_view ValueView::Print(char* buffer, std::size_t size) const {
+  support::FixedText text(buffer, size);
+  LineWriter writer(text);
+  Describe(writer);
+  return text.view();
+}
+
+void ValueView::Search(const TypeInfo& wanted, internal::ElementVisitor visit,
+                       void* context) const {
+  if (has_value()) SearchValue(box_.address, *box_.type, wanted, visit, context);
+}
+
+void ValueView::FailWrongType(const TypeInfo& wanted) const {
+  throw Error(absl::StrCat("keyway: this value is of type ", Printable(type_name()), ", not ",
+                           Printable(wanted.name), ". Test it with Is<T>() first."));
+}
+
+void ValueView::FailConst() const {
+  throw Error(absl::StrCat("keyway: this ", Printable(type_name()),
+                           " is const. In a fallback, replace it with SetArg."));
+}
+
+OwnedValue::OwnedValue(ValueView value) {
+  if (!value.has_value()) return;
+  const internal::Box& from = value.box_;
+  internal::CheckTransfer(from);
+  auto storage = internal::AllocateStorage(from.ownership->size, from.ownership->alignment);
+  internal::Transfer(storage.get(), from);
+  view_.box_ = {storage.release(), from.type, from.ownership, internal::Passing::kMutableRef};
+}
+
+OwnedValue::~OwnedValue() {
+  if (!is_owner()) return;
+  view_.box_.ownership->destroy(view_.box_.address);
+  internal::FreeStorage{view_.box_.ownership->alignment}(view_.box_.address);
+}
+
+}  // namespace keyway

@@ -1,0 +1,16 @@
+#ifndef KEYWAY_SUPPORT_QUIET_WRITE_H_
+#define KEYWAY_SUPPORT_QUIET_WRITE_H_
+
+#include <sys/types.h>
+
+#include <string_view>
+
+namespace keyway::support {
+
+// write(2), except that it is not interrupted, and that a closed pipe or the file size limit gives
+// an error alone, without the signal that would end the program. Safe on any thread.
+ssize_t QuietWrite(int fd, std::string_view bytes);
+
+}  // namespace keyway::support
+
+#endif  // KEYWAY_SUPPORT_QUIET_WRITE_H_
