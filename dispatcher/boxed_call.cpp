@@ -46,26 +46,24 @@ void BoxedCall::SetArg(std::size_t index, ValueView value) {
   frame_.arguments[index] = Access::BoxOf(Access::ViewOf(replacements_->value)).address;
 }
 
-void BoxedCall::Redispatch() {
-  const auto bits = keys_.bits();
-  // Without a run-time layer, the keys below the highest are simply the rest.
-  Redispatch(keys_.empty() || (bits & internal::kRunTimeLayerBits) != 0
-                 ? keys_.Below(key())
-                 : KeySet::FromBits(bits & (bits - 1)));
-}
-
-void BoxedCall::Redispatch(KeySet keys) {
-  if (__builtin_expect(attempts_ > 0 || frame_.result_type != nullptr, 0)) PrepareToRepeat();
+[[gnu::always_inline]] inline void BoxedCall::PassOn(KeySet keys) {
 #ifndef NDEBUG
   const internal::NestingCheck check({frame_.table, nullptr}, internal::Entrance::kRedispatch,
                                      keys);
 #endif
   ++attempts_;
   Dispatch(frame_, internal::Entrance::kRedispatch, keys);
-  passed_on_ = true;
 }
 
-[[gnu::noinline]] void BoxedCall::PrepareToRepeat() {
+void BoxedCall::Redispatch(KeySet keys) {
+  if (__builtin_expect(attempts_ > 0 || frame_.result_type != nullptr, 0))
+    return RedispatchAgain(keys);
+  PassOn(keys);
+}
+
+void BoxedCall::RedispatchByRank() { Redispatch(keys_.Below(key())); }
+
+[[gnu::noinline]] void BoxedCall::RedispatchAgain(KeySet keys) {
   const Entry& entry = Entry::Of(frame_.table);
   for (std::size_t i = 0; i < entry.arity && attempts_ > 0; ++i) {
     if (entry.signature->parameters[i].passing != Passing::kValue) continue;
@@ -77,6 +75,7 @@ void BoxedCall::Redispatch(KeySet keys) {
     }
   }
   DropResult();
+  PassOn(keys);
 }
 
 ValueView BoxedCall::result() const {
@@ -94,7 +93,7 @@ void BoxedCall::SetResult(ValueView value) {
   const Entry& entry = Entry::Of(frame_.table);
   const internal::Box& box = Access::BoxOf(value);
   CheckResult(entry, box);
-  if (entry.signature->returns_void) return;
+  if (entry.returns_void) return;
   if (entry.signature->result.is_reference()) {
     ::new (frame_.result) void*(box.address);
   } else if (frame_.result_type != nullptr) {
@@ -112,7 +111,7 @@ void BoxedCall::SetResult(ValueView value) {
 
 void BoxedCall::CheckAndRestore() {
   const Entry& entry = Entry::Of(frame_.table);
-  if (frame_.result_type == nullptr && !entry.signature->returns_void) {
+  if (frame_.result_type == nullptr && !entry.returns_void) {
     FailCall(entry, absl::StrCat("the fallback at key ", internal::Show(key()),
                                  " gave no result. It must call Redispatch or SetResult."));
   }
@@ -136,7 +135,6 @@ void BoxedCall::DropResult() noexcept {
   if (frame_.result_ownership != nullptr) frame_.result_ownership->destroy(frame_.result);
   frame_.result_type = nullptr;
   frame_.result_ownership = nullptr;
-  passed_on_ = false;
 }
 
 void BoxedCall::RestoreArguments() noexcept {

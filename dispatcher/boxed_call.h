@@ -2,6 +2,7 @@
 #define KEYWAY_DISPATCHER_BOXED_CALL_H_
 
 #include <cstddef>
+#include <cstdint>
 
 #include "keyway/dispatcher/internal/boxing.h"
 #include "keyway/dispatcher/internal/call.h"
@@ -44,7 +45,12 @@ class BoxedCall {
 
   // Passes the call on to the keys below key(), or to `keys`, and keeps the result in place of any
   // earlier one. To do so twice, first set again each argument that was consumed.
-  void Redispatch();
+  void Redispatch() {
+    // Without a run-time layer, the keys below the highest are simply the rest.
+    const auto bits = keys_.bits();
+    if (__builtin_expect((bits & internal::kRunTimeLayerBits) != 0, 0)) return RedispatchByRank();
+    Redispatch(KeySet::FromBits(bits & (bits - 1)));
+  }
   void Redispatch(KeySet keys);
 
   // The result so far, which may be changed in place. Empty if there is none.
@@ -63,11 +69,15 @@ class BoxedCall {
 
   // Called when the fallback has returned.
   void Finish() {
-    if (__builtin_expect(!passed_on_ || replacements_ != nullptr, 0)) CheckAndRestore();
+    const auto has_result = reinterpret_cast<std::uintptr_t>(frame_.result_type) |
+                            static_cast<std::uintptr_t>(frame_.table->returns_void);
+    if (__builtin_expect(has_result == 0 || replacements_ != nullptr, 0)) CheckAndRestore();
     finished_ = true;
   }
   void CheckAndRestore();
-  void PrepareToRepeat();
+  void RedispatchByRank();
+  void RedispatchAgain(KeySet keys);
+  void PassOn(KeySet keys);
   void Abandon() noexcept;
   void DropResult() noexcept;
   void RestoreArguments() noexcept;
@@ -76,7 +86,6 @@ class BoxedCall {
   KeySet keys_;
   Replacement* replacements_ = nullptr;  // Newest first.
   int attempts_ = 0;                     // Redispatches begun.
-  bool passed_on_ = false;  // The last of them returned, and its result is still there.
   bool finished_ = false;
 };
 

@@ -45,12 +45,34 @@ struct PairsKey {
   Pairs pairs;
 };
 
-// Needs Mutex::kCallbacks.
+constexpr CallbackList kNoCallbacks = {nullptr, 0, &kUp, {}};
+
+// The one word that says whether any of `pairs` may want an event of either kind.
+Gate SharedGate(const Pairs& pairs, Event::Kind kind, Event::Kind other_kind) {
+  Gate shared = &kDown;
+  for (const Callbacks& pair : pairs) {
+    if (!Wants(pair, kind) && !Wants(pair, other_kind)) continue;
+    if (pair.gate == nullptr || (shared != &kDown && shared != pair.gate)) return &kUp;
+    shared = pair.gate;
+  }
+  return shared;
+}
+
+// Null if there are none. Needs Mutex::kCallbacks.
 const CallbackList* ListOf(Pairs pairs) {
   if (pairs.empty()) return nullptr;
   static absl::NoDestructor<absl::node_hash_map<PairsKey, CallbackList>> lists;
-  auto& [key, list] = *lists->try_emplace({std::move(pairs)}).first;
-  if (list.size == 0) list = {key.pairs.data(), key.pairs.size()};
+  auto& [key, list] = *lists->try_emplace({pairs}).first;
+  if (list.size != 0) return &list;
+  list = {key.pairs.data(), key.pairs.size(), &kUp, {}};
+  const auto sole = std::find_if(pairs.begin(), pairs.end(), [](const Callbacks& pair) {
+    return pair.operators && pair.gate == nullptr && pair.sample_one_in <= 1;
+  });
+  if (sole != pairs.end()) {
+    list.sole = *sole;
+    pairs.erase(sole);
+    list.others = SharedGate(pairs, Event::Kind::kOperator, Event::Kind::kOperator);
+  }
   return &list;
 }
 
@@ -77,21 +99,10 @@ const CallbackList* Without(const CallbackList* list, const Callbacks& removed) 
   return ListOf(std::move(pairs));
 }
 
-// The one word that says whether any of `pairs` may want an event of either kind.
-Gate SharedGate(const Pairs& pairs, Event::Kind kind, Event::Kind other_kind) {
-  Gate shared = &kDown;
-  for (const Callbacks& pair : pairs) {
-    if (!Wants(pair, kind) && !Wants(pair, other_kind)) continue;
-    if (pair.gate == nullptr || (shared != &kDown && shared != pair.gate)) return &kUp;
-    shared = pair.gate;
-  }
-  return shared;
-}
-
 void PublishForProcess(const CallbackList* list) {
   using Kind = Event::Kind;
   const Pairs pairs = PairsOf(list);
-  process_callbacks.store(list, std::memory_order_release);
+  process_callbacks.store(list != nullptr ? list : &kNoCallbacks, std::memory_order_release);
   __atomic_store_n(&process_context.operator_gate,
                    SharedGate(pairs, Kind::kOperator, Kind::kOperator), __ATOMIC_RELEASE);
   __atomic_store_n(&process_context.scope_gate, SharedGate(pairs, Kind::kScope, Kind::kGraph),
@@ -110,7 +121,7 @@ Callbacks Completed(Callbacks callbacks) {
 }  // namespace
 
 ProcessContext process_context = {0, &kDown, &kDown};
-std::atomic<const CallbackList*> process_callbacks{nullptr};
+std::atomic<const CallbackList*> process_callbacks{&kNoCallbacks};
 
 }  // namespace internal
 

@@ -56,7 +56,8 @@ template <class R, class... Args>
 std::string Explain(const Op<R(Args...)>& op,
                     const typename internal::NotDeduced<internal::Bare<Args>>::Type&... args) {
   void* arguments[] = {internal::AddressOf(args)..., nullptr};
-  return internal::ExplainFrame(op, {&arguments[0], &internal::kParameters<Args...>[0], nullptr});
+  return internal::ExplainFrame(op,
+                                {&arguments[0], &internal::kSignature<R, Args...>, {}, {}, {}, {}});
 }
 
 }  // namespace keyway

@@ -88,7 +88,7 @@ class KeySet {
 
   // The key that outranks the others, or Key() if the set is empty.
   constexpr Key Highest() const {
-    if ((bits_ & internal::kRunTimeLayerBits) != 0) {
+    if (__builtin_expect((bits_ & internal::kRunTimeLayerBits) != 0, 0)) {
       return {std::uint64_t{1} << internal::HighestByRank(bits_), nullptr};
     }
     return {bits_ & (0 - bits_), nullptr};

@@ -3,6 +3,8 @@
 #ifndef KEYWAY_DISPATCHER_OP_H_
 #define KEYWAY_DISPATCHER_OP_H_
 
+#include <type_traits>
+
 #include "keyway/dispatcher/arg_traits.h"  // IWYU pragma: export
 #include "keyway/dispatcher/error.h"       // IWYU pragma: export
 #include "keyway/dispatcher/internal/call.h"
@@ -46,14 +48,14 @@ class Op<R(Args...)> {
 #ifndef NDEBUG
     const internal::NestingCheck check(handle_, internal::Entrance::kCall, wanted);
 #endif
-    const internal::DispatchTable& table = *handle_.Table();
-    const KeySet keys = table.WithoutFallthroughs(wanted);
-    const internal::ErasedFunction slot = table.Slot(keys);
-    if (__builtin_expect(
-            slot == nullptr || internal::IsWatched(internal::process_context.operator_gate), 0)) {
-      return Box<&internal::CallOutOfLine>(static_cast<Args&&>(args)..., wanted, handle_);
+    if (__builtin_expect(!internal::IsWatched(internal::process_context.operator_gate), 1)) {
+      const internal::DispatchTable& table = *handle_.Table();
+      const KeySet keys = table.WithoutFallthroughs(wanted);
+      const internal::ErasedFunction slot = table.Slot(keys);
+      if (__builtin_expect(slot != nullptr, 1))
+        return Typed(slot)(static_cast<Args&&>(args)..., keys);
     }
-    return Typed(slot)(static_cast<Args&&>(args)..., keys);
+    return Box<&internal::CallOutOfLine>(static_cast<Args&&>(args)..., wanted, handle_);
   }
 
   // Runs the kernel for the highest of `keys`, less the fallthroughs. It reads no thread state and
@@ -88,8 +90,11 @@ class Op<R(Args...)> {
                                  const internal::Handle& handle) {
     void* arguments[sizeof...(Args) == 0 ? 1 : sizeof...(Args)] = {internal::AddressOf(args)...};
     internal::ResultSlot<R> result;
-    internal::Frame frame{&arguments[0], signature().parameters, result.address()};
-    OutOfLine(handle, signature(), frame, keys);
+    internal::Frame frame;
+    frame.arguments = &arguments[0];
+    frame.signature = &signature();
+    if constexpr (!std::is_void_v<R>) frame.result = result.address();
+    OutOfLine(handle, frame, keys);
     return result.Take();
   }
 

@@ -47,8 +47,9 @@ OwnedValue Call(const Entry& entry, void** arguments, const internal::Parameter*
   if (signature.result_size > 0) {
     storage = internal::AllocateStorage(signature.result_size, signature.result_alignment);
   }
-  internal::Frame frame{arguments, parameters,
-                        storage ? storage.get() : static_cast<void*>(&reference), &entry};
+  const internal::Signature given{parameters, entry.arity, {}, nullptr};
+  internal::Frame frame{arguments, &given, storage ? storage.get() : static_cast<void*>(&reference),
+                        &entry,    {},     {}};
   const KeySet keys = internal::WithAmbientKeys(argument_keys);
 #ifndef NDEBUG
   const internal::NestingCheck check({&entry, nullptr}, internal::Entrance::kBoxedCall, keys);

@@ -119,7 +119,7 @@ class Arguments {
   // `index` must be less than size(). The view is const unless the parameter is a non-const
   // reference or is taken by value.
   ValueView operator[](std::size_t index) const {
-    const internal::Parameter& parameter = frame_->parameters[index];
+    const internal::Parameter& parameter = frame_->signature->parameters[index];
     ValueView view;
     internal::Access::BoxOf(view) = {frame_->arguments[index], parameter.type, nullptr,
                                      parameter.passing == internal::Passing::kConstRef

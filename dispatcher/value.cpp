@@ -109,8 +109,8 @@ void internal::CheckTransfer(const Box& from) {
                            ". Pass it with std::move, or pass value.As<T>() to copy it."));
 }
 
-void ValueView::Describe(ArgWriter& out) const {
-  has_value() ? DescribeValue(box_.address, *box_.type, out) : out.None();
+void ValueView::DescribeParts(const void* value, const TypeInfo* type, ArgWriter& out) {
+  type != nullptr ? DescribeValue(value, *type, out) : out.None();
 }
 
 std::string ValueView::ToString() const {

@@ -78,7 +78,11 @@ class ValueView {
   }
 
   // Writes the value to `out`. A list is cut after 1,024 elements, and then ends in Opaque("...").
-  void Describe(ArgWriter& out) const;
+  void Describe(ArgWriter& out) const {
+    if (has_value() && box_.type->describe != nullptr)
+      return box_.type->describe(box_.address, out);
+    DescribeParts(box_.address, box_.type, out);
+  }
 
   // One line for people, such as `float[2, 3]` or `[1, 2]`, cut short at 200 bytes.
   std::string ToString() const;
@@ -90,6 +94,7 @@ class ValueView {
   friend struct internal::Access;
   friend class OwnedValue;
 
+  static void DescribeParts(const void* value, const internal::TypeInfo* type, ArgWriter& out);
   [[noreturn]] void FailWrongType(const internal::TypeInfo& wanted) const;
   [[noreturn]] void FailConst() const;
   void Search(const internal::TypeInfo& wanted, internal::ElementVisitor visit,

@@ -9,14 +9,6 @@
 #include "keyway/support/text.h"
 
 namespace keyway::support {
-namespace {
-
-bool ActsOnTerminal(char32_t c) {
-  return c < 0x20 || (c >= 0x7F && c <= 0x9F) || (c >= 0x2028 && c <= 0x202E) ||
-         (c >= 0x2066 && c <= 0x2069);
-}
-
-}  // namespace
 
 FixedText& FixedText::Add(std::string_view text) {
   if (cut_) return *this;

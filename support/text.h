@@ -19,8 +19,13 @@ struct Character {
 // bytes as could have begun a valid one, as Unicode recommends.
 Character FirstCharacter(std::string_view text);
 
-// `text` with whatever a terminal would act on spelt out as an escape: control characters,
-// bidirectional overrides and invalid UTF-8.
+// Whether it is a control character, a line separator or a bidirectional override.
+constexpr bool ActsOnTerminal(char32_t c) {
+  return c < 0x20 || (c >= 0x7F && c <= 0x9F) || (c >= 0x2028 && c <= 0x202E) ||
+         (c >= 0x2066 && c <= 0x2069);
+}
+
+// `text` with those, and invalid UTF-8, spelt out as escapes.
 std::string Printable(std::string_view text);
 
 // The terminal columns that a character or printable text takes, whatever the locale.

@@ -27,6 +27,7 @@ prebuilt() {
     mkdir -p "$module/include/$(dirname "$header")"
     ln -s "$env/include/$header" "$module/include/$header"
   done
+  touch "$module/empty.c"
   sed "s|@LIB@|$env/lib|g" prebuilt.bzl >"$module/prebuilt.bzl"
 }
 prebuilt abseil-cpp absl

@@ -10,6 +10,8 @@ def prebuilt(name, libraries = [], deps = []):
     # buildifier: disable=native-cc-library
     native.cc_library(
         name = name,
+        srcs = ["empty.c"] if libraries else [],  # Or cc_shared_library would drop the linkopts.
+        linkstatic = True,
         textual_hdrs = native.glob(["include/**"]),
         includes = ["include"],
         linkopts = ["'%s'" % option for option in linkopts] if libraries else [],

@@ -18,22 +18,31 @@ namespace keyway::internal {
 // them finds its arguments already in the right registers.
 using ErasedFunction = void (*)();
 
-// The part of an operator's entry that the fast path reads. It changes in place, a word at a time.
-// A reader that sees half a change finds the old kernel, the new one, or an empty slot, and an
-// empty slot is looked at again out of line.
+struct KernelCode;
+
+// The part of an operator's entry that calls read. It changes in place, a word at a time. A reader
+// that sees half a change finds the old kernel, the new one, or nothing, and then looks again.
 struct DispatchTable {
-  std::uint64_t mask;  // The keys that are not fallthroughs. Relaxed.
-  std::uint32_t id;
-  std::uint32_t arity;
-  // By key index. Empty unless a plain kernel can be jumped to, and always while a trace is on.
-  // Stored with release by Registry::Publish, and loaded with acquire.
+  // The kernels that can be jumped to, by key index. Stored with release by Registry::Publish, and
+  // loaded with acquire. It is empty for run-time layers, and while a trace is on, so that neither
+  // costs a call a test.
   ErasedFunction slots[kKeyCount + 1];
+  std::uint64_t
+      mask;  // The keys that are not fallthroughs. Relaxed, and next to the backends' slots.
+  std::uint32_t id;
+  std::uint16_t arity;
+  bool returns_void;
+  // As `slots`, but every kernel and fallback, for the boxed path.
+  const KernelCode* kernels[kKeyCount + 1];
 
   KeySet WithoutFallthroughs(KeySet keys) const {
     return keys & KeySet::FromBits(__atomic_load_n(&mask, __ATOMIC_RELAXED));
   }
   ErasedFunction Slot(KeySet keys) const {
     return __atomic_load_n(&slots[LowestBitFast(keys.bits())], __ATOMIC_ACQUIRE);
+  }
+  const KernelCode* KernelAt(std::uint64_t index) const {
+    return __atomic_load_n(&kernels[index], __ATOMIC_ACQUIRE);
   }
 };
 
@@ -56,20 +65,20 @@ const DispatchTable& Bind(const Handle& handle, const Signature& signature);
 // A boxed call, on its caller's stack. Nested redispatches by fallbacks share it.
 struct Frame {
   void** arguments;
-  const Parameter* parameters;
-  void* result;  // Room for the result, or for its address if it is a reference.
-  const DispatchTable* table = nullptr;
-  const TypeInfo* result_type = nullptr;  // Null until there is a result.
-  const Ownership* result_ownership = nullptr;
+  const Signature* signature;  // The caller's. In a boxed call, only its parameters are set.
+  void* result;                // Room for the result, or for its address if it is a reference.
+  const DispatchTable* table;
+  const TypeInfo* result_type;        // Null until there is a result.
+  const Ownership* result_ownership;  // Null unless there is a result to destroy.
 };
 
 // The ways into the dispatcher.
 enum class Entrance : unsigned char { kCall, kRedispatch, kBoxedCall };
 
-// Finish a call that left the fast path. On return the frame holds the result.
-void CallOutOfLine(const Handle& handle, const Signature& signature, Frame& frame, KeySet keys);
-void RedispatchOutOfLine(const Handle& handle, const Signature& signature, Frame& frame,
-                         KeySet keys);
+// Finish a call that left the fast path. They fill in the frame from `table` on, and on return it
+// holds the result.
+void CallOutOfLine(const Handle& handle, Frame& frame, KeySet keys);
+void RedispatchOutOfLine(const Handle& handle, Frame& frame, KeySet keys);
 
 // Room for a result of type R.
 template <class R>

@@ -115,33 +115,6 @@ constexpr bool Accepts() {
   }
 }
 
-// Calls `function` with a frame's arguments, and builds its result in the frame.
-template <class R, class... Args, class Function, std::size_t... I>
-void Unbox(Function function, Frame& frame, KeySet keys, std::index_sequence<I...> /*indices*/) {
-  const auto call = [&]() -> R {
-    return function(static_cast<Args&&>(*static_cast<Bare<Args>*>(frame.arguments[I]))..., keys);
-  };
-  if constexpr (std::is_void_v<R>) {
-    call();
-  } else {
-    if constexpr (std::is_reference_v<R>) {
-      R result = call();
-      ::new (frame.result) void*(AddressOf(result));
-    } else {
-      ::new (frame.result) Bare<R>(call());
-      frame.result_ownership = &kMovable<Bare<R>>;
-    }
-    frame.result_type = &kTypeInfo<Bare<R>>;
-  }
-}
-
-// The boxed entry point of every stateless kernel of one signature.
-template <class R, class... Args>
-void UnboxAndJump(const KernelCode& code, Frame& frame, KeySet keys) {
-  Unbox<R, Args...>(reinterpret_cast<R (*)(Passed<Args>..., KeySet)>(code.typed), frame, keys,
-                    std::index_sequence_for<Args...>());
-}
-
 template <class Source, class OpSignature>
 struct KernelThunk;
 
@@ -170,11 +143,30 @@ struct KernelThunk<Source, R(Args...)> {
     return Run(nullptr, static_cast<Args&&>(args)..., keys);
   }
 
+  template <std::size_t... I>
+  static R Unbox([[maybe_unused]] void* state, [[maybe_unused]] void* const* arguments, KeySet keys,
+                 std::index_sequence<I...> /*indices*/) {
+    if constexpr (Source::kStateless) {  // Through Typed, so that a large kernel is not inlined
+                                         // twice.
+      return Typed(static_cast<Args&&>(*static_cast<Bare<Args>*>(arguments[I]))..., keys);
+    } else {
+      return Run(state, static_cast<Args&&>(*static_cast<Bare<Args>*>(arguments[I]))..., keys);
+    }
+  }
+
   static void Boxed(const KernelCode& code, Frame& frame, KeySet keys) {
-    const auto run = [&code](Passed<Args>... args, KeySet passed_keys) -> R {
-      return Run(code.state, static_cast<Args&&>(args)..., passed_keys);
-    };
-    Unbox<R, Args...>(run, frame, keys, std::index_sequence_for<Args...>());
+    constexpr std::index_sequence_for<Args...> kIndices;
+    if constexpr (std::is_void_v<R>) {
+      Unbox(code.state, frame.arguments, keys, kIndices);
+    } else if constexpr (std::is_reference_v<R>) {
+      R result = Unbox(code.state, frame.arguments, keys, kIndices);
+      ::new (frame.result) void*(AddressOf(result));
+      frame.result_type = &kTypeInfo<Bare<R>>;
+    } else {
+      ::new (frame.result) Bare<R>(Unbox(code.state, frame.arguments, keys, kIndices));
+      frame.result_type = &kTypeInfo<Bare<R>>;
+      frame.result_ownership = &kMovable<Bare<R>>;
+    }
   }
 
   static NewKernel Make() {
@@ -183,7 +175,7 @@ struct KernelThunk<Source, R(Args...)> {
                   "argument types, after an optional keyway::KeySet, and return its result type");
     NewKernel kernel{{}, &kSignature<R, Args...>};
     if constexpr (Fits() && Source::kStateless) {
-      kernel.code = {&UnboxAndJump<R, Args...>, reinterpret_cast<ErasedFunction>(&Typed)};
+      kernel.code = {&Boxed, reinterpret_cast<ErasedFunction>(&Typed)};
     } else if constexpr (Fits()) {
       kernel.code = {&Boxed};
     }

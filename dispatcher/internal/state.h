@@ -20,7 +20,7 @@ struct ThreadContext {
   const CallbackList* callbacks = nullptr;  // Null if this thread has none of its own.
   KeyGuard* newest_guard = nullptr;
   std::uint64_t sampler = 0;
-  bool in_callback = false;
+  std::uintptr_t in_callback = 0;  // A word, so that it can be tested together with `callbacks`.
 };
 extern __thread ThreadContext thread_context;
 

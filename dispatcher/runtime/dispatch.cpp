@@ -1,6 +1,7 @@
 #include "keyway/dispatcher/runtime/dispatch.h"
 
 #include <atomic>
+#include <cstddef>
 #include <optional>
 #include <utility>
 
@@ -29,20 +30,30 @@ namespace {
   return {decision.kernel, decision.keys};
 }
 
-template <Entrance kEntrance>
-[[gnu::noinline]] void BindAndDispatch(const Handle& handle, const Signature& signature,
-                                       Frame& frame, KeySet keys) {
-  frame.table = &Bind(handle, signature);
-  Dispatch(frame, kEntrance, keys);
+[[gnu::noinline]] void DispatchUnderLock(Frame& frame, Entrance entrance, KeySet wanted) {
+  const bool traced = tracing.load(std::memory_order_relaxed);
+  std::optional<NestingCheck> check;
+  std::optional<TraceLevel> level;
+  if (traced) {
+    check.emplace(Handle{frame.table, nullptr}, entrance, wanted);
+    level.emplace();
+  }
+  const auto [kernel, keys] = Decide(frame, entrance, wanted, traced);
+  Run(*kernel, frame, entrance, keys);
 }
 
-template <Entrance kEntrance>
-void Enter(const Handle& handle, const Signature& signature, Frame& frame, KeySet keys) {
+[[gnu::cold, gnu::noinline]] void BindAndDispatch(const Handle& handle, Frame& frame, KeySet keys,
+                                                  Entrance entrance) {
+  if (frame.table == &kUnboundTable) frame.table = &Bind(handle, *frame.signature);
+  DispatchRare(frame, entrance, keys);
+}
+
+[[gnu::always_inline]] inline void Enter(const Handle& handle, Frame& frame, KeySet keys,
+                                         Entrance entrance) {
   frame.table = handle.Table();
-  if (frame.table == &kUnboundTable) {
-    return BindAndDispatch<kEntrance>(handle, signature, frame, keys);
-  }
-  Dispatch(frame, kEntrance, keys);
+  frame.result_type = nullptr;
+  frame.result_ownership = nullptr;
+  if (!TryDispatch(frame, entrance, keys)) BindAndDispatch(handle, frame, keys, entrance);
 }
 
 }  // namespace
@@ -58,13 +69,12 @@ const DispatchTable& Bind(const Handle& handle, const Signature& signature) {
   return table;
 }
 
-void CallOutOfLine(const Handle& handle, const Signature& signature, Frame& frame, KeySet keys) {
-  Enter<Entrance::kCall>(handle, signature, frame, keys);
+void CallOutOfLine(const Handle& handle, Frame& frame, KeySet keys) {
+  Enter(handle, frame, keys, Entrance::kCall);
 }
 
-void RedispatchOutOfLine(const Handle& handle, const Signature& signature, Frame& frame,
-                         KeySet keys) {
-  Enter<Entrance::kRedispatch>(handle, signature, frame, keys);
+void RedispatchOutOfLine(const Handle& handle, Frame& frame, KeySet keys) {
+  Enter(handle, frame, keys, Entrance::kRedispatch);
 }
 
 Decision::Decision(const Frame& call, Entrance how, KeySet given)
@@ -81,15 +91,14 @@ Decision::Decision(const Frame& call, Entrance how, KeySet given)
   kernel = resolution[keys.Highest().index()];
 }
 
-void DispatchWithCare(Frame& frame, Entrance entrance, KeySet wanted) {
-  const bool traced = tracing.load(std::memory_order_relaxed);
-  std::optional<NestingCheck> check;
-  std::optional<TraceLevel> level;
-  if (traced) {
-    check.emplace(Handle{frame.table, nullptr}, entrance, wanted);
-    level.emplace();
-  }
-  const auto [kernel, keys] = Decide(frame, entrance, wanted, traced);
+void DispatchRare(Frame& frame, Entrance entrance, KeySet wanted) {
+  const Entry& entry = Entry::Of(frame.table);
+  const KeySet keys = entry.WithoutFallthroughs(wanted);
+  const auto index = static_cast<std::size_t>(keys.Highest().index());
+  const KernelCode* const kernel = index < entry.layer_kernels.size()
+                                       ? entry.layer_kernels[index].load(std::memory_order_acquire)
+                                       : entry.KernelAt(index);
+  if (kernel == nullptr) return DispatchUnderLock(frame, entrance, wanted);
   Run(*kernel, frame, entrance, keys);
 }
 

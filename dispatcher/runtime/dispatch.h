@@ -32,29 +32,30 @@ struct Decision {
   const Kernel* kernel;  // Null if there is none.
 };
 
-// Dispatches under the lock: when tracing, when the kernel is missing, or when a registration was
+// For when the table has nothing: a run-time layer, a trace, a missing kernel or a registration
 // seen half done.
-void DispatchWithCare(Frame& frame, Entrance entrance, KeySet wanted);
+[[gnu::cold]] void DispatchRare(Frame& frame, Entrance entrance, KeySet wanted);
 
-inline void Run(const Kernel& kernel, Frame& frame, Entrance entrance, KeySet keys) {
-  if (entrance != Entrance::kRedispatch && IsWatched(process_context.operator_gate)) {
-    return Observer::Run(kernel, frame, keys);
-  }
-  kernel.boxed(kernel, frame, keys);
+[[gnu::always_inline]] inline void Run(const KernelCode& kernel, Frame& frame, Entrance entrance,
+                                       KeySet keys) {
+  auto* run = kernel.boxed;
+  if (entrance != Entrance::kRedispatch && IsWatched(process_context.operator_gate))
+    run = &Observer::Run;
+  run(kernel, frame, keys);
 }
 
-// Runs what `wanted` selects, which leaves the result in the frame.
-[[gnu::always_inline]] inline void Dispatch(Frame& frame, Entrance entrance, KeySet wanted) {
-  const Entry& entry = Entry::Of(frame.table);
-  const KeySet keys = entry.WithoutFallthroughs(wanted);
-  const auto index = __builtin_expect((keys.bits() & kRunTimeLayerBits) != 0, 0)
-                         ? static_cast<unsigned>(HighestByRank(keys.bits()))
-                         : LowestBitFast(keys.bits());
-  const Kernel* const kernel = entry.kernels[index].load(std::memory_order_acquire);
-  if (__builtin_expect(kernel == nullptr || tracing.load(std::memory_order_relaxed), 0)) {
-    return DispatchWithCare(frame, entrance, wanted);
-  }
+// Runs what `wanted` selects, which leaves the result in the frame. Returns false, having done
+// nothing, if the table has nothing.
+[[gnu::always_inline]] inline bool TryDispatch(Frame& frame, Entrance entrance, KeySet wanted) {
+  const KeySet keys = frame.table->WithoutFallthroughs(wanted);
+  const KernelCode* const kernel = frame.table->KernelAt(LowestBitFast(keys.bits()));
+  if (__builtin_expect(kernel == nullptr, 0)) return false;
   Run(*kernel, frame, entrance, keys);
+  return true;
+}
+
+[[gnu::always_inline]] inline void Dispatch(Frame& frame, Entrance entrance, KeySet wanted) {
+  if (!TryDispatch(frame, entrance, wanted)) DispatchRare(frame, entrance, wanted);
 }
 
 }  // namespace keyway::internal

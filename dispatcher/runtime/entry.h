@@ -48,9 +48,8 @@ struct Entry : DispatchTable {
   // Pairs with the release in Registry::Define.
   const Schema& schema() const { return *current_schema.load(std::memory_order_acquire); }
 
-  // `slots` for the boxed path: every kernel, whether or not it can be jumped to. Null where there
-  // is none or a fallthrough. Stored with release by Registry::Publish, and loaded with acquire.
-  std::array<std::atomic<const Kernel*>, kKeyCount + 1> kernels;
+  // What `kernels` leaves out for the run-time layers, ordered likewise.
+  std::array<std::atomic<const Kernel*>, LowestBit(~kRunTimeLayerBits)> layer_kernels;
 
   std::string full_name;
   Schema first_schema;

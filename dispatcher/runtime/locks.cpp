@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "absl/base/no_destructor.h"
+#include "keyway/dispatcher/runtime/second_copy.h"
 
 namespace keyway::internal {
 namespace {
@@ -15,7 +16,11 @@ struct Mutexes;
 Mutexes& AllMutexes();
 
 struct Mutexes : std::array<std::mutex, static_cast<std::size_t>(Mutex::kCount)> {
-  Mutexes() { pthread_atfork(&LockAll, &UnlockAll, &UnlockAll); }
+  // Every use of the runtime begins with a lock, so this is where it starts up.
+  Mutexes() {
+    pthread_atfork(&LockAll, &UnlockAll, &UnlockAll);
+    ReportOtherRuntimes();
+  }
 
   static void LockAll() {
     for (std::mutex& mutex : AllMutexes()) mutex.lock();

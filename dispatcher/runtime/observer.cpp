@@ -6,13 +6,15 @@
 #include <cstdio>
 #include <exception>
 #include <string>
+#include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/internal/call.h"
+#include "keyway/dispatcher/internal/kernel.h"
 #include "keyway/dispatcher/internal/observation.h"
 #include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/key_set.h"
-#include "keyway/dispatcher/runtime/entry.h"
 #include "keyway/support/text.h"
 
 namespace keyway::internal {
@@ -52,17 +54,17 @@ bool Sample(ThreadContext& thread, std::uint32_t n) {
 
 // Runs `callback` with this thread's events switched off. Returns false if it threw.
 template <class Callback>
-[[gnu::always_inline]] inline bool Shielded(const Event& event, ThreadContext& thread,
-                                            bool was_in_callback, Callback callback) noexcept {
+[[gnu::always_inline]] inline bool Shielded(const Event& event, std::uintptr_t was_in_callback,
+                                            Callback callback) noexcept {
   bool returned = true;
-  thread.in_callback = true;
+  thread_context.in_callback = 1;
   try {
     callback();
   } catch (...) {
     ReportException(event);
     returned = false;
   }
-  thread.in_callback = was_in_callback;
+  thread_context.in_callback = was_in_callback;
   return returned;
 }
 
@@ -70,7 +72,7 @@ template <class Callback>
 
 bool Observer::Start(const Event& event, Observation& observation) noexcept {
   ThreadContext& thread = thread_context;
-  if (thread.in_callback) return false;
+  if (thread.in_callback != 0) return false;
   observation.lists[0] = process_callbacks.load(std::memory_order_acquire);
   observation.lists[1] = thread.callbacks;
   observation.started = 0;
@@ -80,7 +82,7 @@ bool Observer::Start(const Event& event, Observation& observation) noexcept {
       const Callbacks& pair = list->callbacks[i];
       const std::size_t slot = (which * kMaxCallbacks) + i;
       const auto start = [&] { observation.states[slot] = pair.start(event, pair.context); };
-      if (Selects(pair, event.kind(), thread) && Shielded(event, thread, false, start)) {
+      if (Selects(pair, event.kind(), thread) && Shielded(event, 0, start)) {
         observation.started |= std::uint32_t{1} << slot;
       }
     }
@@ -89,59 +91,69 @@ bool Observer::Start(const Event& event, Observation& observation) noexcept {
 }
 
 void Observer::End(const Event& event, const Observation& observation) noexcept {
-  ThreadContext& thread = thread_context;
   for (std::uint32_t rest = observation.started; rest != 0;) {
     const int slot = 31 - __builtin_clz(rest);
     rest ^= std::uint32_t{1} << slot;
     const Callbacks& pair =
         observation.lists[slot / kMaxCallbacks]->callbacks[slot % kMaxCallbacks];
-    Shielded(event, thread, thread.in_callback,
+    Shielded(event, thread_context.in_callback,
              [&] { pair.end(event, pair.context, observation.states[slot]); });
   }
 }
 
-// A destructor, and not a catch block, finishes the event, so that an exception that nobody catches
-// still ends the program where it was thrown.
-template <class Finish>
-[[gnu::always_inline]] inline void Observer::RunKernel(const Kernel& kernel, Frame& frame,
-                                                       Event& event, Finish finish) {
-  struct Finisher {
-    [[gnu::always_inline]] ~Finisher() {
-      ending.phase_ = phase;
-      run_ends();
-    }
-    Event& ending;
-    Finish run_ends;
-    Event::Phase phase;
-  } finisher{event, finish, Event::Phase::kFailed};
-  kernel.boxed(kernel, frame, event.keys());
-  finisher.phase = Event::Phase::kDone;
-}
-
-[[gnu::noinline]] void Observer::RunWithMany(const Kernel& kernel, Frame& frame, KeySet keys) {
+// Destructors, and not catch blocks, end the events of kernels that throw, so that an exception
+// that nobody catches still ends the program where it was thrown.
+[[gnu::noinline]] void Observer::RunWithMany(const KernelCode& kernel, Frame& frame, KeySet keys) {
   Event event(&frame, keys);
   Observation observation;
   if (!Start(event, observation)) return kernel.boxed(kernel, frame, keys);
-  RunKernel(kernel, frame, event, [&] { End(event, observation); });
+  const absl::Cleanup end = [&] { End(event, observation); };
+  event.phase_ = Event::Phase::kFailed;
+  kernel.boxed(kernel, frame, keys);
+  event.phase_ = Event::Phase::kDone;
 }
 
-// One pair for the process is the usual case, and needs no loop and no Observation.
-void Observer::Run(const Kernel& kernel, Frame& frame, KeySet keys) {
-  ThreadContext& thread = thread_context;
-  const CallbackList* const list = process_callbacks.load(std::memory_order_acquire);
-  if (list == nullptr || list->size != 1 || thread.callbacks != nullptr || thread.in_callback) {
-    return RunWithMany(kernel, frame, keys);
+// An operator's event with one pair of callbacks. All that it needs is in this one object, whose
+// address the callbacks get, so no register has to be saved across them.
+class Observer::Call {
+ public:
+  Call(const KernelCode& kernel, Frame& frame, KeySet keys, const Callbacks& pair)
+      : event_(&frame, keys), kernel_(&kernel), pair_(&pair) {}
+
+  [[gnu::always_inline]] void Run() {
+    if (!Shielded(event_, 0, [this] { state_ = pair_->start(event_, pair_->context); })) {
+      return RunKernel();
+    }
+    absl::Cleanup on_exception = [this] { EndAfterException(); };
+    RunKernel();
+    std::move(on_exception).Cancel();
+    End(Event::Phase::kDone);
   }
-  const Callbacks& pair = *list->callbacks;
-  Event event(&frame, keys);
-  std::uint64_t state = 0;
-  if (!Selects(pair, Event::Kind::kOperator, thread) ||
-      !Shielded(event, thread, false, [&] { state = pair.start(event, pair.context); })) {
-    return kernel.boxed(kernel, frame, keys);
+
+ private:
+  void RunKernel() const {
+    kernel_->boxed(*kernel_, const_cast<Frame&>(*event_.frame_), event_.keys_);
   }
-  RunKernel(kernel, frame, event, [&event, &pair, state]() __attribute__((always_inline)) {
-    Shielded(event, thread_context, false, [&] { pair.end(event, pair.context, state); });
-  });
+
+  [[gnu::always_inline]] void End(Event::Phase phase) noexcept {
+    event_.phase_ = phase;
+    Shielded(event_, 0, [this] { pair_->end(event_, pair_->context, state_); });
+  }
+  [[gnu::cold, gnu::noinline]] void EndAfterException() noexcept { End(Event::Phase::kFailed); }
+
+  Event event_;
+  const KernelCode* kernel_;
+  const Callbacks* pair_;
+  std::uint64_t state_;
+};
+
+void Observer::Run(const KernelCode& kernel, Frame& frame, KeySet keys) {
+  const CallbackList& list = *process_callbacks.load(std::memory_order_acquire);
+  const std::uint64_t unusual = __atomic_load_n(list.others, __ATOMIC_RELAXED) |
+                                reinterpret_cast<std::uintptr_t>(thread_context.callbacks) |
+                                thread_context.in_callback;
+  if (__builtin_expect(unusual != 0, 0)) return RunWithMany(kernel, frame, keys);
+  Call(kernel, frame, keys, list.sole).Run();
 }
 
 }  // namespace keyway::internal

@@ -45,6 +45,11 @@ bool IsFallthrough(const Kernel* kernel) {
   return kernel != nullptr && kernel->kind == Kernel::Kind::kFallthrough;
 }
 
+// The keys whose entries a registration at this index can change.
+KeySet KeysServedAt(int index) {
+  return index == kNoKeyIndex ? KeySet::Backends() : KeySet(KeyAt(index));
+}
+
 void CheckArgumentCount(const Schema& schema, const KeptSignature& signature) {
   const std::size_t named = schema.arguments.size();
   const std::size_t taken = signature.parameters.size();
@@ -138,6 +143,7 @@ Entry& Registry::FindOrAdd(const Schema& schema) {
 
   Entry& entry = entries_.emplace_back();
   entry.id = static_cast<std::uint32_t>(entries_.size() - 1);
+  entry.registrations.reserve(4);
   entry.full_name = std::move(full_name);
   by_name_.emplace(entry.full_name, &entry);
   return entry;
@@ -153,9 +159,14 @@ const Entry& Registry::Define(Schema schema, const Signature& signature) {
       CheckKernel(entry, *earlier.kernel, kept);
     }
     entry.signature = &kept;
-    entry.arity = static_cast<std::uint32_t>(kept.parameters.size());
+    entry.arity = static_cast<std::uint16_t>(kept.parameters.size());
+    entry.returns_void = signature.result.type == nullptr;
     entry.first_schema = std::move(schema);
-    Publish(entry);
+    KeySet served;
+    for (const Registration& r : fallbacks_) served |= KeysServedAt(r.index);
+    for (const Registration& r : entry.registrations) served |= KeysServedAt(r.index);
+    entry.mask = KeySet::All().bits();
+    Publish(entry, served);
     defined_entries[entry.id].store(&entry, std::memory_order_release);
   } else if (entry.signature != &kept) {
     throw Error(absl::StrCat("keyway: ", Printable(entry.full_name), " is ", entry.signature->text,
@@ -182,7 +193,7 @@ void Registry::Add(Entry* entry, int index, const Kernel& kernel, bool overrides
     if (owner.entries.empty() || owner.entries.back() != entry) owner.entries.push_back(entry);
   }
   list.insert(place, {&*kernels_.insert(kernel).first, &owner, index, overrides});
-  entry != nullptr ? Publish(*entry) : PublishAll();
+  entry != nullptr ? Publish(*entry, KeysServedAt(index)) : PublishAll(KeysServedAt(index));
 }
 
 void Registry::Remove(const Owner& owner) {
@@ -191,9 +202,9 @@ void Registry::Remove(const Owner& owner) {
   for (Entry* entry : owner.entries) Erase(entry->registrations, owner);
   if (owner.has_fallbacks) {
     Erase(fallbacks_, owner);
-    PublishAll();
+    PublishAll(KeySet::All());
   } else {
-    for (Entry* entry : owner.entries) Publish(*entry);
+    for (Entry* entry : owner.entries) Publish(*entry, KeySet::All());
   }
 }
 
@@ -209,24 +220,33 @@ Resolution Registry::Resolve(const Entry& entry) const {
 }
 
 void Registry::SetFastPath(bool enabled) {
-  if (std::exchange(fast_path_, enabled) != enabled) PublishAll();
+  if (std::exchange(fast_path_, enabled) != enabled) PublishAll(KeySet::All());
 }
 
-void Registry::Publish(Entry& entry) const {
+void Registry::Publish(Entry& entry, KeySet keys) const {
   if (entry.signature == nullptr) return;
   const Resolution resolution = Resolve(entry);
-  for (int i = 0; i <= kKeyCount; ++i) {
-    const Kernel* const kernel = IsFallthrough(resolution[i]) ? nullptr : resolution[i];
-    const bool direct = fast_path_ && kernel != nullptr && kernel->signature == entry.signature &&
-                        i >= LowestBit(~kRunTimeLayerBits);
-    entry.kernels[i].store(kernel, std::memory_order_release);
-    __atomic_store_n(&entry.slots[i], direct ? kernel->typed : nullptr, __ATOMIC_RELEASE);
+  KeySet mask = KeySet::FromBits(entry.mask) | keys;
+  // The slots go first: a reader with the old mask then finds an empty one, and looks again.
+  for (std::uint64_t rest = keys.bits();; rest &= rest - 1) {
+    const auto i = static_cast<std::size_t>(LowestBit(rest));
+    const bool skipped = IsFallthrough(resolution[i]);
+    const Kernel* const kernel = fast_path_ && !skipped ? resolution[i] : nullptr;
+    if (skipped) mask -= KeyAt(static_cast<int>(i));
+    if (i < entry.layer_kernels.size()) {
+      entry.layer_kernels[i].store(kernel, std::memory_order_release);
+    } else {
+      const bool direct = kernel != nullptr && kernel->signature == entry.signature;
+      __atomic_store_n(&entry.kernels[i], kernel, __ATOMIC_RELEASE);
+      __atomic_store_n(&entry.slots[i], direct ? kernel->typed : nullptr, __ATOMIC_RELEASE);
+    }
+    if (rest == 0) break;  // The entry for no key came last.
   }
-  __atomic_store_n(&entry.mask, MaskOf(resolution).bits(), __ATOMIC_RELAXED);
+  __atomic_store_n(&entry.mask, mask.bits(), __ATOMIC_RELAXED);
 }
 
-void Registry::PublishAll() {
-  for (Entry& entry : entries_) Publish(entry);
+void Registry::PublishAll(KeySet keys) {
+  for (Entry& entry : entries_) Publish(entry, keys);
 }
 
 KeySet MaskOf(const Resolution& resolution) {

@@ -61,7 +61,7 @@ class Registry {
 
   Resolution Resolve(const Entry& entry) const;
 
-  // While false, every slot is empty, and so every call and redispatch goes out of line.
+  // While false, every table is empty, and so every dispatch is decided under the lock.
   void SetFastPath(bool enabled);
 
  private:
@@ -72,8 +72,9 @@ class Registry {
     bool operator()(const Kernel& a, const Kernel& b) const;
   };
 
-  void Publish(Entry& entry) const;
-  void PublishAll();
+  // Brings the table's entries for these keys, and for no key, up to date.
+  void Publish(Entry& entry, KeySet keys) const;
+  void PublishAll(KeySet keys);
 
   std::deque<Entry> entries_;
   absl::flat_hash_map<std::string_view, Entry*> by_name_;

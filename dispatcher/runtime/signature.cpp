@@ -49,7 +49,6 @@ std::unique_ptr<KeptSignature> Copy(const Signature& signature) {
     shown.push_back(Show(kept->parameters.back()));
   }
   kept->result = KeepParameter(signature.result);
-  kept->returns_void = signature.result.type == nullptr;
   if (signature.result_ownership != nullptr) {
     kept->result_size = signature.result_ownership->size;
     kept->result_alignment = signature.result_ownership->alignment;

@@ -31,7 +31,6 @@ struct KeptSignature {
   std::string text;  // "Tensor(const Tensor&, int64_t)"
   std::vector<KeptParameter> parameters;
   KeptParameter result;
-  bool returns_void;
   std::size_t result_size;  // Zero for void and for a reference.
   std::size_t result_alignment;
 };
