@@ -1,0 +1,59 @@
+#include "keyway/profiler_plugin/annotations.h"
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "keyway/profiler_plugin/recorder/clock.h"
+#include "keyway/profiler_plugin/recorder/recorder.h"
+#include "keyway/profiler_plugin/recorder/recording.h"
+#include "keyway/profiler_plugin/recorder/records.h"
+
+namespace keyway::profiler {
+namespace {
+
+using internal::Recording;
+using internal::Tag;
+
+void Report(const void* address, std::int64_t bytes, int device) {
+  const unsigned slots = Recording::memory_slots.load(std::memory_order_relaxed);
+  if (slots == 0) return;
+  const internal::AllocationRecord record{internal::ReadTicks(internal::ChooseTickSource()),
+                                          reinterpret_cast<std::uintptr_t>(address), bytes, device};
+  internal::Append(slots, Tag::kAllocation, internal::BytesOf(record));
+}
+
+// Threads take numbers in blocks, so that they do not share a cache line on every call.
+std::int64_t NextSequenceNumber() {
+  constexpr std::int64_t kBlock = 4096;
+  static std::atomic<std::int64_t> next_block{0};
+  static __thread std::int64_t next = 0;
+  if (next % kBlock == 0) next = next_block.fetch_add(kBlock, std::memory_order_relaxed);
+  return next++;
+}
+
+}  // namespace
+
+void ReportAllocation(const void* address, std::size_t bytes, int device) noexcept {
+  Report(address, static_cast<std::int64_t>(bytes), device);
+}
+
+void ReportFree(const void* address, std::size_t bytes, int device) noexcept {
+  Report(address, -static_cast<std::int64_t>(bytes), device);
+}
+
+std::int64_t MarkForward() noexcept {
+  const unsigned slots = Recording::taken_slots.load(std::memory_order_relaxed);
+  if (slots == 0) return kNoSequence;
+  const std::int64_t number = NextSequenceNumber();
+  internal::Append(slots, Tag::kForward, internal::BytesOf(number));
+  return number;
+}
+
+void MarkBackward(std::int64_t sequence_number) noexcept {
+  if (sequence_number == kNoSequence) return;
+  internal::Append(Recording::taken_slots.load(std::memory_order_relaxed), Tag::kBackward,
+                   internal::BytesOf(sequence_number));
+}
+
+}  // namespace keyway::profiler

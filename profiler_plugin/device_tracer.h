@@ -1,0 +1,79 @@
+// The seam for a vendor's activity tracing. @keyway//:cupti is built on it.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_DEVICE_TRACER_H_
+#define KEYWAY_PROFILER_PLUGIN_DEVICE_TRACER_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace keyway::profiler {
+
+// What a device did during a session, in any order. Times are CLOCK_MONOTONIC in nanoseconds. A
+// record with a zero time, or one that ends before it starts, is dropped and counted.
+struct DeviceTrace {
+  // A key for the exported trace, and its value as JSON.
+  using Attributes = std::vector<std::pair<std::string, std::string>>;
+
+  // A call that the host made to the runtime or the driver.
+  struct Call {
+    std::uint32_t name = 0;  // An index into `names`.
+    bool is_driver = false;
+    std::int64_t start_ns = 0;
+    std::int64_t end_ns = 0;
+    std::int64_t thread_id = 0;  // As gettid() gives it.
+    std::uint64_t correlation_id = 0;
+    std::uint64_t external_id = 0;  // The innermost id pushed on that thread, or 0.
+    std::uint32_t attributes = 0;   // An index into `attributes`.
+  };
+
+  struct Activity {
+    enum class Kind : unsigned char { kKernel, kCopy, kMemset };
+    Kind kind = Kind::kKernel;
+    std::uint32_t name = 0;
+    std::int64_t start_ns = 0;
+    std::int64_t end_ns = 0;
+    int device = 0;
+    std::int64_t stream = 0;
+    std::uint64_t correlation_id = 0;  // That of its Call, which many may share; or 0.
+    std::int64_t bytes = 0;
+    std::uint32_t attributes = 0;
+  };
+
+  std::vector<Call> calls;
+  std::vector<Activity> activities;
+  // Records share these. The first set of attributes is the empty one.
+  std::vector<std::string> names;
+  std::vector<Attributes> attributes{1};
+
+  std::vector<Attributes> device_properties;
+  std::uint64_t dropped_records = 0;
+  std::vector<std::string> warnings;
+};
+
+// One session at a time holds a tracer, so Start and Stop alternate and never overlap.
+class DeviceTracer {
+ public:
+  // Throws an exception that says why, if the device cannot be traced.
+  virtual void Start() = 0;
+  // Waits for the device's work, and returns all of it.
+  virtual DeviceTrace Stop() = 0;
+
+  // Bracket each operator and scope, on its thread, and so on many at once. A Pop follows each Push
+  // that returned true, even if that is after Stop.
+  virtual bool PushExternalId(std::uint64_t id) noexcept = 0;
+  virtual void PopExternalId() noexcept = 0;
+
+ protected:
+  ~DeviceTracer() = default;
+};
+
+// Makes `tracer` the one for sessions whose Options::device is `name`, in place of any other. It
+// must never be destroyed or unloaded. Safe on any thread, and before main.
+void RegisterDeviceTracer(std::string_view name, DeviceTracer& tracer);
+
+}  // namespace keyway::profiler
+
+#endif  // KEYWAY_PROFILER_PLUGIN_DEVICE_TRACER_H_

@@ -1,0 +1,47 @@
+// Writes a profile to a file, from any thread.
+//
+// The output is streamed, gzipped if the name ends in ".gz", and the same bytes every time. It
+// replaces an existing file only once it is whole, so a failed write leaves that untouched. Each
+// function throws Error; its Try form returns false and sets `error`, if that is not null.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_EXPORT_H_
+#define KEYWAY_PROFILER_PLUGIN_EXPORT_H_
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "keyway/profiler_plugin/profile.h"
+
+namespace keyway::profiler {
+
+struct TraceOptions {
+  // For tools that read the traces of several ranks together. A world size of 0 is left out.
+  int rank = 0;
+  int world_size = 0;
+  // Top-level keys with string values. A key that the format uses, or that comes twice, is refused.
+  std::vector<std::pair<std::string, std::string>> metadata;
+};
+
+// Kineto's Chrome trace JSON, for Perfetto, HolisticTraceAnalysis and keyway-trace.
+void ExportChromeTrace(const Profile& profile, const std::string& path,
+                       const TraceOptions& options = {});
+[[nodiscard]] bool TryExportChromeTrace(const Profile& profile, const std::string& path,
+                                        std::string* error,
+                                        const TraceOptions& options = {}) noexcept;
+
+enum class StackMetric : unsigned char { kSelfCpuTime, kDeviceTime };
+
+// Folded stacks for a flame graph: sorted lines of "outer;inner <nanoseconds>". A stack is the path
+// through the events, under the outermost one's C++ stack if that was recorded.
+std::string FormatFoldedStacks(const Profile& profile,
+                               StackMetric metric = StackMetric::kSelfCpuTime);
+void ExportFoldedStacks(const Profile& profile, const std::string& path,
+                        StackMetric metric = StackMetric::kSelfCpuTime);
+[[nodiscard]] bool TryExportFoldedStacks(const Profile& profile, const std::string& path,
+                                         std::string* error,
+                                         StackMetric metric = StackMetric::kSelfCpuTime) noexcept;
+
+}  // namespace keyway::profiler
+
+#endif  // KEYWAY_PROFILER_PLUGIN_EXPORT_H_

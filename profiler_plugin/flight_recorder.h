@@ -1,0 +1,45 @@
+// Two opt-in ways to get at a running session, usually one with Options::ring_bytes. Both take over
+// signals for as long as they live, and then put back the handlers that they found.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_FLIGHT_RECORDER_H_
+#define KEYWAY_PROFILER_PLUGIN_FLIGHT_RECORDER_H_
+
+#include <memory>
+#include <string>
+
+#include "keyway/profiler_plugin/session.h"
+
+namespace keyway::profiler {
+
+// Exports a snapshot of `session` to `path` whenever the process gets `signal`. In the path, %p is
+// the process id and %n counts the snapshots. A thread of its own does the work, and reports on
+// stderr; a forked child has no such thread. The session must stay in place and outlive this.
+// Throws if the signal cannot be caught, or another SnapshotOnSignal has it.
+class [[nodiscard]] SnapshotOnSignal {
+ public:
+  SnapshotOnSignal(const Session& session, int signal, std::string path);
+  SnapshotOnSignal(const SnapshotOnSignal&) = delete;
+  SnapshotOnSignal& operator=(const SnapshotOnSignal&) = delete;
+  ~SnapshotOnSignal();
+
+ private:
+  class Worker;
+  std::unique_ptr<Worker> worker_;
+};
+
+// On SIGSEGV, SIGBUS, SIGILL, SIGFPE or SIGABRT, prints to stderr the operators and scopes in
+// flight on each thread, the last few that finished, and the crashing thread's C++ stack; then
+// hands over to the previous handler. It reads a session that is recording, by preference a ring,
+// and makes only async-signal-safe calls. A stack overflow is reported on threads that have an
+// alternate signal stack, which the constructing thread is given. Throws if there is one already.
+class [[nodiscard]] CrashReporter {
+ public:
+  CrashReporter();
+  CrashReporter(const CrashReporter&) = delete;
+  CrashReporter& operator=(const CrashReporter&) = delete;
+  ~CrashReporter();
+};
+
+}  // namespace keyway::profiler
+
+#endif  // KEYWAY_PROFILER_PLUGIN_FLIGHT_RECORDER_H_

@@ -1,0 +1,34 @@
+// A summary as text. These print the rows' own numbers, whatever the locale, on any thread.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_FORMAT_H_
+#define KEYWAY_PROFILER_PLUGIN_FORMAT_H_
+
+#include <cstddef>
+#include <string>
+
+#include "keyway/profiler_plugin/summary.h"
+
+namespace keyway::profiler {
+
+struct FormatOptions {
+  // A column as for Summary::SortBy. If empty, the rows stay in the summary's order.
+  std::string sort_by;
+  // At most this many rows; -1 for all. If left at 0, that is 100 in a table and all otherwise.
+  int row_limit = 0;
+  // In a table, a longer name loses its middle, and is numbered if it then looks like another.
+  std::size_t max_name_width = 55;
+};
+
+// PyTorch's table. The columns for devices, memory, FLOPs and groupings appear when some row has
+// them, and the footer tells of anything dropped or missing. Control characters are escaped.
+std::string FormatTable(const Summary& summary, const FormatOptions& options = {});
+
+// RFC 4180, with a column for each field. Text that a spreadsheet would run gets a leading quote.
+std::string FormatCsv(const Summary& summary, const FormatOptions& options = {});
+
+// {"rows": [{...}, ...], "totals": {...}}, with a key for each field.
+std::string FormatJson(const Summary& summary, const FormatOptions& options = {});
+
+}  // namespace keyway::profiler
+
+#endif  // KEYWAY_PROFILER_PLUGIN_FORMAT_H_

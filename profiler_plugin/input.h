@@ -1,0 +1,35 @@
+#ifndef KEYWAY_PROFILER_PLUGIN_INPUT_H_
+#define KEYWAY_PROFILER_PLUGIN_INPUT_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace keyway::profiler {
+
+// What was recorded of one argument. A plain value, which keeps nothing of the argument alive.
+struct Input {
+  enum class Kind : unsigned char { kNone, kScalar, kString, kTensor, kList, kOpaque };
+
+  Kind kind = Kind::kNone;
+
+  // A tensor's dtype, or an opaque value's type. Otherwise PyTorch's words: "Scalar", "ScalarList",
+  // "TensorList", "GenericList", "String", or "" for none.
+  std::string dtype;
+
+  // Of a tensor. The strides are empty if its ArgTraits gave none.
+  std::vector<std::int64_t> sizes;
+  std::vector<std::int64_t> strides;
+
+  // A scalar, a string (its first 256 bytes) or a list of scalars as text: "0.5", "True", "[1, 2]".
+  std::string text;
+  // A scalar as a number.
+  double number = 0;
+
+  // Of a list.
+  std::vector<Input> elements;
+};
+
+}  // namespace keyway::profiler
+
+#endif  // KEYWAY_PROFILER_PLUGIN_INPUT_H_

@@ -1,0 +1,56 @@
+// Writing JSON. Any bytes go in, and strict JSON comes out, whatever the locale.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_MODEL_JSON_H_
+#define KEYWAY_PROFILER_PLUGIN_MODEL_JSON_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
+
+namespace keyway::profiler::internal {
+
+// A string literal. Invalid UTF-8 becomes U+FFFD, and what a terminal would act on is escaped.
+std::string JsonString(std::string_view text);
+
+// An array of string literals.
+template <class Range>
+std::string JsonStrings(const Range& texts) {
+  std::string array = "[";
+  for (const auto& text : texts)
+    absl::StrAppend(&array, array.size() > 1 ? ", " : "", JsonString(text));
+  return array + "]";
+}
+
+// Appends members to an object, with a comma first unless `out` is empty or ends in '{'.
+class JsonMembers {
+ public:
+  explicit JsonMembers(std::string& out) : out_(out) {}
+
+  // `value` is JSON already, or an integer. The key must need no escaping.
+  JsonMembers& Add(std::string_view key, const absl::AlphaNum& value) {
+    absl::StrAppend(&out_, Comma(), "\"", key, "\": ", value);
+    return *this;
+  }
+  JsonMembers& AddString(std::string_view key, std::string_view text) {
+    return Add(key, JsonString(text));
+  }
+  // The same for any key.
+  JsonMembers& Raw(std::string_view key, std::string_view value) {
+    return Splice(absl::StrCat(JsonString(key), ": ", value));
+  }
+  // Members that another JsonMembers wrote.
+  JsonMembers& Splice(std::string_view members) {
+    if (!members.empty()) out_.append(Comma()).append(members);
+    return *this;
+  }
+
+ private:
+  std::string_view Comma() const { return out_.empty() || out_.back() == '{' ? "" : ", "; }
+
+  std::string& out_;
+};
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_MODEL_JSON_H_

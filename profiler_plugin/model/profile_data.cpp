@@ -1,0 +1,104 @@
+#include "keyway/profiler_plugin/model/profile_data.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <numeric>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/base/no_destructor.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_split.h"
+#include "absl/types/span.h"
+#include "keyway/profiler_plugin/model/forest.h"
+#include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/profile.h"
+#include "keyway/support/stack_trace.h"
+
+namespace keyway::profiler::internal {
+
+const ProfileData& ProfileData::Of(const Profile& profile) {
+  static const absl::NoDestructor<ProfileData> kEmpty;
+  return profile.data_ != nullptr ? *profile.data_ : *kEmpty;
+}
+
+Profile ProfileData::Finish(std::unique_ptr<ProfileData> data) {
+  auto& results = data->results;
+  data->order.resize(results.size());
+  std::iota(data->order.begin(), data->order.end(), Index{0});
+  SortByStart(*data, absl::MakeSpan(data->order));
+
+  bool has_graphs = false;
+  data->forest = Forest(results.size(), data->order, [&](Index index) {
+    has_graphs |= results[index].kind() == EventKind::kGraph;
+    return results[index].parent;
+  });
+  const auto set_graph = [&results](Index index) {
+    Result& result = results[index];
+    if (result.parent != kNone) result.graph = results[result.parent].graph;
+    if (result.kind() == EventKind::kGraph) result.graph = index;
+  };
+  if (has_graphs) data->forest.Walk(set_graph, [](Index) {});
+
+  Profile profile;
+  profile.data_ = std::move(data);
+  return profile;
+}
+
+Index ProfileData::OwnerOf(const Result& result) const {
+  Index owner = result.parent;
+  while (owner != kNone && !results[owner].can_own()) owner = results[owner].parent;
+  return owner;
+}
+
+std::vector<std::string> ProfileData::Frames(Id stack) const {
+  const std::string& bytes = stacks[stack];
+  if (stacks_are_text || bytes.empty()) return absl::StrSplit(bytes, ';', absl::SkipEmpty());
+  std::vector<const void*> addresses(bytes.size() / sizeof(void*));
+  std::memcpy(static_cast<void*>(addresses.data()), bytes.data(), bytes.size());
+  return support::Symbolize(addresses);
+}
+
+void SortByStart(const ProfileData& data, absl::Span<Index> indices) {
+  const auto before = [&results = data.results](Index a, Index b) {
+    return results[a].start_ns != results[b].start_ns ? results[a].start_ns < results[b].start_ns
+                                                      : results[a].end_ns > results[b].end_ns;
+  };
+  // They come as a few sorted runs, about one for each thread, so merging those beats sorting.
+  std::vector<Index*> runs;
+  for (Index* start = indices.begin(); start != indices.end();) {
+    runs.push_back(start);
+    start = std::is_sorted_until(start, indices.end(), before);
+  }
+  const std::size_t count = runs.size();
+  runs.push_back(indices.end());
+  for (std::size_t width = 1; width < count; width *= 2) {
+    for (std::size_t i = 0; i + width < count; i += 2 * width) {
+      std::inplace_merge(runs[i], runs[i + width], runs[std::min(i + (2 * width), count)], before);
+    }
+  }
+}
+
+void LinkSequences(ProfileData& data, Index first) {
+  if (data.sequences.size() == 1) return;
+  std::vector<Index> numbered;
+  for (Index index = first; index < data.results.size(); ++index) {
+    if (data.results[index].sequence() != 0) numbered.push_back(index);
+  }
+  SortByStart(data, absl::MakeSpan(numbered));
+  absl::flat_hash_map<std::int64_t, Index> forward;
+  for (const Index index : numbered) {
+    Sequence& sequence = data.sequences[data.results[index].sequence()];
+    if (!sequence.is_backward) {
+      forward[sequence.number] = index;
+    } else if (const auto found = forward.find(sequence.number); found != forward.end()) {
+      sequence.forward = found->second;
+    }
+  }
+}
+
+}  // namespace keyway::profiler::internal

@@ -1,0 +1,84 @@
+// The inside of a Profile. A producer fills in the first group of members, and calls Finish.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_MODEL_PROFILE_DATA_H_
+#define KEYWAY_PROFILER_PLUGIN_MODEL_PROFILE_DATA_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "keyway/profiler_plugin/model/forest.h"
+#include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/model/text_table.h"
+#include "keyway/profiler_plugin/profile.h"
+#include "keyway/support/big_vector.h"
+
+namespace keyway::profiler::internal {
+
+inline constexpr std::string_view kStepPrefix = "ProfilerStep#";
+inline constexpr std::string_view kAllocationName = "[memory]";
+
+// A thread of a process, or a stream of a device.
+struct Track {
+  std::int64_t pid = 0;
+  std::int64_t tid = 0;
+  bool is_device = false;
+  std::string name;
+};
+
+struct Sequence {
+  std::int64_t number = 0;
+  bool is_backward = false;
+  Index forward = kNone;  // For a backward event, if its forward one is in the profile.
+};
+
+struct ProfileData {
+  static const ProfileData& Of(const Profile& profile);
+
+  // Derives the last group of members, after which the data never changes.
+  static Profile Finish(std::unique_ptr<ProfileData> data);
+
+  KinetoEvent View(Index index) const { return {this, &results[index]}; }
+
+  // The innermost operator, scope or graph above `result`, or kNone.
+  Index OwnerOf(const Result& result) const;
+
+  std::optional<std::int64_t> GraphIdOf(const Result& result) const {
+    if (result.graph == kNone) return std::nullopt;
+    return std::get<GraphPayload>(results[result.graph].payload).id;
+  }
+
+  // A stack's frames as text, innermost first.
+  std::vector<std::string> Frames(Id stack) const;
+
+  support::BigVector<Result> results;
+  std::vector<Track> tracks;
+  TextTable strings;
+  TextTable inputs;  // As InputEncoder writes them.
+  // Arrays of return addresses or, if `stacks_are_text`, frames joined by ';'.
+  TextTable stacks;
+  bool stacks_are_text = false;
+  std::vector<Sequence> sequences{1};
+  std::string process_name;
+  std::string device_name;
+  std::vector<std::string> device_properties;  // Each the members of a JSON object.
+  std::uint64_t dropped_events = 0;
+  std::vector<std::string> warnings;
+
+  support::BigVector<Index> order;  // By start, and then longest first.
+  Forest forest;
+};
+
+// Sorts results by start and then longest first, keeping the order of those that tie.
+void SortByStart(const ProfileData& data, absl::Span<Index> indices);
+
+// Gives each backward event of these its forward one: the latest before it with its number.
+void LinkSequences(ProfileData& data, Index first);
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_MODEL_PROFILE_DATA_H_

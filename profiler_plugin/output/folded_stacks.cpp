@@ -1,0 +1,105 @@
+// FormatFoldedStacks and ExportFoldedStacks.
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "keyway/profiler_plugin/export.h"
+#include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/output/output_file.h"
+#include "keyway/profiler_plugin/profile.h"
+#include "keyway/support/text.h"
+
+namespace keyway::profiler {
+namespace {
+
+using internal::Id;
+using internal::Index;
+using internal::kNone;
+using internal::ProfileData;
+using internal::Result;
+
+// A distinct path from a root.
+struct Path {
+  Index parent;
+  Id name;
+  Id stack;  // Only at a root.
+  double ns;
+};
+
+double Weight(const ProfileData& data, Index index, StackMetric metric) {
+  const Result& result = data.results[index];
+  auto ns = static_cast<double>(result.duration_ns());
+  if (metric == StackMetric::kDeviceTime)
+    return result.kind() == EventKind::kDeviceActivity ? ns : 0;
+  if (!result.is_cpu_time() || result.is_async) return 0;
+  data.forest.ForEachChild(index, [&](Index child) {
+    if (data.results[child].is_cpu_time())
+      ns -= static_cast<double>(data.results[child].duration_ns());
+  });
+  return std::max(ns, 0.0);
+}
+
+std::vector<Path> GatherPaths(const ProfileData& data, StackMetric metric) {
+  std::vector<Path> paths;
+  absl::flat_hash_map<std::tuple<Index, Id, Id>, Index> known;
+  std::vector<Index> open = {kNone};
+  const auto enter = [&](Index index) {
+    const Result& result = data.results[index];
+    const Path path{open.back(), result.name, open.back() == kNone ? result.stack : 0, 0};
+    const auto [entry, is_new] =
+        known.emplace(std::tuple(path.parent, path.name, path.stack), paths.size());
+    if (is_new) paths.push_back(path);
+    paths[entry->second].ns += Weight(data, index, metric);
+    open.push_back(entry->second);
+  };
+  data.forest.Walk(enter, [&](Index) { open.pop_back(); });
+  return paths;
+}
+
+}  // namespace
+
+std::string FormatFoldedStacks(const Profile& profile, StackMetric metric) {
+  const ProfileData& data = ProfileData::Of(profile);
+  const std::vector<Path> paths = GatherPaths(data, metric);
+  std::vector<std::string> texts;
+  std::map<std::string_view, double> lines;
+  texts.reserve(paths.size());
+  for (const Path& path : paths) {
+    std::string& text = texts.emplace_back(path.parent == kNone ? "" : texts[path.parent]);
+    const auto add = [&text](std::string_view frame) {
+      if (absl::StartsWith(frame, internal::kStepPrefix)) frame = "ProfilerStep*";
+      absl::StrAppend(&text, text.empty() ? "" : ";", frame.empty() ? "(unnamed)" : "",
+                      absl::StrReplaceAll(support::Printable(frame), {{";", ":"}}));
+    };
+    const std::vector<std::string> frames = data.Frames(path.stack);
+    std::for_each(frames.rbegin(), frames.rend(), add);
+    add(data.strings[path.name]);
+    if (path.ns > 0) lines[text] += path.ns;
+  }
+  std::string out;
+  for (const auto& [text, ns] : lines) absl::StrAppendFormat(&out, "%s %.0f\n", text, ns);
+  return out;
+}
+
+void ExportFoldedStacks(const Profile& profile, const std::string& path, StackMetric metric) {
+  internal::OutputFile file(path);
+  file.Write(FormatFoldedStacks(profile, metric));
+  file.Commit();
+}
+
+bool TryExportFoldedStacks(const Profile& profile, const std::string& path, std::string* error,
+                           StackMetric metric) noexcept {
+  return internal::Try(error, [&] { ExportFoldedStacks(profile, path, metric); });
+}
+
+}  // namespace keyway::profiler

@@ -1,0 +1,54 @@
+#ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_OUTPUT_FILE_H_
+#define KEYWAY_PROFILER_PLUGIN_OUTPUT_OUTPUT_FILE_H_
+
+#include <exception>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace keyway::profiler::internal {
+
+// A file that appears whole or not at all: it is written beside its place, and renamed by Commit.
+// A device or a pipe is written directly. A name that ends in ".gz" is gzipped. Failures throw.
+class OutputFile {
+ public:
+  explicit OutputFile(std::string path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  // Without a Commit, leaves nothing behind.
+  ~OutputFile();
+
+  // Unbuffered, so give it large pieces.
+  void Write(std::string_view bytes);
+  void Commit();
+
+ private:
+  struct Gzip;
+
+  [[noreturn]] void Fail() const;
+  void Open();
+  void Deflate(std::string_view bytes, bool last);
+  void WriteRaw(std::string_view bytes) const;
+
+  std::string path_;
+  std::string target_;     // `path_` with links followed.
+  std::string temporary_;  // Empty if the target is written directly.
+  int fd_ = -1;
+  std::unique_ptr<Gzip> gzip_;
+};
+
+// The non-throwing form of an export.
+template <class Export>
+bool Try(std::string* error, Export run) noexcept {
+  try {
+    run();
+    return true;
+  } catch (const std::exception& failure) {
+    if (error != nullptr) *error = failure.what();
+    return false;
+  }
+}
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_OUTPUT_OUTPUT_FILE_H_

@@ -1,0 +1,174 @@
+// A finished profile, and views of its events.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_PROFILE_H_
+#define KEYWAY_PROFILER_PLUGIN_PROFILE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "keyway/profiler_plugin/input.h"
+
+namespace keyway::profiler {
+
+namespace internal {
+struct ProfileData;
+struct Result;
+}  // namespace internal
+
+enum class EventKind : unsigned char {
+  kOperator,
+  kScope,  // A Scope, or a profiler step.
+  kGraph,
+  kAllocation,      // An allocation or a free. It has no duration.
+  kDeviceActivity,  // A kernel, a copy or a memset.
+  kRuntimeCall,     // A call to a device's runtime or driver.
+};
+
+// A view of one Result: two pointers, and no copy of any field. It and the text that it returns are
+// valid while any copy of its Profile lives, wherever that is moved, and on any thread. Accessors
+// that return a vector build it on each call; the others are a load or two. What an event's kind
+// does not have, or its session did not record, is empty.
+class KinetoEvent {
+ public:
+  EventKind kind() const;
+  std::string_view name() const;
+  std::string_view overload() const;
+  std::string_view dispatch_key() const;
+
+  // Nanoseconds since the Unix epoch.
+  std::int64_t start_ns() const;
+  std::int64_t end_ns() const;
+  std::int64_t duration_ns() const;
+
+  // False if it was still running when the profile was taken, which is then its end.
+  bool finished() const;
+  // Whether it is a scope that ended out of order or on another thread, and so stands alone.
+  bool is_async() const;
+
+  // The operating system's id for the thread. For a device activity, its stream.
+  std::int64_t thread_id() const;
+
+  // The event that was open when this one began. For a device activity, the operator or scope that
+  // launched it.
+  std::optional<KinetoEvent> parent() const;
+  std::vector<KinetoEvent> children() const;
+
+  // An operator or scope has an id of its own. A runtime call shares one with the activities that
+  // it launched, and for those the linked id is that of the operator or scope. Zero means none.
+  std::uint64_t correlation_id() const;
+  std::uint64_t linked_correlation_id() const;
+
+  // Shared by a forward event and its backward ones, which also know the forward one's thread.
+  std::optional<std::int64_t> sequence_number() const;
+  std::optional<std::int64_t> forward_thread_id() const;
+
+  // The id of this graph, or of the innermost one around this event.
+  std::optional<std::int64_t> graph_id() const;
+
+  // An operator's arguments, and for each of them one part of its Input.
+  std::vector<Input> inputs() const;
+  std::vector<std::vector<std::int64_t>> shapes() const;
+  std::vector<std::vector<std::int64_t>> strides() const;
+  std::vector<std::string> dtypes() const;
+  std::vector<std::string> scalar_inputs() const;
+
+  std::uint64_t flops() const;
+
+  // Of an allocation (negative for a free), a copy or a memset.
+  std::int64_t bytes() const;
+
+  // The device of an activity or of an allocation that is not the host's, and an activity's stream.
+  std::optional<int> device() const;
+  std::optional<std::int64_t> stream() const;
+
+  // The C++ stack, innermost first. It is symbolised now, so its code must still be loaded.
+  std::vector<std::string> stack() const;
+
+  friend bool operator==(KinetoEvent a, KinetoEvent b) { return a.result_ == b.result_; }
+  friend bool operator!=(KinetoEvent a, KinetoEvent b) { return a.result_ != b.result_; }
+
+ private:
+  friend struct internal::ProfileData;
+  KinetoEvent(const internal::ProfileData* data, const internal::Result* result)
+      : data_(data), result_(result) {}
+
+  const internal::ProfileData* data_;
+  const internal::Result* result_;
+};
+
+// A profile's events in order of their start. A view, valid as a KinetoEvent is.
+class EventRange {
+ public:
+  class Iterator;
+
+  std::size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  KinetoEvent operator[](std::size_t index) const;
+  Iterator begin() const;
+  Iterator end() const;
+
+ private:
+  friend class Profile;
+  EventRange(const internal::ProfileData* data, std::size_t size) : data_(data), size_(size) {}
+
+  const internal::ProfileData* data_;
+  std::size_t size_;
+};
+
+class EventRange::Iterator {
+ public:
+  using iterator_category = std::input_iterator_tag;
+  using value_type = KinetoEvent;
+  using difference_type = std::ptrdiff_t;
+  using pointer = void;
+  using reference = KinetoEvent;
+
+  KinetoEvent operator*() const { return range_[index_]; }
+  Iterator& operator++() {
+    ++index_;
+    return *this;
+  }
+  Iterator operator++(int) { return {range_, index_++}; }
+  friend bool operator==(const Iterator& a, const Iterator& b) { return a.index_ == b.index_; }
+  friend bool operator!=(const Iterator& a, const Iterator& b) { return a.index_ != b.index_; }
+
+ private:
+  friend class EventRange;
+  Iterator(EventRange range, std::size_t index) : range_(range), index_(index) {}
+
+  EventRange range_;
+  std::size_t index_;
+};
+
+inline EventRange::Iterator EventRange::begin() const { return {*this, 0}; }
+inline EventRange::Iterator EventRange::end() const { return {*this, size_}; }
+
+// One tree of Results, of about 100 bytes each. It never changes, so any thread may read it, and
+// copies share it. It needs neither its session nor the code that it recorded.
+class Profile {
+ public:
+  // With no events.
+  Profile() = default;
+
+  EventRange events() const;
+
+  // How many events were lost: past the memory cap, overwritten in a ring, or dropped by a device.
+  std::uint64_t dropped_events() const;
+
+  // What else is missing and why, such as device activity on a machine with no driver.
+  const std::vector<std::string>& warnings() const;
+
+ private:
+  friend struct internal::ProfileData;
+  std::shared_ptr<const internal::ProfileData> data_;
+};
+
+}  // namespace keyway::profiler
+
+#endif  // KEYWAY_PROFILER_PLUGIN_PROFILE_H_

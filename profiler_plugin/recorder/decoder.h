@@ -1,0 +1,23 @@
+// Turns what was recorded into Results.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_DECODER_H_
+#define KEYWAY_PROFILER_PLUGIN_RECORDER_DECODER_H_
+
+#include <cstdint>
+
+#include "absl/container/flat_hash_map.h"
+#include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/recorder/recording.h"
+
+namespace keyway::profiler::internal {
+
+// Asks for the results of some events: the caller puts in their tokens, each with kNone.
+using TokenIndices = absl::flat_hash_map<std::uint64_t, Index>;
+
+// Adds a track for each thread of `capture`, and its events with their recorded parents.
+void Decode(const Capture& capture, ProfileData& data, TokenIndices& wanted);
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_RECORDER_DECODER_H_

@@ -1,0 +1,73 @@
+#include "keyway/profiler_plugin/recorder/flops.h"
+
+#include <cstdint>
+#include <map>
+#include <string_view>
+#include <utility>
+
+#include "absl/base/no_destructor.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "keyway/dispatcher/operator.h"
+#include "keyway/profiler_plugin/annotations.h"
+#include "keyway/profiler_plugin/model/input_codec.h"
+#include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/recorder/recorder_lock.h"
+
+namespace keyway::profiler {
+namespace internal {
+namespace {
+
+// By name and overload, which are never freed. Under the RecorderLock.
+auto& Formulas() {
+  static absl::NoDestructor<std::map<std::pair<std::string_view, std::string_view>, FlopFormula>>
+      formulas;
+  return *formulas;
+}
+
+FlopFormula FindFormula(std::string_view name, std::string_view overload) {
+  const RecorderLock lock;
+  const auto found = Formulas().find({name, overload});
+  return found == Formulas().end() ? nullptr : found->second;
+}
+
+struct Counter {
+  FlopFormula formula = nullptr;
+  bool has_failed = false;
+  absl::flat_hash_map<Id, std::uint64_t> by_inputs;
+};
+
+}  // namespace
+
+void CountFlops(ProfileData& data) {
+  absl::flat_hash_map<std::pair<Id, Id>, Counter> counters;
+  for (Result& result : data.results) {
+    auto* const op = result.As<OperatorPayload>();
+    if (op == nullptr) continue;
+    const auto [entry, is_new_operator] = counters.try_emplace({result.name, op->overload});
+    Counter& counter = entry->second;
+    const std::string_view name = data.strings[result.name];
+    if (is_new_operator) counter.formula = FindFormula(name, data.strings[op->overload]);
+    if (counter.formula == nullptr) continue;
+
+    const auto [count, is_new] = counter.by_inputs.try_emplace(op->inputs, 0);
+    try {
+      if (is_new) count->second = counter.formula(DecodeInputs(data.inputs[op->inputs]));
+    } catch (...) {
+      if (!std::exchange(counter.has_failed, true)) {
+        data.warnings.push_back(absl::StrCat("The FLOP formula of ", name, " threw."));
+      }
+    }
+    op->flops = count->second;
+  }
+}
+
+}  // namespace internal
+
+void SetFlopFormula(Operator op, FlopFormula formula) {
+  const internal::RecorderLock lock;
+  internal::Formulas()[{op.name(), op.overload()}] = formula;
+}
+
+}  // namespace keyway::profiler

@@ -1,0 +1,33 @@
+// The writing side of a recording: all that runs on the program's own threads.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_RECORDER_H_
+#define KEYWAY_PROFILER_PLUGIN_RECORDER_RECORDER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "keyway/dispatcher/callbacks.h"
+#include "keyway/profiler_plugin/recorder/recording.h"
+#include "keyway/profiler_plugin/recorder/records.h"
+
+namespace keyway::profiler::internal {
+
+// The callbacks that write to `recording`. They point at nothing that can go away, and do nothing
+// once it has stopped.
+Callbacks RecorderCallbacks(const Recording& recording);
+
+// Writes a record without an end to this thread's log in each of `slots`, which is a set of bits.
+void Append(unsigned slots, Tag tag, std::string_view bytes) noexcept;
+
+// For a callback that runs after those of a recording with RecordingOptions::tokens: the token of
+// the event that they have just started, or 0.
+std::uint64_t LatestToken(std::size_t slot) noexcept;
+
+// Lets go of this thread's memory for a slot whose recording has stopped. Other threads do so at
+// their next event in that slot, or when they end.
+void ReleaseThisThread(std::size_t slot) noexcept;
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_RECORDER_RECORDER_H_

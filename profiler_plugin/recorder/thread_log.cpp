@@ -1,0 +1,176 @@
+#include "keyway/profiler_plugin/recorder/thread_log.h"
+
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <new>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
+#include "keyway/profiler_plugin/recorder/records.h"
+#include "keyway/support/big_vector.h"
+
+namespace keyway::profiler::internal {
+namespace {
+
+// Chunks start small, since most threads record little, and double up to a huge page.
+constexpr std::size_t kSmallestChunkWords = 256;
+constexpr std::size_t kLargestChunkWords = support::kHugePageBytes / sizeof(Word);
+// A ring gives up an eighth of itself at a time.
+constexpr std::size_t kChunksInARing = 8;
+constexpr std::size_t kMaxCarriedWords = 4096;
+
+std::shared_ptr<Word> AllocateWords(std::size_t count) {
+  const std::size_t bytes = count * sizeof(Word);
+  return {static_cast<Word*>(support::AllocateBig(bytes)),
+          [bytes](Word* memory) { support::FreeBig(memory, bytes); }};
+}
+
+// Finds the events that are still open after some records.
+struct OpenEvents {
+  void OnStart(const Start& start) { open.push_back(start); }
+  void OnEnd(Record record) {
+    const auto found = std::find_if(open.rbegin(), open.rend(), [record](const Start& start) {
+      return (start.number & kDataMask) == record.data();
+    });
+    if (found != open.rend()) open.erase(std::next(found).base());
+  }
+  void OnOther(Record /*record*/) {}
+
+  void Read(absl::Span<const Word> words, std::uint64_t number) {
+    constexpr std::ptrdiff_t kPair = 2 * kTimedWords;
+    for (const Word* at = words.begin(); at != words.end();) {
+      // Most records are an operator and then its own end, which need never go on the stack.
+      if (words.end() - at >= kPair && Record(at).tag() == Tag::kOperator &&
+          at[kTimedWords] == Head(Tag::kEnd, number & kDataMask)) {
+        at += kPair;
+        ++number;
+      } else {
+        at = ReadRecord(at, words.end(), number, *this);
+      }
+    }
+  }
+
+  absl::InlinedVector<Start, 32> open;
+};
+
+}  // namespace
+
+void ThreadLog::Identify() {
+  std::array<char, 17> name{};
+  prctl(PR_GET_NAME, name.data());
+  thread_name_ = name.data();
+  thread_id_ = syscall(SYS_gettid);
+}
+
+// Zero if there can be no such chunk.
+std::size_t ThreadLog::NextCapacity(std::size_t words, bool for_end, const Budget& budget) const {
+  std::size_t wanted = std::clamp(bytes_ / sizeof(Word), kSmallestChunkWords, kLargestChunkWords);
+  if (budget.ring_bytes != 0) {
+    wanted = std::min(wanted, budget.ring_bytes / sizeof(Word) / kChunksInARing);
+  }
+  wanted = std::max(wanted, words);
+  // A ring that is at its size only swaps one chunk for another.
+  if (budget.ring_bytes != 0 && bytes_ + (wanted * sizeof(Word)) > budget.ring_bytes) return wanted;
+  const std::size_t left = budget.max_bytes - std::min(budget.used_bytes, budget.max_bytes);
+  if (left >= words * sizeof(Word)) return std::min(wanted, left / sizeof(Word));
+  return for_end ? kSmallestChunkWords : 0;
+}
+
+Word* ThreadLog::Extend(std::size_t words, bool for_end, Budget& budget) noexcept {
+  const std::size_t most_bytes = budget.ring_bytes != 0 ? budget.ring_bytes / 2 : kDataMask;
+  if (words * sizeof(Word) > std::min<std::size_t>(most_bytes, kDataMask)) return nullptr;
+  try {
+    Segment next;
+    next.capacity = NextCapacity(words, for_end, budget);
+    if (next.capacity == 0) throw std::bad_alloc();
+    const std::size_t next_bytes = next.capacity * sizeof(Word);
+    while (budget.ring_bytes != 0 && chunks_.size() > 1 &&
+           bytes_ + next_bytes > budget.ring_bytes) {
+      const Segment old = Overwrite(budget);
+      if (old.capacity == next.capacity && old.memory.use_count() == 1) next.memory = old.memory;
+    }
+    if (next.memory == nullptr) next.memory = AllocateWords(next.capacity);
+    next.first_number = next_number_.load(std::memory_order_relaxed);
+    if (!chunks_.empty()) chunks_.back().size = CommittedSize(chunks_.back());
+    chunks_.push_back(next);
+    bytes_ += next_bytes;
+    budget.used_bytes += next_bytes;
+    is_full_ |= budget.used_bytes > budget.max_bytes && budget.ring_bytes == 0;
+    chunk_end_ = next.memory.get() + next.capacity;
+    limit_.store(is_full_ ? nullptr : chunk_end_, std::memory_order_relaxed);
+    Commit(next.memory.get());
+    return next.memory.get();
+  } catch (const std::bad_alloc&) {
+    // From here on nothing starts, so that no event is kept under a parent that was dropped.
+    is_full_ = true;
+    limit_.store(nullptr, std::memory_order_relaxed);
+    return nullptr;
+  }
+}
+
+// Takes the oldest chunk out of the ring, and keeps the starts of the events that outlast it.
+Segment ThreadLog::Overwrite(Budget& budget) {
+  OpenEvents events;
+  events.Read(carried_, 0);
+  events.Read(chunks_.front().words(), chunks_.front().first_number);
+
+  absl::InlinedVector<Word, 256> carried;
+  carried_events_ = 0;
+  for (const Start& start : events.open) {
+    const std::size_t size = carried.size();
+    const std::size_t words = WordsFor(BytesOf(start.number)) + (start.end - start.record.begin());
+    const bool ended_elsewhere = foreign_ends_.erase(start.number & kDataMask) != 0;
+    if (ended_elsewhere || size + words > kMaxCarriedWords) continue;
+    carried.resize(size + words);
+    std::copy(start.record.begin(), start.end,
+              PutBytes(&carried[size], Tag::kNumber, BytesOf(start.number)));
+    ++carried_events_;
+  }
+  carried_.assign(carried.begin(), carried.end());
+
+  Segment oldest = std::move(chunks_.front());
+  chunks_.erase(chunks_.begin());
+  bytes_ -= oldest.capacity * sizeof(Word);
+  budget.used_bytes -= oldest.capacity * sizeof(Word);
+  return oldest;
+}
+
+void ThreadLog::AddForeignEnd(std::uint64_t token, std::uint64_t ticks) {
+  foreign_ends_[token & kDataMask] = ticks;
+}
+
+void ThreadLog::Close() {
+  limit_.store(nullptr, std::memory_order_relaxed);
+  if (!chunks_.empty()) chunks_.erase(chunks_.begin(), chunks_.end() - 1);
+}
+
+LogView ThreadLog::View() const {
+  LogView view{tag_, thread_id_, thread_name_, {}, foreign_ends_};
+  if (!carried_.empty()) {
+    view.segments.push_back({AllocateWords(carried_.size()), carried_.size(), carried_.size()});
+    std::copy(carried_.begin(), carried_.end(), view.segments.back().memory.get());
+  }
+  for (const Segment& chunk : chunks_) {
+    view.segments.push_back(chunk);
+    view.segments.back().size = CommittedSize(chunk);
+  }
+  const std::uint64_t lost = chunks_.empty() ? 0 : chunks_.front().first_number - carried_events_;
+  view.most_events = next_number_.load(std::memory_order_relaxed) - lost;
+  view.dropped_events = refused_.load(std::memory_order_relaxed) + lost;
+  view.overwritten = lost > 0;
+  return view;
+}
+
+}  // namespace keyway::profiler::internal

@@ -1,0 +1,223 @@
+#include "keyway/profiler_plugin/session.h"
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string_view>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "keyway/dispatcher/callbacks.h"
+#include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/device_tracer.h"
+#include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/profile.h"
+#include "keyway/profiler_plugin/recorder/clock.h"
+#include "keyway/profiler_plugin/recorder/decoder.h"
+#include "keyway/profiler_plugin/recorder/device_link.h"
+#include "keyway/profiler_plugin/recorder/flops.h"
+#include "keyway/profiler_plugin/recorder/recorder.h"
+#include "keyway/profiler_plugin/recorder/recording.h"
+#include "keyway/profiler_plugin/recorder/records.h"
+
+namespace keyway::profiler {
+namespace {
+
+using internal::Capture;
+using internal::ProfileData;
+using internal::Recording;
+
+constexpr std::size_t kSmallestRing = 4096;
+// So that a 32-bit Index can name every event.
+constexpr std::size_t kLargestCap = std::size_t{32} << 30;
+
+void Check(const Options& options) {
+  const auto require = [](bool holds, std::string_view rule) {
+    if (!holds) throw Error(absl::StrCat("keyway: bad profiler options: ", rule, "."));
+  };
+  require(options.max_bytes <= kLargestCap, "max_bytes must be at most 32 GiB");
+  if (options.ring_bytes != 0) {
+    require(options.ring_bytes >= kSmallestRing && options.ring_bytes <= options.max_bytes,
+            "ring_bytes must be from 4096 to max_bytes");
+    require(options.device.empty(), "a ring cannot record a device; use a second session for that");
+  }
+  if (const std::optional<Schedule>& s = options.schedule) {
+    require(s->active >= 1, "a schedule needs at least one active step");
+    require(s->wait >= 0 && s->warmup >= 0 && s->repeat >= 0 && s->skip_first >= 0,
+            "a schedule's numbers cannot be negative");
+  }
+}
+
+// What a step is for.
+enum class Phase : unsigned char { kIdle, kWarmUp, kActive, kLastActive };
+
+Phase PhaseOf(const std::optional<Schedule>& schedule, std::int64_t step) {
+  if (!schedule) return Phase::kActive;
+  const std::int64_t cycle = std::int64_t{schedule->wait} + schedule->warmup + schedule->active;
+  step -= schedule->skip_first;
+  if (step < 0 || (schedule->repeat > 0 && step / cycle >= schedule->repeat)) return Phase::kIdle;
+  const std::int64_t place = step % cycle;
+  if (place < schedule->wait) return Phase::kIdle;
+  if (place < cycle - schedule->active) return Phase::kWarmUp;
+  return place == cycle - 1 ? Phase::kLastActive : Phase::kActive;
+}
+
+Profile Build(const Options& options, const Capture& capture, const DeviceTrace& device) {
+  auto data = std::make_unique<ProfileData>();
+  data->process_name = program_invocation_short_name;
+  data->device_name = absl::AsciiStrToUpper(options.device);
+  std::size_t most_results = device.calls.size() + device.activities.size();
+  for (const auto& log : capture.logs) most_results += log.most_events + 1;
+  data->results.reserve(most_results);
+
+  internal::TokenIndices owners;
+  for (const DeviceTrace::Call& call : device.calls) owners[call.external_id] = internal::kNone;
+  internal::Decode(capture, *data, owners);
+  if (options.with_flops) internal::CountFlops(*data);
+  internal::AddDeviceTrace(device, {capture.first, capture.last}, owners, *data);
+  return ProfileData::Finish(std::move(data));
+}
+
+// A recording with its callbacks and its device, from start to stop.
+class Run {
+ public:
+  Run(const Options& options, std::thread::id starter) : device_(options.device) {
+    internal::RecordingOptions recorded;
+    recorded.shapes = options.record_shapes || options.with_flops;
+    recorded.stacks = options.with_stack;
+    recorded.memory = options.profile_memory;
+    recorded.tokens = device_.is_tracing();
+    recorded.only_thread = options.all_threads ? std::thread::id() : starter;
+    recorded.max_bytes = options.max_bytes;
+    recorded.ring_bytes = options.ring_bytes;
+    recording_ = Recording::Start(recorded);
+    try {
+      recorder_callbacks_ = AddCallbacks(internal::RecorderCallbacks(*recording_));
+      if (recorded.tokens)
+        device_callbacks_ = AddCallbacks(device_.CallbacksFor(recording_->slot()));
+    } catch (...) {
+      StopRecording();
+      throw;
+    }
+  }
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+  ~Run() {
+    if (!recording_->stopped()) StopRecording();
+  }
+
+  void MarkStep(std::int64_t finished_step) const {
+    const internal::StepRecord record{ReadTicks(recording_->tick_source()), finished_step};
+    internal::Append(1U << recording_->slot(), internal::Tag::kStep, internal::BytesOf(record));
+  }
+
+  Capture Snapshot() const { return recording_->Take(false); }
+
+  Profile Finish(const Options& options) {
+    const Capture capture = StopRecording();
+    return Build(options, capture, device_.Stop());
+  }
+
+ private:
+  Capture StopRecording() {
+    device_callbacks_ = {};
+    recorder_callbacks_ = {};
+    Capture capture = recording_->Take(true);
+    internal::ReleaseThisThread(recording_->slot());
+    return capture;
+  }
+
+  internal::DeviceHold device_;
+  std::shared_ptr<Recording> recording_;
+  CallbackRegistration recorder_callbacks_;
+  CallbackRegistration device_callbacks_;
+};
+
+}  // namespace
+
+class Session::Impl {
+ public:
+  explicit Impl(Options options) : options_(std::move(options)) {
+    Check(options_);
+    if (phase() != Phase::kIdle) run_.emplace(options_, starter_);
+  }
+
+  void Step() {
+    std::unique_lock lock = LockRunning();
+    const Phase ending = phase();
+    if (run_) run_->MarkStep(step_);
+    ++step_;
+    if (ending == Phase::kLastActive) latest_ = run_->Finish(options_);
+    if (ending == Phase::kLastActive || (ending == Phase::kWarmUp && is_active())) run_.reset();
+    if (ending == Phase::kLastActive && options_.on_profile) {
+      // Before the next recording starts, so that it does not hold the time that this takes.
+      const Profile finished = latest_;
+      lock.unlock();
+      options_.on_profile(finished);
+      lock.lock();
+    }
+    if (!stopped_ && !run_ && phase() != Phase::kIdle) run_.emplace(options_, starter_);
+  }
+
+  Profile Snapshot() {
+    std::unique_lock lock = LockRunning();
+    if (!run_ || !is_active()) return latest_;
+    const Capture capture = run_->Snapshot();
+    lock.unlock();
+    return Build(options_, capture, {});
+  }
+
+  Profile Stop() {
+    std::unique_lock lock = LockRunning();
+    stopped_ = true;
+    std::optional<Profile> finished;
+    if (run_ && is_active()) finished = run_->Finish(options_);
+    run_.reset();
+    const Profile earlier = std::exchange(latest_, {});
+    lock.unlock();
+    // A schedule's cycle that had only just begun is no profile.
+    if (!finished || (options_.schedule && finished->events().empty())) return earlier;
+    if (options_.on_profile) options_.on_profile(*finished);
+    return *finished;
+  }
+
+ private:
+  Phase phase() const { return PhaseOf(options_.schedule, step_); }
+  bool is_active() const { return phase() >= Phase::kActive; }
+
+  std::unique_lock<std::mutex> LockRunning() {
+    std::unique_lock lock(mutex_);
+    if (stopped_) throw Error("keyway: this profiler session has stopped. Start a new one.");
+    return lock;
+  }
+
+  const Options options_;
+  const std::thread::id starter_ = std::this_thread::get_id();
+  std::mutex mutex_;
+  bool stopped_ = false;
+  std::int64_t step_ = 0;
+  std::optional<Run> run_;
+  Profile latest_;
+};
+
+Session::Session(Options options) : impl_(std::make_unique<Impl>(std::move(options))) {}
+Session::Session(Session&& other) noexcept = default;
+Session& Session::operator=(Session&& other) noexcept = default;
+Session::~Session() = default;
+
+Session::Impl& Session::impl() const {
+  if (impl_ == nullptr) throw Error("keyway: this profiler session was moved from.");
+  return *impl_;
+}
+
+void Session::Step() { impl().Step(); }
+Profile Session::Snapshot() const { return impl().Snapshot(); }
+Profile Session::Stop() { return impl().Stop(); }
+
+}  // namespace keyway::profiler

@@ -1,0 +1,86 @@
+#ifndef KEYWAY_PROFILER_PLUGIN_SESSION_H_
+#define KEYWAY_PROFILER_PLUGIN_SESSION_H_
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "keyway/profiler_plugin/profile.h"
+
+namespace keyway::profiler {
+
+// Which steps to record. After `skip_first` steps it goes round: `wait` steps unrecorded, `warmup`
+// recorded and thrown away, and `active` kept as one profile; `repeat` times, or for ever if 0.
+struct Schedule {
+  int wait = 0;
+  int warmup = 0;
+  int active = 1;
+  int repeat = 0;
+  int skip_first = 0;
+};
+
+struct Options {
+  // Operators' shapes, strides, dtypes and scalar values.
+  bool record_shapes = false;
+  // Their FLOPs, by the formulas given to SetFlopFormula. It implies record_shapes.
+  bool with_flops = false;
+  // What the framework tells ReportAllocation and ReportFree.
+  bool profile_memory = false;
+  // The C++ stack of each operator and scope, up to 64 frames. It costs microseconds an event.
+  bool with_stack = false;
+
+  // If false, only the thread that starts the session.
+  bool all_threads = true;
+
+  // A device whose activity is to be recorded too: "cuda", if @keyway//:cupti is linked. If that
+  // cannot be done, the profile is otherwise complete, and its warnings say why.
+  std::string device;
+
+  // The cap on all threads' buffers, in which a plain event takes 24 bytes. Past it, events are
+  // dropped and counted. Those that were open still get their ends, for a kilobyte a thread more.
+  std::size_t max_bytes = std::size_t{1} << 30;
+
+  // If not zero, the session is a flight recorder: each thread keeps only its latest events, in a
+  // ring of this size (at least 4,096), and of the threads that have ended only the last 16 do.
+  std::size_t ring_bytes = 0;
+
+  // Driven by Step(). `on_profile` gets each finished profile, on the thread that finished it.
+  std::optional<Schedule> schedule;
+  std::function<void(const Profile&)> on_profile;
+};
+
+// Records from its construction until Stop(). Each thread writes to a buffer of its own, with no
+// lock or allocation for an event. Up to eight sessions can record at once, and each gets all its
+// events. Any thread may call any method; none waits for a running operator.
+class Session {
+ public:
+  // Throws Error for bad options, or if eight sessions are recording.
+  explicit Session(Options options = {});
+  Session(Session&& other) noexcept;
+  Session& operator=(Session&& other) noexcept;
+  // Throws away whatever Stop() has not taken.
+  ~Session();
+
+  // Ends a step, which appears on this thread as the scope ProfilerStep#N, counting from 0, and
+  // moves the schedule on. Like Snapshot and Stop, it throws if the session has stopped.
+  void Step();
+
+  // What has been recorded so far, while recording goes on. It has no device activity.
+  Profile Snapshot() const;
+
+  // Ends the session. What is still running is kept, and marked unfinished. Under a schedule, and
+  // outside its active steps, this is the last finished profile. It takes about 50 ns an event.
+  Profile Stop();
+
+ private:
+  class Impl;
+  Impl& impl() const;
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace keyway::profiler
+
+#endif  // KEYWAY_PROFILER_PLUGIN_SESSION_H_

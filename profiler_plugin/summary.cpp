@@ -1,0 +1,299 @@
+#include "keyway/profiler_plugin/summary.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "keyway/profiler_plugin/model/forest.h"
+#include "keyway/profiler_plugin/model/input_codec.h"
+#include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/model/text_table.h"
+#include "keyway/profiler_plugin/model/torch_rules.h"
+#include "keyway/profiler_plugin/output/columns.h"
+#include "keyway/profiler_plugin/profile.h"
+
+namespace keyway::profiler {
+namespace internal {
+namespace {
+
+// Doubles hold these sums exactly up to a hundred days, and cannot overflow on a wild trace.
+struct Amounts {
+  Amounts& operator+=(const Amounts& other) {
+    cpu_ns += other.cpu_ns;
+    device_ns += other.device_ns;
+    cpu_bytes += other.cpu_bytes;
+    device_bytes += other.device_bytes;
+    return *this;
+  }
+
+  double cpu_ns = 0;
+  double device_ns = 0;
+  double cpu_bytes = 0;
+  double device_bytes = 0;
+};
+
+struct Row {
+  Index first = kNone;  // Its earliest event.
+  std::int64_t count = 0;
+  int open = 0;  // How many of its events the walk is inside.
+  Amounts self;
+  Amounts total;
+  Amounts every;  // As `total`, but with recursion counted again.
+  std::uint64_t flops = 0;
+};
+
+// Maps ids of one table to ids of the texts made from them, making each text once.
+class DerivedTexts {
+ public:
+  explicit DerivedTexts(std::size_t size) : ids_(size, kNone) {}
+
+  template <class Make>
+  Id Get(Id source, Make make) {
+    if (ids_[source] == kNone) ids_[source] = texts_.Add(make());
+    return ids_[source];
+  }
+  const std::string& operator[](Id id) const { return texts_[id]; }
+
+ private:
+  std::vector<Id> ids_;
+  TextTable texts_;
+};
+
+double Percent(double part, double whole) { return whole == 0 ? 0 : 100 * (part / whole); }
+std::int64_t Whole(double bytes) {
+  return static_cast<std::int64_t>(std::clamp(bytes, -9e18, 9e18));
+}
+
+}  // namespace
+
+// Adds up the rows in one walk through the tree.
+class SummaryBuilder {
+ public:
+  SummaryBuilder(const Profile& profile, const SummaryOptions& options, bool row_per_event)
+      : data_(ProfileData::Of(profile)),
+        options_(options),
+        row_per_event_(row_per_event),
+        names_(data_.strings.size()),
+        shapes_(data_.inputs.size()),
+        stacks_(data_.stacks.size()) {
+    if (row_per_event) {
+      options_.group_by_overload = options_.group_by_shapes = true;
+      options_.group_by_graph = options_.group_by_thread = true;
+    }
+    const bool by_name_alone = !options_.group_by_overload && !options_.group_by_shapes &&
+                               !options_.group_by_graph && !options_.group_by_thread &&
+                               options_.group_by_stack <= 0;
+    if (by_name_alone) latest_row_by_name_.resize(data_.strings.size(), kNone);
+  }
+
+  Summary Build() && {
+    const Forest torch = options_.torch_compatible ? TorchForest(data_) : Forest();
+    (options_.torch_compatible ? torch : data_.forest)
+        .Walk([this](Index index) { Enter(index); }, [this](Index index) { Leave(index); });
+
+    std::stable_sort(rows_.begin(), rows_.end(), [this](const Row& a, const Row& b) {
+      return data_.results[a.first].start_ns < data_.results[b.first].start_ns;
+    });
+    summary_.rows_.reserve(rows_.size());
+    for (const Row& row : rows_) summary_.rows_.push_back(Describe(row));
+    summary_.self_cpu_us_ = all_cpu_ns_ / 1000;
+    summary_.self_device_us_ = all_device_ns_ / 1000;
+    summary_.dropped_events_ = data_.dropped_events;
+    summary_.warnings_ = data_.warnings;
+    summary_.device_name_ = data_.device_name;
+    return std::move(summary_);
+  }
+
+ private:
+  // An event that the walk is inside.
+  struct Visit {
+    Index row;
+    Amounts direct;  // Its children's CPU time, and the device work and memory that are its own.
+    Amounts below;   // The device work and memory of its descendants.
+  };
+  using Key =
+      std::tuple<Id, EventKind, bool, Id, Id, std::optional<std::int64_t>, std::int64_t, Id>;
+
+  Id NameOf(const Result& result) {
+    return names_.Get(result.name, [&]() -> std::string_view {
+      const std::string_view name = data_.strings[result.name];
+      const bool is_step = absl::StartsWith(name, kStepPrefix);
+      return is_step && (!row_per_event_ || options_.torch_compatible) ? "ProfilerStep*" : name;
+    });
+  }
+
+  Id OverloadOf(const Result& result) const {
+    const auto* const op = result.As<OperatorPayload>();
+    return options_.group_by_overload && op != nullptr ? op->overload : 0;
+  }
+
+  Id ShapesOf(const Result& result) {
+    const auto* const op = result.As<OperatorPayload>();
+    if (!options_.group_by_shapes || op == nullptr || op->inputs == 0) return 0;
+    return shapes_.Get(op->inputs, [&] {
+      return FormatExtents(DecodeInputs(data_.inputs[op->inputs]), &Input::sizes);
+    });
+  }
+
+  std::vector<std::string> FramesOf(const Result& result) const {
+    if (options_.group_by_stack <= 0) return {};
+    std::vector<std::string> frames = data_.Frames(result.stack);
+    frames.resize(std::min<std::size_t>(frames.size(), options_.group_by_stack));
+    return frames;
+  }
+
+  Key KeyOf(const Result& result) {
+    return {NameOf(result),
+            result.kind(),
+            result.is_async && !options_.torch_compatible,
+            OverloadOf(result),
+            ShapesOf(result),
+            options_.group_by_graph ? data_.GraphIdOf(result) : std::nullopt,
+            options_.group_by_thread ? data_.tracks[result.track].tid : 0,
+            stacks_.Get(result.stack, [&] { return absl::StrJoin(FramesOf(result), "\n"); })};
+  }
+
+  Index RowOf(Index index) {
+    const Result& result = data_.results[index];
+    Index* const latest = latest_row_by_name_.empty() ? nullptr : &latest_row_by_name_[result.name];
+    if (latest != nullptr && *latest != kNone) {
+      const Result& first = data_.results[rows_[*latest].first];
+      if (first.kind() == result.kind() && first.is_async == result.is_async) return *latest;
+    }
+    auto row = static_cast<Index>(rows_.size());
+    if (!row_per_event_) row = rows_by_key_.try_emplace(KeyOf(result), row).first->second;
+    if (row == rows_.size()) rows_.emplace_back().first = index;
+    if (latest != nullptr) *latest = row;
+    return row;
+  }
+
+  void Enter(Index index) {
+    const Result& result = data_.results[index];
+    const bool has_row =
+        result.kind() != EventKind::kAllocation || (path_.empty() && !row_per_event_);
+    const Index row = has_row ? RowOf(index) : kNone;
+    if (has_row) ++rows_[row].open;
+    path_.push_back({row, {}, {}});
+  }
+
+  void Leave(Index index) {
+    const Result& result = data_.results[index];
+    const Visit visit = path_.back();
+    path_.pop_back();
+    const auto duration = static_cast<double>(result.duration_ns());
+
+    Amounts self = visit.direct;
+    Amounts total = visit.direct;
+    total += visit.below;
+    if (result.is_cpu_time()) {
+      total.cpu_ns = duration;
+      self.cpu_ns = result.is_async ? 0 : duration - visit.direct.cpu_ns;
+      // Only in a foreign trace can children overlap.
+      if (!options_.torch_compatible) self.cpu_ns = std::max(self.cpu_ns, 0.0);
+      all_cpu_ns_ += self.cpu_ns;
+      if (!path_.empty()) {
+        path_.back().direct.cpu_ns += duration;
+        path_.back().below += {0, total.device_ns, total.cpu_bytes, total.device_bytes};
+      }
+    } else {
+      if (const auto* const allocation = result.As<AllocationPayload>()) {
+        (allocation->device < 0 ? self.cpu_bytes : self.device_bytes) =
+            static_cast<double>(allocation->bytes);
+      } else {
+        all_device_ns_ += self.device_ns = duration;
+      }
+      total = self;
+      if (!path_.empty()) path_.back().direct += self;
+    }
+    if (!result.finished) ++summary_.unfinished_events_;
+    if (visit.row != kNone) AddToRow(rows_[visit.row], index, self, total);
+  }
+
+  void AddToRow(Row& row, Index index, const Amounts& self, const Amounts& total) const {
+    const Result& result = data_.results[index];
+    ++row.count;
+    row.self += self;
+    row.every += total;
+    if (--row.open == 0 || options_.torch_compatible) row.total += total;
+    if (const auto* const op = result.As<OperatorPayload>()) row.flops += op->flops;
+    if (result.start_ns < data_.results[row.first].start_ns) row.first = index;
+  }
+
+  FunctionEvent Describe(const Row& row) {
+    const Result& first = data_.results[row.first];
+    FunctionEvent out;
+    out.name = names_[NameOf(first)];
+    out.kind = first.kind();
+    out.is_async = first.is_async;
+    out.overload = data_.strings[OverloadOf(first)];
+    out.shapes = shapes_[ShapesOf(first)];
+    if (options_.group_by_graph) out.graph_id = data_.GraphIdOf(first);
+    if (options_.group_by_thread) out.thread_id = data_.tracks[first.track].tid;
+    out.stack = FramesOf(first);
+
+    out.count = row.count;
+    out.self_cpu_us = row.self.cpu_ns / 1000;
+    out.cpu_total_us = row.total.cpu_ns / 1000;
+    out.cpu_avg_us = row.every.cpu_ns / 1000 / static_cast<double>(row.count);
+    out.self_device_us = row.self.device_ns / 1000;
+    out.device_total_us = row.total.device_ns / 1000;
+    out.device_avg_us = row.every.device_ns / 1000 / static_cast<double>(row.count);
+
+    out.self_cpu_percent = Percent(row.self.cpu_ns, all_cpu_ns_);
+    out.total_cpu_percent = out.is_async ? 0 : Percent(row.total.cpu_ns, all_cpu_ns_);
+    out.self_device_percent = Percent(row.self.device_ns, all_device_ns_);
+    out.total_device_percent = options_.torch_compatible
+                                   ? out.self_device_percent
+                                   : Percent(row.total.device_ns, all_device_ns_);
+
+    out.self_cpu_memory_bytes = Whole(row.self.cpu_bytes);
+    out.cpu_memory_bytes = Whole(row.total.cpu_bytes);
+    out.self_device_memory_bytes = Whole(row.self.device_bytes);
+    out.device_memory_bytes = Whole(row.total.device_bytes);
+    out.flops = row.flops;
+    return out;
+  }
+
+  const ProfileData& data_;
+  SummaryOptions options_;
+  const bool row_per_event_;
+  DerivedTexts names_;
+  DerivedTexts shapes_;
+  DerivedTexts stacks_;
+
+  std::vector<Row> rows_;
+  absl::flat_hash_map<Key, Index> rows_by_key_;
+  std::vector<Index> latest_row_by_name_;  // Spares the hashing when nothing else sets rows apart.
+  std::vector<Visit> path_;
+  double all_cpu_ns_ = 0;
+  double all_device_ns_ = 0;
+  Summary summary_;
+};
+
+}  // namespace internal
+
+void Summary::SortBy(std::string_view column) {
+  const internal::Column& found = internal::FindColumn(column);
+  std::stable_sort(rows_.begin(), rows_.end(),
+                   [&found](const auto& a, const auto& b) { return found.Precedes(a, b); });
+}
+
+Summary KeyAverages(const Profile& profile, const SummaryOptions& options) {
+  return internal::SummaryBuilder(profile, options, false).Build();
+}
+
+Summary FunctionEvents(const Profile& profile, const SummaryOptions& options) {
+  return internal::SummaryBuilder(profile, options, true).Build();
+}
+
+}  // namespace keyway::profiler

@@ -1,0 +1,38 @@
+// Emits a USDT probe: a no-op instruction, and an ELF note in SystemTap's version 3 format that
+// tells tracers its address, its semaphore and where its arguments are.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_USDT_PROBE_NOTE_H_
+#define KEYWAY_PROFILER_PLUGIN_USDT_PROBE_NOTE_H_
+
+// Tracers compare this symbol's address with the one in a note, to learn whether the file has been
+// moved. It is shared, under this name, with any other probes in the binary.
+#define KEYWAY_USDT_DEFINE_BASE()                                              \
+  __asm__(                                                                     \
+      ".pushsection .stapsdt.base, \"aG\", %progbits, .stapsdt.base, comdat\n" \
+      ".weak _.stapsdt.base\n"                                                 \
+      ".hidden _.stapsdt.base\n"                                               \
+      "_.stapsdt.base: .space 1\n"                                             \
+      ".size _.stapsdt.base, 1\n"                                              \
+      ".popsection\n")
+
+// `semaphore` is an assembler expression, `arguments` gives each operand's size as in "8@%0 -8@%1",
+// and the rest are the operands. The clobber makes what they point to be in memory by then.
+#define KEYWAY_USDT_PROBE(name, semaphore, arguments, ...) \
+  __asm__ volatile(                                        \
+      "990: nop\n"                                         \
+      ".pushsection .note.stapsdt, \"\", %%note\n"         \
+      ".balign 4\n"                                        \
+      ".4byte 992f - 991f, 994f - 993f, 3\n"               \
+      "991: .asciz \"stapsdt\"\n"                          \
+      "992: .balign 4\n"                                   \
+      "993: .8byte 990b, _.stapsdt.base, " semaphore       \
+      "\n"                                                 \
+      ".asciz \"keyway\", \"" name "\", \"" arguments      \
+      "\"\n"                                               \
+      "994: .balign 4\n"                                   \
+      ".popsection\n"                                      \
+      :                                                    \
+      : __VA_ARGS__                                        \
+      : "memory")
+
+#endif  // KEYWAY_PROFILER_PLUGIN_USDT_PROBE_NOTE_H_

@@ -1,0 +1,175 @@
+// The USDT probes of provider `keyway`. Linking this file registers two pairs of callbacks whose
+// gates are the probes' own semaphores, so nothing runs until a tracer attaches.
+
+#include <alloca.h>
+#include <strings.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <string_view>
+
+#include "absl/base/no_destructor.h"
+#include "keyway/dispatcher/callbacks.h"
+#include "keyway/dispatcher/operator.h"
+#include "keyway/dispatcher/value.h"
+#include "keyway/profiler_plugin/usdt/probe_note.h"
+
+KEYWAY_USDT_DEFINE_BASE();
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "semaphore i is bits 16i and up");
+
+// A tracer adds one to a probe's 16-bit semaphore. The kernel can do that only in a writable part
+// of the file, which .probes is and .bss is not.
+extern "C" {
+[[gnu::section(".probes"), gnu::visibility("hidden"),
+  gnu::used]] std::uint64_t keyway_operator_semaphores = 0;
+[[gnu::section(".probes"), gnu::visibility("hidden"),
+  gnu::used]] std::uint64_t keyway_scope_semaphores = 0;
+[[gnu::visibility("hidden")]] extern const char keyway_usdt_base __asm__("_.stapsdt.base");
+}
+
+namespace keyway::usdt {
+namespace {
+
+enum Semaphore : unsigned char { kStart, kEnd, kArgs };
+constexpr std::size_t kMaxArgsText = 1024;
+
+bool IsRaised(const std::uint64_t& semaphores, Semaphore which) {
+  return (__atomic_load_n(&semaphores, __ATOMIC_RELAXED) >> (16 * which) & 0xFFFF) != 0;
+}
+
+// A tracer cannot fault a page in, and reads one that the process has never touched as empty.
+void Touch(const void* address) { *static_cast<const volatile char*>(address); }
+void Touch(std::string_view text) {
+  for (std::size_t i = 0; i < text.size(); i += 4096) Touch(&text[i]);
+  if (!text.empty()) Touch(&text.back());
+}
+const char* Touched(std::string_view terminated) {
+  Touch({terminated.data(), terminated.size() + 1});
+  return terminated.data();
+}
+
+// Each probe is in a function that is never inlined or copied, so that it has exactly one site.
+#if __has_attribute(noipa)
+#define KEYWAY_PROBE_SITE [[gnu::noipa]]
+#else
+#define KEYWAY_PROBE_SITE [[gnu::noinline]]
+#endif
+
+KEYWAY_PROBE_SITE void OperatorStart(const char* name, std::uint64_t count,
+                                     const void* const* addresses, const char* const* types) {
+  KEYWAY_USDT_PROBE("operator_start", "keyway_operator_semaphores", "8@%0 8@%1 8@%2 8@%3",
+                    "r"(name), "r"(count), "r"(addresses), "r"(types));
+}
+KEYWAY_PROBE_SITE void OperatorEnd(const char* name) {
+  KEYWAY_USDT_PROBE("operator_end", "keyway_operator_semaphores + 2", "8@%0", "r"(name));
+}
+KEYWAY_PROBE_SITE void OperatorArgs(const char* name, const char* text) {
+  KEYWAY_USDT_PROBE("operator_args", "keyway_operator_semaphores + 4", "8@%0 8@%1", "r"(name),
+                    "r"(text));
+}
+KEYWAY_PROBE_SITE void ScopeStart(const char* name, std::int64_t graph_id) {
+  KEYWAY_USDT_PROBE("scope_start", "keyway_scope_semaphores", "8@%0 -8@%1", "r"(name),
+                    "r"(graph_id));
+}
+KEYWAY_PROBE_SITE void ScopeEnd(const char* name, std::int64_t graph_id) {
+  KEYWAY_USDT_PROBE("scope_end", "keyway_scope_semaphores + 2", "8@%0 -8@%1", "r"(name),
+                    "r"(graph_id));
+}
+
+void FireOperatorStart(Operator op, const Arguments& args) {
+  // At most 8 KiB, by the limit on a schema or any compiler's on a function's parameters.
+  auto** const types = static_cast<const char**>(alloca((args.size() + 1) * sizeof(char*)));
+  for (std::size_t i = 0; i < args.size(); ++i) {
+    types[i] = Touched(op.arg_type(i));
+    const ValueView value = args[i];
+    Touch(value.address());
+    if (value.Is<std::string_view>()) Touch(value.As<std::string_view>());
+    if (value.Is<const char*>() && value.As<const char*>() != nullptr)
+      Touched(value.As<const char*>());
+  }
+  types[args.size()] = nullptr;
+  OperatorStart(Touched(op.name()), args.size(), args.addresses(), types);
+}
+
+// "self=float[2, 3], dim=1"
+void FireOperatorArgs(Operator op, const Arguments& args) {
+  constexpr std::size_t kMaxValueText = 200;
+  std::array<char, kMaxArgsText> text;
+  std::size_t size = 0;
+  const auto add = [&](std::string_view part) {
+    size += part.copy(&text[size], text.size() - 1 - size);
+  };
+  for (std::size_t i = 0; i < args.size(); ++i) {
+    std::array<char, kMaxValueText> value;
+    add(i == 0 ? "" : ", ");
+    add(op.arg_name(i));
+    add(op.arg_name(i).empty() ? "" : "=");
+    try {
+      add(args[i].Print(value.data(), value.size()));
+    } catch (...) {  // A Describe threw. The end probe must still follow.
+      add("?");
+    }
+  }
+  text[size] = '\0';
+  OperatorArgs(Touched(op.name()), text.data());
+}
+
+Callbacks OperatorCallbacks() {
+  Callbacks callbacks;
+  callbacks.scopes = callbacks.graphs = false;
+  callbacks.gate = &keyway_operator_semaphores;
+  callbacks.start = [](const Event& event, void* /*context*/) -> std::uint64_t {
+    if (IsRaised(keyway_operator_semaphores, kStart)) FireOperatorStart(*event.op(), event.args());
+    if (IsRaised(keyway_operator_semaphores, kArgs)) FireOperatorArgs(*event.op(), event.args());
+    return 0;
+  };
+  callbacks.end = [](const Event& event, void* /*context*/, std::uint64_t /*state*/) {
+    if (IsRaised(keyway_operator_semaphores, kEnd)) OperatorEnd(Touched(event.name()));
+  };
+  return callbacks;
+}
+
+Callbacks ScopeCallbacks() {
+  Callbacks callbacks;
+  callbacks.operators = false;
+  callbacks.gate = &keyway_scope_semaphores;
+  callbacks.start = [](const Event& event, void* /*context*/) -> std::uint64_t {
+    if (IsRaised(keyway_scope_semaphores, kStart)) {
+      ScopeStart(event.name().data(), event.graph_id().value_or(-1));
+    }
+    return 0;
+  };
+  callbacks.end = [](const Event& event, void* /*context*/, std::uint64_t /*state*/) {
+    if (IsRaised(keyway_scope_semaphores, kEnd)) {
+      ScopeEnd(event.name().data(), event.graph_id().value_or(-1));
+    }
+  };
+  return callbacks;
+}
+
+bool IsForced() {
+  const char* const value = secure_getenv("KEYWAY_USDT_FORCE");
+  if (value == nullptr) return false;
+  for (const char* off : {"", "0", "off", "false", "no"}) {
+    if (strcasecmp(value, off) == 0) return false;
+  }
+  return true;
+}
+
+// The priority puts this before the program's own static constructors.
+[[gnu::constructor(101)]] void Install() {
+  Touch(&keyway_usdt_base);  // A note alone does not keep it from --gc-sections.
+  if (IsForced()) {
+    __atomic_fetch_add(&keyway_operator_semaphores, 0x1'0001'0001, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&keyway_scope_semaphores, 0x1'0001, __ATOMIC_RELAXED);
+  }
+  static const absl::NoDestructor<CallbackRegistration> kOperators(
+      AddCallbacks(OperatorCallbacks()));
+  static const absl::NoDestructor<CallbackRegistration> kScopes(AddCallbacks(ScopeCallbacks()));
+}
+
+}  // namespace
+}  // namespace keyway::usdt
