@@ -1,0 +1,119 @@
+"""Measures keyway beside PyTorch and Tracy, and prints the medians and their ratios."""
+
+import argparse
+import re
+import statistics
+import sys
+from pathlib import Path
+
+from chart import bar_chart
+from measure import Bench, Round
+from rows import ROWS, Row
+
+
+def case_of(name: str) -> str:
+    """The run that gives a measurement."""
+    return re.sub(r"/(bytes\w*|\w+_s)$", "", name)
+
+
+def measure_round(bench: Bench, rows: list[Row]) -> Round:
+    """Measures the two sides of each row back to back, since a machine's speed drifts."""
+    values: Round = {}
+    for name in (name for row in rows for name in (row.ours, row.other) if name):
+        if name in values:
+            continue
+        program, case = case_of(name).split("/", 1)
+        if case.startswith("Compile"):
+            values |= bench.compile(program, int(case.removeprefix("Compile")))
+        else:
+            values |= bench.run(program, case)
+    return values
+
+
+def show(name: str, value: float) -> str:
+    """A measurement with its unit."""
+    if "/bytes" in name:
+        return f"{value:,.0f} B"
+    ns = value * 1e9 if name.endswith("_s") else value
+    size, unit = next(
+        u for u in ((1e9, "s"), (1e6, "ms"), (1e3, "us"), (0, "ns")) if ns >= u[0]
+    )
+    return f"{ns / (size or 1):.3g} {unit}"
+
+
+def report(row: Row, medians: Round) -> tuple[list[str], float | None]:
+    """A row's cells, and its ratio if it has one."""
+    ours = medians[row.ours]
+    if row.other is not None and row.other not in medians:
+        return [
+            row.label,
+            show(row.ours, ours),
+            f"{row.other_label}: not run",
+            "",
+            "",
+            "",
+        ], None
+    other = medians[row.other] if row.other else 1
+    ratio = ours / other if row.is_cost else other / ours
+    cells = [row.label, show(row.ours, ours), "", "", "", ""]
+    if row.other:
+        cells[2] = f"{row.other_label}: {show(row.other, other)}"
+        cells[3] = f"{ratio:.2f}x the cost" if row.is_cost else f"{ratio:.1f}x better"
+    if row.target is not None:
+        limit = "at most" if row.is_cost else "at least"
+        cells[4] = f"{limit} {row.target:g}{'x' if row.other else ' B'}"
+        cells[5] = (
+            "yes"
+            if (ratio <= row.target if row.is_cost else ratio >= row.target)
+            else "NO"
+        )
+    return cells, ratio
+
+
+def main() -> None:
+    """Runs the comparison."""
+    parser = argparse.ArgumentParser(prog="bench/compare", description=__doc__)
+    parser.add_argument(
+        "--rounds", type=int, default=5, help="how many to take the median of"
+    )
+    parser.add_argument(
+        "--only", default="", metavar="REGEX", help="only rows that match"
+    )
+    parser.add_argument(
+        "--chart", type=Path, metavar="SVG", help="also draw the ratios"
+    )
+    args = parser.parse_args()
+    rows = [row for row in ROWS if re.search(args.only, row.label)]
+    if not rows or args.rounds < 1:
+        parser.error("there is nothing to measure")
+
+    print("Building...", file=sys.stderr)
+    bench = Bench()
+    bench.build()
+    rounds = []
+    for number in range(args.rounds):
+        print(f"Round {number + 1} of {args.rounds}...", file=sys.stderr)
+        rounds.append(measure_round(bench, rows))
+    medians = {
+        name: statistics.median(each[name] for each in rounds) for name in rounds[0]
+    }
+
+    reports = [report(row, medians) for row in rows]
+    table = [["Case", "keyway", "Compared with", "Ratio", "Target", "Met"]]
+    table += [cells for cells, _ in reports]
+    widths = [max(len(cell) for cell in column) for column in zip(*table, strict=True)]
+    table.insert(1, ["-" * width for width in widths])
+    for cells in table:
+        print("|", " | ".join(map(str.ljust, cells, widths)), "|")
+
+    if args.chart:
+        bars = [
+            (f"{row.label} ({row.other_label})", ratio)
+            for row, (_, ratio) in zip(rows, reports, strict=True)
+            if ratio and not row.is_cost
+        ]
+        args.chart.write_text(bar_chart("How many times better than the peer", bars))
+
+
+if __name__ == "__main__":
+    main()

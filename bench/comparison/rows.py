@@ -1,0 +1,108 @@
+"""What is compared with what, and the target for each ratio."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Row:
+    """A ratio of two measurements, named as in measure.Round, or a single measurement."""
+
+    label: str
+    ours: str
+    other: str | None
+    other_label: str
+    # The least that other/ours may be or, if `is_cost`, the most that ours/other may be.
+    target: float | None = None
+    is_cost: bool = False
+
+
+def c10(label: str, case: str, target: float | None, program: str = "dispatch") -> Row:
+    """A row against the same case on PyTorch's dispatcher."""
+    return Row(label, f"{program}/{case}", f"torch/{case}", "c10", target)
+
+
+def kineto(label: str, case: str, target: float | None) -> Row:
+    """A row against the same case on PyTorch's profiler."""
+    return Row(label, f"profiler/{case}", f"torch/{case}", "Kineto", target)
+
+
+def cost(
+    label: str, ours: str, floor: str | None, floor_label: str, most: float | None
+) -> Row:
+    """A row against a floor, or against a plain limit."""
+    return Row(label, ours, floor, floor_label, most, is_cost=True)
+
+
+def scaling(label: str, counter: str) -> Row:
+    """A row for the cost of each of ten million events against each of one million."""
+    ours, floor = f"profiler/RecordTenMillion{counter}", f"profiler/Record{counter}"
+    return cost(label, ours, floor, "a million", 12 if counter.endswith("_s") else 1.2)
+
+
+ROWS = [
+    c10("call", "Call", 8),
+    cost("call", "dispatch/Call", "dispatch/FunctionPointer", "function pointer", 2),
+    c10("one layer and a redispatch", "Layer", 6),
+    c10("pass-through boxed fallback", "Fallback", 6),
+    c10("one empty callback pair", "Callback", 6),
+    c10("call, all in shared libraries", "Call", 5, "dispatch_shared"),
+    c10("1,000 operators in random order", "ManyOperators", None),
+    cost(
+        "call on each of two threads",
+        "dispatch/CallOnTwoThreads",
+        "dispatch/Call",
+        "one",
+        1.1,
+    ),
+    cost(
+        "the same for a function pointer",
+        "dispatch/FunctionPointerOnTwoThreads",
+        "dispatch/FunctionPointer",
+        "one",
+        None,
+    ),
+    c10("register 4,000 operators", "Register/4000", 10),
+    cost(
+        "register 40,000",
+        "dispatch/Register/40000",
+        "dispatch/Register/4000",
+        "4,000",
+        12,
+    ),
+    kineto("recorded call", "Record", 7),
+    Row("recorded call", "profiler/Record", "tracy/Record", "Tracy zone", 1),
+    kineto("recorded call with shapes", "RecordShapes", 5),
+    Row("flight recorder call", "profiler/Ring", "torch/Record", "Kineto", 12),
+    cost(
+        "flight recorder call",
+        "profiler/Ring",
+        "profiler/TwoClockReads",
+        "two clock reads",
+        1.3,
+    ),
+    cost("memory an event, recording", "profiler/Record/bytes_recording", None, "", 32),
+    cost(
+        "memory an event, after Stop()", "profiler/Record/bytes_stopped", None, "", 128
+    ),
+    kineto("Stop() and summary, a million events", "Record/stop_s", 20),
+    kineto("export, a million events", "Record/export_s", 4),
+    scaling("ten million events: each call", ""),
+    scaling("ten million events: memory an event", "/bytes_stopped"),
+    scaling("ten million events: Stop() and summary", "/stop_s"),
+    scaling("ten million events: export", "/export_s"),
+    cost(
+        "training step, profiled",
+        "profiler/TrainingStepProfiled",
+        "profiler/TrainingStep",
+        "not profiled",
+        None,
+    ),
+    Row("compile the call header", "keyway/Compile0", "torch/Compile0", "c10", 25),
+    Row("compile 200 call sites", "keyway/Compile200", "torch/Compile200", "c10"),
+    Row(
+        "size of 200 call sites",
+        "keyway/Compile200/bytes",
+        "torch/Compile200/bytes",
+        "c10",
+    ),
+]

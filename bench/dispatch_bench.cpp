@@ -1,0 +1,74 @@
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "benchmark/benchmark.h"
+#include "keyway/bench/measure.h"
+#include "keyway/bench/noop.h"
+#include "keyway/dispatcher/callbacks.h"
+#include "keyway/dispatcher/library.h"
+
+namespace bench {
+namespace {
+
+void CallNoop(benchmark::State& state, keyway::KeySet keys) {
+  Loop(state, MakeTensor(keys), MakeTensor(keys),
+       [](const Tensor& a, const Tensor& b) { noop(a, b); });
+}
+
+void FunctionPointer(benchmark::State& state) {
+  Loop(state, MakeTensor({kCpu}), MakeTensor({kCpu}),
+       [](const Tensor& a, const Tensor& b) { noop_pointer(a, b); });
+}
+BENCHMARK(FunctionPointer);
+BENCHMARK(FunctionPointer)->Name("FunctionPointerOnTwoThreads")->Threads(2);
+
+void Call(benchmark::State& state) { CallNoop(state, {kCpu}); }
+BENCHMARK(Call);
+BENCHMARK(Call)->Name("CallOnTwoThreads")->Threads(2);
+
+void Layer(benchmark::State& state) { CallNoop(state, {kCpu, kLayer}); }
+BENCHMARK(Layer);
+
+void Fallback(benchmark::State& state) {
+  const keyway::IncludeKeys boxed{kBoxed};
+  CallNoop(state, {kCpu});
+}
+BENCHMARK(Fallback);
+
+void Callback(benchmark::State& state) {
+  keyway::Callbacks pair;
+  pair.start = [](const keyway::Event&, void*) { return std::uint64_t{0}; };
+  pair.end = [](const keyway::Event&, void*, std::uint64_t) {};
+  const auto registration = keyway::AddCallbacks(pair);
+  CallNoop(state, {kCpu});
+}
+BENCHMARK(Callback);
+
+void ManyOperators(benchmark::State& state) {
+  const NewOperators many(kManyOperators);
+  keyway::Library lib;
+  std::vector<NoopOp> ops;
+  ops.reserve(kManyOperators);
+  for (const std::string& schema : many.schemas) {
+    RegisterThreeKernels(lib, ops.emplace_back(schema.c_str()));
+  }
+  const std::vector<std::uint16_t> order = RandomOrder();
+  std::uint16_t next = 0;
+  Loop(state, MakeTensor({kCpu}), MakeTensor({kCpu}),
+       [&](const Tensor& a, const Tensor& b) { ops[order[next++]](a, b); });
+}
+BENCHMARK(ManyOperators);
+
+void Register(benchmark::State& state) {
+  const NewOperators many(state.range(0));
+  keyway::Library lib;
+  for ([[maybe_unused]] auto iteration : state) {
+    for (const std::string& schema : many.schemas)
+      RegisterThreeKernels(lib, NoopOp(schema.c_str()));
+  }
+}
+BENCHMARK(Register)->Arg(4000)->Arg(40'000)->Iterations(1);
+
+}  // namespace
+}  // namespace bench

@@ -1,0 +1,92 @@
+// What keyway's benchmarks and its peers' share, so that they measure alike.
+
+#ifndef KEYWAY_BENCH_MEASURE_H_
+#define KEYWAY_BENCH_MEASURE_H_
+
+#include <malloc.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "benchmark/benchmark.h"
+
+namespace bench {
+
+inline constexpr std::int64_t kMillion = 1'000'000;
+inline constexpr std::size_t kManyOperators = 1000;
+
+// The one timed loop. The arguments are opaque, so nothing about them is hoisted out of it.
+template <class Tensor, class Call>
+[[gnu::always_inline]] inline void Loop(benchmark::State& state, Tensor a, Tensor b, Call call) {
+  benchmark::DoNotOptimize(&a);
+  benchmark::DoNotOptimize(&b);
+  for ([[maybe_unused]] auto iteration : state) {
+    call(a, b);
+    benchmark::ClobberMemory();
+  }
+}
+
+template <class Function>
+double Seconds(Function function) {
+  const auto start = std::chrono::steady_clock::now();
+  function();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+// What the process holds, once the allocator has given back what is free.
+inline double ResidentBytes() {
+  malloc_trim(0);
+  double size = 0;
+  double resident = 0;
+  std::ifstream("/proc/self/statm") >> size >> resident;
+  return resident * static_cast<double>(sysconf(_SC_PAGESIZE));
+}
+
+// Times `record`, which runs the Loop, then `stop`, and then `write(path)`, and gives the memory
+// per event after the first two.
+template <class Record, class Stop, class Write>
+void MeasureProfile(benchmark::State& state, Record record, Stop stop, Write write) {
+  const double before = ResidentBytes();
+  record();
+  const auto events = static_cast<double>(state.iterations());
+  state.counters["bytes_recording"] = (ResidentBytes() - before) / events;
+  state.counters["stop_s"] = Seconds(stop);
+  state.counters["bytes_stopped"] = (ResidentBytes() - before) / events;
+  const std::string path =
+      std::filesystem::temp_directory_path() / ("bench-" + std::to_string(getpid()) + ".json");
+  state.counters["export_s"] = Seconds([&] { write(path); });
+  std::filesystem::remove(path);
+}
+
+// 65,536 operators' indices, in a fixed random order.
+inline std::vector<std::uint16_t> RandomOrder() {
+  std::mt19937 random(1);
+  std::vector<std::uint16_t> order(std::size_t{1} << 16);
+  for (std::uint16_t& index : order) index = static_cast<std::uint16_t>(random() % kManyOperators);
+  return order;
+}
+
+// Schemas for `count` operators of the namespace "many", whose names are new to this process.
+struct NewOperators {
+  explicit NewOperators(std::size_t count) {
+    static int next = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      names.push_back("many::op" + std::to_string(next++));
+      schemas.push_back(names.back() + "(Tensor a, Tensor b) -> ()");
+    }
+  }
+
+  std::vector<std::string> names;
+  std::vector<std::string> schemas;
+};
+
+}  // namespace bench
+
+#endif  // KEYWAY_BENCH_MEASURE_H_
