@@ -2,6 +2,7 @@
 
 load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")
 load("@bazel_tools//tools/build_defs/repo:utils.bzl", "maybe")
+load(":cuda.bzl", "cuda_repository")
 
 # Boost.Stacktrace and the parts of Boost that it includes, with their archives' digests.
 _BOOST = {
@@ -89,6 +90,13 @@ def keyway_dependencies():
         "sha256-uzKaCizQJ00FUZ1hxmfAYuBpkNcuEl7i36jeZPARnRY=",
         build_file_content = _library("zlib", ["*.h"], ".", 'glob(["*.c"])', ["-DHAVE_UNISTD_H"]),
     )
+    _archive(
+        "simdjson",
+        "simdjson/simdjson/releases/download/v4.6.0/singleheader.zip",
+        "",
+        "sha256-PN2bnt46LI8LebZXElotZAUtDiyrAeredzUWjuC1cKs=",
+        build_file_content = _library("simdjson", ["simdjson.h"], ".", '["simdjson.cpp"]'),
+    )
     for part, integrity in _BOOST.items():
         deps = ["@boost." + other for other in _BOOST if part == "stacktrace" and other != part]
         _archive(
@@ -99,6 +107,7 @@ def keyway_dependencies():
             build_file_content = _library("boost." + part, ["include/**"], "include", deps = deps),
         )
     maybe(_gcc_libbacktrace, name = "libbacktrace")
+    maybe(cuda_repository, name = "keyway_cuda")
 
 # buildifier: disable=unnamed-macro
 def keyway_dev_dependencies():

@@ -35,6 +35,7 @@ prebuilt boost.stacktrace boost/{config,predef,stacktrace,core,container_hash} \
   boost/{config.hpp,predef.h,stacktrace.hpp}
 prebuilt google_benchmark benchmark
 prebuilt googletest gmock gtest
+prebuilt simdjson simdjson.h
 prebuilt zlib zconf.h zlib.h
 
 # Abseil's labels are its folders' and headers' names, with few exceptions. Here each is an alias of

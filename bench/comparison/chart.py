@@ -28,9 +28,7 @@ def bar_chart(title: str, bars: list[tuple[str, float]]) -> str:
     for index, (label, ratio) in enumerate(bars):
         y = TOP + ROW_HEIGHT * index + 4
         length = x_of(ratio) - LEFT
-        parts.append(
-            f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="16" fill="#3b6ea5"/>'
-        )
+        parts.append(f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="16" fill="#3b6ea5"/>')
         parts.append(text(LEFT - 8, y + 13, "end", label))
         parts.append(text(LEFT + length + 5, y + 13, "start", f"{ratio:.1f}x"))
     return "\n".join([*parts, "</svg>", ""])

@@ -35,9 +35,7 @@ def show(name: str, value: float) -> str:
     if "/bytes" in name:
         return f"{value:,.0f} B"
     ns = value * 1e9 if name.endswith("_s") else value
-    size, unit = next(
-        u for u in ((1e9, "s"), (1e6, "ms"), (1e3, "us"), (0, "ns")) if ns >= u[0]
-    )
+    size, unit = next(u for u in ((1e9, "s"), (1e6, "ms"), (1e3, "us"), (0, "ns")) if ns >= u[0])
     return f"{ns / (size or 1):.3g} {unit}"
 
 
@@ -62,26 +60,16 @@ def report(row: Row, medians: Round) -> tuple[list[str], float | None]:
     if row.target is not None:
         limit = "at most" if row.is_cost else "at least"
         cells[4] = f"{limit} {row.target:g}{'x' if row.other else ' B'}"
-        cells[5] = (
-            "yes"
-            if (ratio <= row.target if row.is_cost else ratio >= row.target)
-            else "NO"
-        )
+        cells[5] = "yes" if (ratio <= row.target if row.is_cost else ratio >= row.target) else "NO"
     return cells, ratio
 
 
 def main() -> None:
     """Runs the comparison."""
     parser = argparse.ArgumentParser(prog="bench/compare", description=__doc__)
-    parser.add_argument(
-        "--rounds", type=int, default=5, help="how many to take the median of"
-    )
-    parser.add_argument(
-        "--only", default="", metavar="REGEX", help="only rows that match"
-    )
-    parser.add_argument(
-        "--chart", type=Path, metavar="SVG", help="also draw the ratios"
-    )
+    parser.add_argument("--rounds", type=int, default=5, help="how many to take the median of")
+    parser.add_argument("--only", default="", metavar="REGEX", help="only rows that match")
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="also draw the ratios")
     args = parser.parse_args()
     rows = [row for row in ROWS if re.search(args.only, row.label)]
     if not rows or args.rounds < 1:
@@ -94,9 +82,7 @@ def main() -> None:
     for number in range(args.rounds):
         print(f"Round {number + 1} of {args.rounds}...", file=sys.stderr)
         rounds.append(measure_round(bench, rows))
-    medians = {
-        name: statistics.median(each[name] for each in rounds) for name in rounds[0]
-    }
+    medians = {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
 
     reports = [report(row, medians) for row in rows]
     table = [["Case", "keyway", "Compared with", "Ratio", "Target", "Met"]]

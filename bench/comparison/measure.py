@@ -41,9 +41,7 @@ CALL_SITES = {
 
 def output_of(command: Sequence[str | Path]) -> str:
     """Runs a command, and shows what it said only if it fails."""
-    done = subprocess.run(
-        command, cwd=ROOT, capture_output=True, text=True, check=False
-    )
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         sys.exit(f"bench/compare: {command[0]} failed:\n{done.stderr[-4000:]}")
     return done.stdout
@@ -73,16 +71,12 @@ class Bench:
     def build(self) -> None:
         """Builds every program, the peers only if their sources have changed."""
         ours = ["dispatch", "dispatch_shared", "profiler"]
-        output_of(
-            ["./bazelw", "build", "-c", "opt", *(f"//bench:{name}" for name in ours)]
-        )
+        output_of(["./bazelw", "build", "-c", "opt", *(f"//bench:{name}" for name in ours)])
         folder = Path(output_of(["./bazelw", "info", "-c", "opt", "bazel-bin"]).strip())
         self.programs = {name: [folder / "bench" / name] for name in ours}
 
         libraries = ["-ltorch_cpu", "-lc10"]
-        self.programs["torch"] = [
-            self._peer("torch", self.torch, self.torch_headers, libraries)
-        ]
+        self.programs["torch"] = [self._peer("torch", self.torch, self.torch_headers, libraries)]
 
         # Tracy's client opens a port and announces itself, so it runs only without a network.
         tracy = Path(os.environ["KEYWAY_TRACY_ENV"])
@@ -99,14 +93,10 @@ class Bench:
                 file=sys.stderr,
             )
 
-    def _peer(
-        self, name: str, env: Path, flags: list[str], libraries: list[str]
-    ) -> Path:
+    def _peer(self, name: str, env: Path, flags: list[str], libraries: list[str]) -> Path:
         source = ROOT / "bench" / "peers" / f"{name}_bench.cpp"
         program = self.work / f"{name}_bench"
-        changed = max(
-            path.stat().st_mtime for path in (source, ROOT / "bench" / "measure.h")
-        )
+        changed = max(path.stat().st_mtime for path in (source, ROOT / "bench" / "measure.h"))
         if not program.exists() or program.stat().st_mtime < changed:
             ours = Path(os.environ["KEYWAY_BAZEL_ENV"])
             search = f"{env}/lib:{ours}/lib"
@@ -141,11 +131,7 @@ class Bench:
         if result.get("error_occurred"):
             sys.exit(f"bench/compare: {program}/{case}: {result['error_message']}")
         counters = ("bytes_recording", "bytes_stopped", "stop_s", "export_s")
-        found = {
-            f"{program}/{case}/{name}": result[name]
-            for name in counters
-            if name in result
-        }
+        found = {f"{program}/{case}/{name}": result[name] for name in counters if name in result}
         return {f"{program}/{case}": result["real_time"], **found}
 
     def compile(self, library: str, operators: int) -> Round:

@@ -26,9 +26,7 @@ def kineto(label: str, case: str, target: float | None) -> Row:
     return Row(label, f"profiler/{case}", f"torch/{case}", "Kineto", target)
 
 
-def cost(
-    label: str, ours: str, floor: str | None, floor_label: str, most: float | None
-) -> Row:
+def cost(label: str, ours: str, floor: str | None, floor_label: str, most: float | None) -> Row:
     """A row against a floor, or against a plain limit."""
     return Row(label, ours, floor, floor_label, most, is_cost=True)
 
@@ -81,9 +79,7 @@ ROWS = [
         1.3,
     ),
     cost("memory an event, recording", "profiler/Record/bytes_recording", None, "", 32),
-    cost(
-        "memory an event, after Stop()", "profiler/Record/bytes_stopped", None, "", 128
-    ),
+    cost("memory an event, after Stop()", "profiler/Record/bytes_stopped", None, "", 128),
     kineto("Stop() and summary, a million events", "Record/stop_s", 20),
     kineto("export, a million events", "Record/export_s", 4),
     scaling("ten million events: each call", ""),

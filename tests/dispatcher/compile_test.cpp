@@ -23,7 +23,7 @@ std::string Include(const std::string& header) { return "#include \"keyway/" + h
 
 std::string AllPublicHeaders() {
   std::string source;
-  for (const char* folder : {"dispatcher"}) {
+  for (const char* folder : {"dispatcher", "profiler_plugin"}) {
     for (const auto& file : std::filesystem::directory_iterator(folder)) {
       if (file.path().extension() == ".h") source += Include(file.path());
     }

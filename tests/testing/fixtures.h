@@ -4,6 +4,7 @@
 #define KEYWAY_TESTS_TESTING_FIXTURES_H_
 
 #include <cstdint>
+#include <cstdlib>
 #include <string>
 #include <utility>
 #include <vector>
@@ -70,5 +71,13 @@ auto Mentions(const Parts&... parts) {
 
 // "fixtures.h:12", as it ends a source location.
 #define LINE(offset) (std::string(__FILE_NAME__ ":") + std::to_string(__LINE__ + (offset)))
+
+// Skips the test unless `condition` holds. Where KEYWAY_REQUIRE_TOOLS is set, as in CI,
+// it fails instead.
+#define REQUIRE(condition, reason)                                       \
+  if (!(condition)) {                                                    \
+    ASSERT_EQ(std::getenv("KEYWAY_REQUIRE_TOOLS"), nullptr) << (reason); \
+    GTEST_SKIP() << (reason);                                            \
+  }
 
 #endif  // KEYWAY_TESTS_TESTING_FIXTURES_H_

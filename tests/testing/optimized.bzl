@@ -14,8 +14,7 @@ def _optimized_binary_impl(ctx):
     ctx.actions.symlink(output = program, target_file = ctx.executable.binary, is_executable = True)
     return DefaultInfo(executable = program)
 
-optimized_binary = rule(
-    implementation = _optimized_binary_impl,
-    attrs = {"binary": attr.label(cfg = _opt, executable = True, mandatory = True)},
-    executable = True,
-)
+_ATTRS = {"binary": attr.label(cfg = _opt, executable = True, mandatory = True)}
+
+optimized_binary = rule(implementation = _optimized_binary_impl, attrs = _ATTRS, executable = True)
+optimized_test = rule(implementation = _optimized_binary_impl, attrs = _ATTRS, test = True)

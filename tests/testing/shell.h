@@ -16,6 +16,8 @@ struct Outcome {
 // Runs a bash command line.
 Outcome Shell(const std::string& command);
 
+inline bool Succeeds(const std::string& command) { return Shell(command).status == 0; }
+
 // A path in the test's scratch folder.
 std::string TempPath(std::string_view name);
 

@@ -1,0 +1,220 @@
+// Join: names and attributes as Kineto gives them, and each call's external id.
+
+#include <cuda_occupancy.h>
+#include <cupti.h>
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "keyway/profiler_plugin/cupti/libraries.h"
+#include "keyway/profiler_plugin/cupti/records.h"
+#include "keyway/profiler_plugin/device_tracer.h"
+#include "keyway/profiler_plugin/model/json.h"
+#include "keyway/support/text.h"
+
+namespace keyway::cupti {
+namespace {
+
+using profiler::DeviceTrace;
+
+std::string Demangle(const std::string& name) {
+  if (!absl::StartsWith(name, "_Z")) return name;
+  const std::unique_ptr<char, decltype(&std::free)> text(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), &std::free);
+  return text != nullptr ? text.get() : name;
+}
+
+// "cudaLaunchKernel_v7000" is "cudaLaunchKernel", but "cuMemAlloc_v2" keeps its name.
+std::string_view WithoutVersion(std::string_view name) {
+  const std::size_t mark = name.rfind("_v");
+  const bool is_version = mark != std::string_view::npos && name.size() - mark >= 6 &&
+                          std::all_of(name.begin() + mark + 2, name.end(), absl::ascii_isdigit);
+  return is_version ? name.substr(0, mark) : name;
+}
+
+// Whether a call that launched nothing is still worth a place in the profile.
+bool IsOfInterest(std::string_view name, bool is_driver) {
+  if (is_driver) {
+    return absl::StartsWith(name, "cuMem") || absl::StrContains(name, "Launch") ||
+           absl::StrContains(name, "Synchronize");
+  }
+  const auto noise = {"cudaGetDevice",       "cudaSetDevice",   "cudaGetLastError",
+                      "cudaPeekAtLastError", "cudaEventCreate", "cudaEventCreateWithFlags",
+                      "cudaEventDestroy"};
+  return std::find(noise.begin(), noise.end(), name) == noise.end();
+}
+
+// The share of a multiprocessor's threads that the kernel can keep busy.
+int OccupancyPercent(const Description& kernel, const DeviceInfo& device, int threads,
+                     double blocks_per_sm) {
+  cudaOccDeviceProp properties;
+  properties.computeMajor = device.Get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  properties.computeMinor = device.Get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  properties.maxThreadsPerBlock = device.Get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  properties.maxThreadsPerMultiprocessor =
+      device.Get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+  properties.regsPerBlock = device.Get(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK);
+  properties.regsPerMultiprocessor =
+      device.Get(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR);
+  properties.warpSize = device.Get(CU_DEVICE_ATTRIBUTE_WARP_SIZE);
+  properties.sharedMemPerBlock = device.Get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK);
+  properties.sharedMemPerMultiprocessor =
+      device.Get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
+  properties.sharedMemPerBlockOptin =
+      device.Get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  properties.numSms = device.Get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  cudaOccFuncAttributes function;
+  function.maxThreadsPerBlock = properties.maxThreadsPerBlock;
+  function.numRegs = kernel.registers;
+  function.shmemLimitConfig = FUNC_SHMEM_LIMIT_OPTIN;  // It ran, so it was allowed its memory.
+  function.maxDynamicSharedSizeBytes = kernel.shared_bytes;
+  const cudaOccDeviceState state;
+  cudaOccResult result{};
+  if (cudaOccMaxActiveBlocksPerMultiprocessor(&result, &properties, &function, &state, threads,
+                                              kernel.shared_bytes) != CUDA_OCC_SUCCESS) {
+    return 0;
+  }
+  const double blocks = std::min<double>(result.activeBlocksPerMultiprocessor, blocks_per_sm);
+  return static_cast<int>(
+      std::lround(100 * blocks * threads / properties.maxThreadsPerMultiprocessor));
+}
+
+DeviceTrace::Attributes AttributesOf(const Description& work,
+                                     const std::vector<DeviceInfo>& devices) {
+  DeviceTrace::Attributes out = {{"context", absl::StrCat(work.context)}};
+  if (work.graph != 0) {
+    out.emplace_back("graph id", absl::StrCat(work.graph));
+    out.emplace_back("graph node id", absl::StrCat(work.graph_node));
+  }
+  const int threads = work.block[0] * work.block[1] * work.block[2];
+  if (threads <= 0) return out;
+  out.insert(out.end(), {{"queued", "0"},
+                         {"registers per thread", absl::StrCat(work.registers)},
+                         {"shared memory", absl::StrCat(work.shared_bytes)},
+                         {"grid", absl::StrCat("[", absl::StrJoin(work.grid, ", "), "]")},
+                         {"block", absl::StrCat("[", absl::StrJoin(work.block, ", "), "]")}});
+  const int sms = work.device < devices.size()
+                      ? devices[work.device].Get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+                      : 0;
+  if (sms <= 0) return out;
+  constexpr int kWarpSize = 32;
+  const double blocks_per_sm = 1.0 * work.grid[0] * work.grid[1] * work.grid[2] / sms;
+  out.emplace_back("blocks per SM", support::FormatDouble(blocks_per_sm));
+  out.emplace_back("warps per SM", support::FormatDouble(blocks_per_sm * threads / kWarpSize));
+  out.emplace_back(
+      "est. achieved occupancy %",
+      absl::StrCat(OccupancyPercent(work, devices[work.device], threads, blocks_per_sm)));
+  return out;
+}
+
+class Joiner {
+ public:
+  Joiner(const Cupti& cupti, const std::vector<DeviceInfo>& devices)
+      : cupti_(cupti), devices_(devices) {
+    for (const DeviceInfo& device : devices) {
+      DeviceTrace::Attributes properties = {{"id", absl::StrCat(trace_.device_properties.size())},
+                                            {"name", profiler::internal::JsonString(device.name)},
+                                            {"totalGlobalMem", absl::StrCat(device.memory_bytes)}};
+      for (const auto& [attribute, name] : kDeviceAttributes) {
+        properties.emplace_back(name, absl::StrCat(device.Get(attribute)));
+      }
+      trace_.device_properties.push_back(std::move(properties));
+    }
+  }
+
+  // The first pass.
+  void AddActivities(const Batch& batch) {
+    std::vector<Label> labels(batch.descriptions.size());
+    for (const auto& [description, index] : batch.descriptions) {
+      const auto [entry, is_new] = work_labels_.try_emplace(description);
+      if (is_new)
+        entry->second = NewLabel(Demangle(description.name), AttributesOf(description, devices_));
+      labels[index] = entry->second;
+    }
+    for (DeviceTrace::Activity activity : batch.activities) {
+      std::tie(activity.name, activity.attributes) = labels[activity.name];
+      launches_.insert(activity.correlation_id);
+      trace_.activities.push_back(activity);
+    }
+    for (const DeviceTrace::Call& call : batch.calls) {
+      if (!call.is_driver) runtime_calls_.insert(call.correlation_id);
+    }
+    external_ids_.insert(batch.external_ids.begin(), batch.external_ids.end());
+    if (batch.is_cut_short) ++trace_.dropped_records;
+  }
+
+  // The second.
+  void AddCalls(const Batch& batch, std::int64_t stop_ns) {
+    for (DeviceTrace::Call call : batch.calls) {
+      std::tie(call.name, call.attributes) = LabelOfCall(call.is_driver, call.name);
+      const bool launched = call.correlation_id != 0 && launches_.contains(call.correlation_id);
+      const bool serves_runtime = call.is_driver && runtime_calls_.contains(call.correlation_id);
+      const bool wanted =
+          call.start_ns <= stop_ns && IsOfInterest(trace_.names[call.name], call.is_driver);
+      if (serves_runtime || !(launched || wanted)) continue;
+      const auto external = external_ids_.find(call.correlation_id);
+      if (external != external_ids_.end()) call.external_id = external->second;
+      trace_.calls.push_back(call);
+    }
+  }
+
+  DeviceTrace Finish() && { return std::move(trace_); }
+
+ private:
+  using Label = std::pair<std::uint32_t, std::uint32_t>;  // A name and a set of attributes.
+
+  Label NewLabel(std::string_view name, DeviceTrace::Attributes attributes) {
+    trace_.names.emplace_back(name);
+    trace_.attributes.push_back(std::move(attributes));
+    return Label(trace_.names.size() - 1, trace_.attributes.size() - 1);
+  }
+
+  Label LabelOfCall(bool is_driver, std::uint32_t id) {
+    const auto [entry, is_new] = call_labels_.try_emplace({is_driver, id});
+    if (!is_new) return entry->second;
+    const char* name = nullptr;
+    const auto domain = is_driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API;
+    const bool known =
+        cupti_.get_callback_name(domain, id, &name) == CUPTI_SUCCESS && name != nullptr;
+    return entry->second =
+               NewLabel(known ? std::string(WithoutVersion(name)) : absl::StrCat("CUDA call ", id),
+                        {{"cbid", absl::StrCat(id)}});
+  }
+
+  const Cupti& cupti_;
+  const std::vector<DeviceInfo>& devices_;
+  DeviceTrace trace_;
+  absl::flat_hash_map<Description, Label> work_labels_;
+  absl::flat_hash_map<std::pair<bool, std::uint32_t>, Label> call_labels_;
+  absl::flat_hash_map<std::uint64_t, std::uint64_t> external_ids_;
+  absl::flat_hash_set<std::uint64_t> launches_;
+  absl::flat_hash_set<std::uint64_t> runtime_calls_;
+};
+
+}  // namespace
+
+DeviceTrace Join(const Cupti& cupti, const std::vector<Batch>& batches,
+                 const std::vector<DeviceInfo>& devices, std::int64_t stop_ns) {
+  Joiner joiner(cupti, devices);
+  for (const Batch& batch : batches) joiner.AddActivities(batch);
+  for (const Batch& batch : batches) joiner.AddCalls(batch, stop_ns);
+  return std::move(joiner).Finish();
+}
+
+}  // namespace keyway::cupti

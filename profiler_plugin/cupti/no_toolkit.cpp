@@ -1,0 +1,28 @@
+// What @keyway//:cupti is on a machine without CUDA's headers: it builds, and says so when asked.
+
+#include <cstdint>
+
+#include "absl/base/no_destructor.h"
+#include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/device_tracer.h"
+
+namespace keyway::cupti {
+namespace {
+
+class NoToolkit final : public profiler::DeviceTracer {
+ public:
+  void Start() override {
+    throw Error("this program was built without CUDA's headers. Build it with CUDA_HOME set.");
+  }
+  profiler::DeviceTrace Stop() override { return {}; }
+  bool PushExternalId(std::uint64_t /*id*/) noexcept override { return false; }
+  void PopExternalId() noexcept override {}
+};
+
+[[gnu::constructor(101)]] void Register() {
+  static absl::NoDestructor<NoToolkit> tracer;
+  profiler::RegisterDeviceTracer("cuda", *tracer);
+}
+
+}  // namespace
+}  // namespace keyway::cupti

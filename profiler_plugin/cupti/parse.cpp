@@ -1,0 +1,122 @@
+// Batch::Parse. A record has no version, so this reads only the fields of Kernel9, Memcpy5, PtoP4
+// and Memset4, which later versions keep in place, and lets CUPTI step to the next record.
+
+#include <cupti.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "keyway/profiler_plugin/cupti/libraries.h"
+#include "keyway/profiler_plugin/cupti/records.h"
+#include "keyway/profiler_plugin/device_tracer.h"
+
+namespace keyway::cupti {
+namespace {
+
+using profiler::DeviceTrace;
+using Kind = DeviceTrace::Activity::Kind;
+
+const char* NameAt(std::size_t index, std::initializer_list<const char*> names) {
+  return index < names.size() ? names.begin()[index] : "Unknown";
+}
+
+// In the order of CUpti_ActivityMemoryKind.
+const char* MemoryName(std::size_t kind) {
+  return NameAt(kind, {"Unknown", "Pageable", "Pinned", "Device", "Array", "Managed",
+                       "Device Static", "Managed Static"});
+}
+
+template <class Record>
+std::string CopyName(const Record& copy) {
+  // In the order of CUpti_ActivityMemcpyKind.
+  const char* const direction = NameAt(
+      copy.copyKind,
+      {"Unknown", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP"});
+  return absl::StrCat("Memcpy ", direction, " (", MemoryName(copy.srcKind), " -> ",
+                      MemoryName(copy.dstKind), ")");
+}
+
+template <class Record>
+void AddActivity(Batch& batch, const Record& record, Kind kind, Description description,
+                 std::uint64_t bytes) {
+  description.device = record.deviceId;
+  description.context = record.contextId;
+  description.graph = record.graphId;
+  description.graph_node = record.graphNodeId;
+  DeviceTrace::Activity& activity = batch.activities.emplace_back();
+  activity.kind = kind;
+  activity.name = batch.descriptions.try_emplace(std::move(description), batch.descriptions.size())
+                      .first->second;
+  activity.start_ns = static_cast<std::int64_t>(record.start);
+  activity.end_ns = static_cast<std::int64_t>(record.end);
+  activity.device = static_cast<int>(record.deviceId);
+  activity.stream = record.streamId;
+  activity.correlation_id = record.correlationId;
+  activity.bytes = static_cast<std::int64_t>(bytes);
+}
+
+void AddKernel(Batch& batch, const CUpti_ActivityKernel9& kernel) {
+  Description description{kernel.name != nullptr ? kernel.name : "(unnamed kernel)"};
+  description.grid = {kernel.gridX, kernel.gridY, kernel.gridZ};
+  description.block = {kernel.blockX, kernel.blockY, kernel.blockZ};
+  description.registers = kernel.registersPerThread;
+  description.shared_bytes = kernel.staticSharedMemory + kernel.dynamicSharedMemory;
+  AddActivity(batch, kernel, Kind::kKernel, std::move(description), 0);
+}
+
+void AddCall(Batch& batch, const CUpti_ActivityAPI& api) {
+  DeviceTrace::Call& call = batch.calls.emplace_back();
+  call.name = api.cbid;
+  call.is_driver = api.kind == CUPTI_ACTIVITY_KIND_DRIVER;
+  call.start_ns = static_cast<std::int64_t>(api.start);
+  call.end_ns = static_cast<std::int64_t>(api.end);
+  call.thread_id = api.threadId;
+  call.correlation_id = api.correlationId;
+}
+
+template <class Record>
+const Record& As(const CUpti_Activity* record) {
+  return *reinterpret_cast<const Record*>(record);
+}
+
+void Add(Batch& batch, const CUpti_Activity* record) {
+  const CUpti_ActivityKind kind = record->kind;
+  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL || kind == CUPTI_ACTIVITY_KIND_KERNEL) {
+    AddKernel(batch, As<CUpti_ActivityKernel9>(record));
+  } else if (kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
+    const auto& copy = As<CUpti_ActivityMemcpy5>(record);
+    AddActivity(batch, copy, Kind::kCopy, {CopyName(copy)}, copy.bytes);
+  } else if (kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
+    const auto& copy = As<CUpti_ActivityMemcpyPtoP4>(record);
+    AddActivity(batch, copy, Kind::kCopy, {CopyName(copy)}, copy.bytes);
+  } else if (kind == CUPTI_ACTIVITY_KIND_MEMSET) {
+    const auto& set = As<CUpti_ActivityMemset4>(record);
+    AddActivity(batch, set, Kind::kMemset,
+                {absl::StrCat("Memset (", MemoryName(set.memoryKind), ")")}, set.bytes);
+  } else if (kind == CUPTI_ACTIVITY_KIND_RUNTIME || kind == CUPTI_ACTIVITY_KIND_DRIVER) {
+    AddCall(batch, As<CUpti_ActivityAPI>(record));
+  } else if (kind == CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION) {
+    const auto& link = As<CUpti_ActivityExternalCorrelation>(record);
+    if (link.externalKind == kExternalKind)
+      batch.external_ids.emplace_back(link.correlationId, link.externalId);
+  }
+}
+
+}  // namespace
+
+Batch Batch::Parse(const Cupti& cupti, std::uint8_t* buffer, std::size_t size) {
+  Batch batch;
+  if (size == 0) return batch;
+  CUpti_Activity* record = nullptr;
+  CUptiResult result = CUPTI_SUCCESS;
+  while ((result = cupti.get_next_record(buffer, size, &record)) == CUPTI_SUCCESS)
+    Add(batch, record);
+  batch.is_cut_short = result != CUPTI_ERROR_MAX_LIMIT_REACHED;
+  return batch;
+}
+
+}  // namespace keyway::cupti

@@ -1,0 +1,68 @@
+// CUPTI's activity records, copied out of its buffers, and then joined into a DeviceTrace.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_CUPTI_RECORDS_H_
+#define KEYWAY_PROFILER_PLUGIN_CUPTI_RECORDS_H_
+
+#include <cupti.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "keyway/profiler_plugin/cupti/libraries.h"
+#include "keyway/profiler_plugin/device_tracer.h"
+
+namespace keyway::cupti {
+
+// The stack of external ids that holds our tokens.
+inline constexpr auto kExternalKind = CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM0;
+
+// What records of device work have in common with many others.
+struct Description {
+  auto Tie() const {
+    return std::tie(name, device, context, graph, graph_node, grid, block, registers, shared_bytes);
+  }
+  friend bool operator==(const Description& a, const Description& b) { return a.Tie() == b.Tie(); }
+  template <class Hash>
+  friend Hash AbslHashValue(Hash hash, const Description& description) {
+    return Hash::combine(std::move(hash), description.Tie());
+  }
+
+  std::string name;  // A kernel's is still mangled.
+  std::uint32_t device = 0;
+  std::uint32_t context = 0;
+  std::uint32_t graph = 0;
+  std::uint64_t graph_node = 0;
+  // Of a kernel.
+  std::array<int, 3> grid{};
+  std::array<int, 3> block{};
+  int registers = 0;
+  int shared_bytes = 0;
+};
+
+// The contents of one buffer.
+struct Batch {
+  // Reads the first `size` bytes. It calls CUPTI, so no lock of ours may be held.
+  static Batch Parse(const Cupti& cupti, std::uint8_t* buffer, std::size_t size);
+
+  std::size_t event_count() const { return calls.size() + activities.size(); }
+
+  std::vector<profiler::DeviceTrace::Call> calls;           // `name` is the callback id.
+  std::vector<profiler::DeviceTrace::Activity> activities;  // `name` is a value of `descriptions`.
+  absl::flat_hash_map<Description, std::uint32_t> descriptions;
+  std::vector<std::pair<std::uint32_t, std::uint64_t>> external_ids;  // By correlation id.
+  bool is_cut_short = false;                                          // By an unfinished record.
+};
+
+// Linked records may be in any batches, in any order. Calls that began after `stop_ns` are ours.
+profiler::DeviceTrace Join(const Cupti& cupti, const std::vector<Batch>& batches,
+                           const std::vector<DeviceInfo>& devices, std::int64_t stop_ns);
+
+}  // namespace keyway::cupti
+
+#endif  // KEYWAY_PROFILER_PLUGIN_CUPTI_RECORDS_H_

@@ -1,0 +1,15 @@
+#ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_INPUTS_H_
+#define KEYWAY_PROFILER_PLUGIN_TRACE_READER_INPUTS_H_
+
+#include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/model/text_table.h"
+#include "simdjson.h"
+
+namespace keyway::profiler::internal {
+
+// Encodes what an operator's `args` say of its inputs, and returns the id of that in `table`.
+Id ReadInputs(simdjson::dom::object args, TextTable& table);
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_TRACE_READER_INPUTS_H_

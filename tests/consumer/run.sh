@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# Builds and runs this workspace outside the checkout against the committed HEAD of keyway: from a
+# release archive and from a git URL, under Bzlmod and under WORKSPACE, with an Abseil of its own.
+set -euo pipefail
+root=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
+work=$(mktemp -d)
+bazel=("$root/bazelw" --output_base="$work/output")
+trap 'cd "$work/consumer" && "${bazel[@]}" shutdown; chmod -R u+w "$work"; rm -rf "$work"' EXIT
+
+cp -R "$root/tests/consumer" "$work/consumer"
+git -C "$root" archive --prefix=keyway-0.1.0/ -o "$work/keyway-0.1.0.tar.gz" HEAD
+archive="urls = ['file://$work/keyway-0.1.0.tar.gz'], strip_prefix = 'keyway-0.1.0'"
+git="remote = 'file://$root', commit = '$(git -C "$root" rev-parse HEAD)'"
+
+# The framework's own Abseil is a marked copy of the one that bazelw installs.
+abseil=$(cd "$root" && ./bazelw query --output=location @abseil-cpp//:abseil 2>/dev/null)
+cp -R "$(realpath "${abseil%%/BUILD.bazel:*}")" "$work/abseil"
+echo 'filegroup(name = "the_frameworks_own")' >>"$work/abseil/BUILD.bazel"
+
+cd "$work/consumer"
+check() {
+  echo "consumer: $1"
+  shift
+  "${bazel[@]}" run --noshow_progress "$@" //:main >"$work/out" 2>"$work/log" || cat "$work/log"
+  diff "$work/out" - <<<"nn::add gave 3, and an error was returned"
+  # keyway's Abseil is the marked one.
+  "${bazel[@]}" cquery "$@" 'somepath(@keyway//:dispatcher, @abseil-cpp//:abseil) +
+    @abseil-cpp//:the_frameworks_own' 2>"$work/log" | grep -F '@keyway//dispatcher' >/dev/null
+}
+
+for source in "archive_override(module_name = 'keyway', $archive)" \
+  "git_override(module_name = 'keyway', $git)"; do
+  cat "$root/tests/consumer/MODULE.bazel" - >MODULE.bazel <<END
+$source
+local_path_override(module_name = "abseil-cpp", path = "$work/abseil")
+END
+  check "Bzlmod, ${source%%(*}"
+done
+
+rm MODULE.bazel
+for source in "http_archive(name = 'keyway', $archive)" "git_repository(name = 'keyway', $git)"; do
+  cat >WORKSPACE <<END
+load("@bazel_tools//tools/build_defs/repo:git.bzl", "git_repository")
+load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")
+local_repository(name = "abseil-cpp", path = "$work/abseil")
+$source
+load("@keyway//bazel:repositories.bzl", "keyway_dependencies")
+keyway_dependencies()
+END
+  check "WORKSPACE, ${source%%(*}" --noenable_bzlmod
+done
+
+# The dispatch trace's logic is in one file, so a change to it compiles nothing else.
+sed -i '/^git_repository/s|.*|local_repository(name = "keyway", path = "../keyway-0.1.0")|' WORKSPACE
+tar -C "$work" -xzf "$work/keyway-0.1.0.tar.gz"
+"${bazel[@]}" build --noenable_bzlmod //:main 2>"$work/log"
+sed -i 's/"\] op=\["/"] operator=["/' "$work/keyway-0.1.0/dispatcher/dispatch_trace.cpp"
+"${bazel[@]}" build --noenable_bzlmod --subcommands //:main 2>"$work/log"
+diff <(grep -oP '^SUBCOMMAND.*action .Compiling \K[^'\'']*' "$work/log") - <<<dispatcher/dispatch_trace.cpp
+KEYWAY_SHOW_DISPATCH_TRACE=1 bazel-bin/main 2>&1 | grep -F '[call] operator=[nn::add]' >/dev/null
+echo "consumer: editing the trace compiled one file; $(grep -o 'Elapsed time: [0-9.]*s' "$work/log")"

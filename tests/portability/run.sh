@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# What //... does not cover, which is g++ and C++17 on this machine: clang 19, C++20, CUDA 12's
+# headers and AArch64. It needs clang-19, g++-aarch64-linux-gnu and qemu-user.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+# shellcheck source=bazel/conda.sh
+source bazel/conda.sh
+mapfile -t packages <bazel/environment.txt
+env=$(conda_env bazel "${packages[@]}")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+ln -s "$PWD" "$work/keyway"
+flags=(-Wall -Wextra -Werror -I"$work" -isystem "$env/include" -DBOOST_STACKTRACE_USE_BACKTRACE)
+
+echo "portability: clang 19, C++20"
+CXX=clang++-19 ./bazelw test --noshow_progress --config=clang --config=strict --cxxopt=-std=c++20 \
+  --build_tests_only //tests/dispatcher:{op,boxed_call,compile}_test //tests/profiler_plugin:session_test
+
+echo "portability: CUDA 12"
+cuda=$(conda_env cuda12 cuda-cupti-dev=12.9 cuda-cudart-dev=12.9 cuda-crt-dev_linux-64=12.9)
+printf '%s\0' profiler_plugin/cupti/{join,libraries,parse,tracer}.cpp |
+  xargs -0 -n1 -P"$(nproc)" g++ -std=c++17 -fsyntax-only "${flags[@]}" -DKEYWAY_CUPTI_DIR='""' \
+    -isystem "$cuda/targets/x86_64-linux/include"
+
+echo "portability: g++, C++20, AArch64"
+arm=$(conda_env aarch64 --platform=linux-aarch64 --no-deps libabseil=20260107.1)
+printf '%s\0' "$PWD"/{dispatcher{,/runtime},support,profiler_plugin/{model,recorder,usdt}}/*.cpp \
+  "$PWD"/profiler_plugin/{profile,session}.cpp "$PWD/tests/portability/aarch64_smoke.cpp" |
+  (cd "$work" && xargs -0 -P"$(nproc)" -I{} sh -c 'source=$1; shift
+    aarch64-linux-gnu-g++ "$@" -c "$source" -o "$(echo "$source" | tr / _).o"' \
+    sh {} -std=c++20 -DNDEBUG "${flags[@]}")
+aarch64-linux-gnu-g++ "$work"/*.o -o "$work/smoke" -Wl,--as-needed "$arm"/lib/libabsl_*.so \
+  -Wl,-rpath,"$arm/lib" -lbacktrace
+KEYWAY_USDT_FORCE=1 qemu-aarch64 -L /usr/aarch64-linux-gnu "$work/smoke" |
+  diff - <(echo "-1 2 4 22 10000 graph_2_g 1 1")
+[[ $(readelf -n "$work/smoke" | grep -cE 'Arguments:( -?8@x[0-9]+)+$') == 5 ]]
+echo "portability: passed"

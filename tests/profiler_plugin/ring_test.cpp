@@ -1,0 +1,85 @@
+// The flight recorder's ring.
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <thread>
+
+#include "keyway/dispatcher/scope.h"
+#include "keyway/tests/testing/allocations.h"
+#include "keyway/tests/testing/fixtures.h"
+#include "keyway/tests/testing/operators.h"
+#include "keyway/tests/testing/profiles.h"
+
+namespace {
+
+kp::Session Ring(std::size_t bytes) {
+  kp::Options options;
+  options.ring_bytes = bytes;
+  return kp::Session(options);
+}
+
+TEST(RingTest, KeepsTheLatestAndWhatIsStillOpenAndCountsTheRest) {
+  kp::Session session = Ring(4096);
+  const keyway::Scope outer("outer");
+  run([] {
+    for (int i = 0; i < 10'000; ++i) run([] { leaf(); });
+    const keyway::Scope last("last");
+  });
+  const kp::Profile profile = session.Snapshot();
+  EXPECT_THAT(Outline(profile), testing::AllOf(testing::StartsWith("outer+(run(run"),
+                                               testing::EndsWith(" run(leaf) last))")));
+  EXPECT_THAT(profile.events().size(), testing::AllOf(testing::Gt(120U), testing::Le(175U)));
+  EXPECT_EQ(profile.events().size() + profile.dropped_events(), 20'003U);
+  leaf();
+  EXPECT_THAT(Outline(session.Stop()), testing::EndsWith("last) leaf)"));
+}
+
+TEST(RingTest, DropsOnlyARecordThatCouldNeverFit) {
+  kp::Session session = Ring(4096);
+  for (const std::size_t size : {5000, 1500, 1500, 1500, 1500}) {
+    const keyway::Scope scope(std::string(size, 'x'));
+  }
+  leaf();
+  const kp::Profile profile = session.Stop();
+  EXPECT_EQ(profile.events().size() + profile.dropped_events(), 6U);
+  EXPECT_THAT(Outline(profile), testing::EndsWith(std::string(1500, 'x') + " leaf"));
+  EXPECT_THAT(ErrorOf([] { return Ring(100); }), Mentions("ring_bytes", "4096"));
+}
+
+TEST(RingTest, ASnapshotHasNoTornEvent) {
+  const kp::Session session = Ring(8192);
+  std::atomic<bool> done{false};
+  std::thread writer([&] {
+    for (std::int64_t i = 0; !done; ++i) {
+      const keyway::GraphScope graph(i, std::string(i % 50, static_cast<char>('a' + (i % 26))));
+      leaf();
+    }
+  });
+  for (int checked = 0; checked < 5000 && !testing::Test::HasFailure();) {
+    const kp::Profile profile = session.Snapshot();
+    std::int64_t previous = -1;
+    for (const kp::KinetoEvent event : profile.events()) {
+      if (event.parent()) continue;
+      const std::int64_t i = event.graph_id().value_or(-1);
+      EXPECT_EQ(event.name(), "graph_" + std::to_string(i) + "_" +
+                                  std::string(i % 50, static_cast<char>('a' + (i % 26))));
+      EXPECT_TRUE(previous < 0 || i == previous + 1);
+      previous = i;
+      ++checked;
+    }
+  }
+  done = true;
+  writer.join();
+}
+
+TEST(RingTest, AllocatesNothingOnceItHasGoneRound) {
+  const kp::Session session = Ring(16384);
+  const keyway::Scope outer("outer");
+  EXPECT_EQ(WarmAllocations([] {
+              for (int i = 0; i < 2000; ++i) leaf();
+            }),
+            0U);
+}
+
+}  // namespace

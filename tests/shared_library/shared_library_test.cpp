@@ -1,0 +1,116 @@
+// A host that links the shared runtime, and plugins with hidden visibility, loaded RTLD_LOCAL.
+
+#include <dlfcn.h>
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "keyway/dispatcher/library.h"
+#include "keyway/profiler_plugin/profiler.h"
+#include "keyway/tests/shared_library/framework.h"
+#include "keyway/tests/testing/shell.h"
+
+namespace {
+
+namespace kp = keyway::profiler;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+constexpr auto kLayer = keyway::Key::Layer(0, "Layer");
+
+class Loaded {
+ public:
+  explicit Loaded(const std::string& name)
+      : handle_(
+            dlopen(("tests/shared_library/lib" + name + ".so").c_str(), RTLD_NOW | RTLD_LOCAL)) {
+    if (handle_ == nullptr) throw std::runtime_error(dlerror());
+  }
+  ~Loaded() { dlclose(handle_); }
+  const Plugin* operator->() const { return static_cast<const Plugin*>(dlsym(handle_, "plugin")); }
+
+ private:
+  void* handle_;
+};
+
+bool IsMapped(const std::string& name) {
+  return ReadFile("/proc/self/maps").find("/lib" + name + ".so") != std::string::npos;
+}
+
+std::vector<std::string> Names(const kp::Profile& profile) {
+  std::vector<std::string> names;
+  for (const kp::KinetoEvent event : profile.events()) {
+    names.push_back(std::string(event.name()) + "@" + std::string(event.dispatch_key()));
+  }
+  return names;
+}
+
+TEST(SharedLibraryTest, AllShareOneRegistryThreadStateAndProfiler) {
+  testing::internal::CaptureStderr();
+  const Loaded a("a");
+  const Loaded b("b");
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+  EXPECT_NE(a->backend(), b->backend());
+
+  kp::Session session;
+  EXPECT_EQ(twice({{{a->backend()}, 4}}).value, 8);
+  EXPECT_EQ(a->call(b->backend(), 5), 10);
+  EXPECT_THAT(Names(session.Stop()),
+              ElementsAre("fw::twice@a", "in a@", "fw::twice@b", "a::own@a"));
+
+  const keyway::IncludeKeys included{kLayer};
+  EXPECT_EQ(b->included_keys(), keyway::KeySet{kLayer});
+}
+
+TEST(SharedLibraryTest, AnUnloadedPluginLeavesNothingDangling) {
+  kp::Options options;
+  options.record_shapes = true;
+  kp::Session earlier(options);
+  kp::Session spanning(options);
+  kp::Profile profile;
+  keyway::Key backend;
+  {
+    const Loaded a("a");
+    ASSERT_TRUE(IsMapped("a"));
+    a->call(backend = a->backend(), 1);
+    profile = earlier.Stop();
+  }
+  ASSERT_FALSE(IsMapped("a"));
+  EXPECT_THAT(Names(profile), ElementsAre("in a@", "fw::twice@a", "a::own@a"));
+  EXPECT_EQ(Names(spanning.Stop()), Names(profile));
+
+  const keyway::Operator own = keyway::GetOperator("a::own");
+  const std::vector<Array> all = {{{backend}, 3}};
+  EXPECT_THAT([&] { twice(all); }, testing::ThrowsMessage<keyway::Error>(HasSubstr("no kernel")));
+  EXPECT_THROW(own.CallBoxed({all}), keyway::Error);
+  EXPECT_THAT(own.DumpTable(), HasSubstr("a::own(Array[] all)"));
+
+  keyway::Library lib;
+  lib.Fallback(kLayer, [](keyway::BoxedCall& call) {
+    call.SetResult(call.args()[0].As<std::vector<Array>>()[0]);
+  });
+  const keyway::IncludeKeys included{kLayer};
+  EXPECT_EQ(own.CallBoxed({all}).As<Array>().value, 3);
+  EXPECT_EQ(own.Typed<Array(const std::vector<Array>&)>()(all).value, 3);
+}
+
+TEST(SharedLibraryTest, ALibraryBlockPinsItsPlugin) {
+  {
+    const Loaded pinned("pinned");
+  }
+  EXPECT_TRUE(IsMapped("pinned"));
+  EXPECT_EQ(Twice{"pinned::op"}({{{}, 6}}).value, 6);
+}
+
+TEST(SharedLibraryTest, ASecondCopyOfTheRuntimeIsReported) {
+  keyway::ListOperators();
+  testing::internal::CaptureStderr();
+  const Loaded plugin("with_own_runtime");
+  EXPECT_THAT(
+      testing::internal::GetCapturedStderr(),
+      testing::ContainsRegex("2 copies.*libkeyway.so and .*libwith_own_runtime.so.*:shared"));
+}
+
+}  // namespace
