@@ -1,5 +1,6 @@
 #include "keyway/dispatcher/runtime/strings.h"
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -34,7 +35,13 @@ std::string Show(KeySet keys) {
 }
 
 std::string Show(SourceLocation where) {
-  return absl::StrCat(support::Printable(StringRef(where.file).data()), ":", where.line);
+  // Bazel shows a header under "bazel-out/.../_virtual_includes/<target>/" and its include path.
+  std::string_view file = StringRef(where.file).data();
+  constexpr std::string_view kVirtual = "/_virtual_includes/";
+  if (const std::size_t found = file.find(kVirtual); found != std::string_view::npos) {
+    file.remove_prefix(file.find('/', found + kVirtual.size()) + 1);
+  }
+  return absl::StrCat(support::Printable(file), ":", where.line);
 }
 
 }  // namespace keyway::internal
