@@ -6,6 +6,8 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 _COPTS = [
     "-fexceptions",
     "-frtti",
+    # With these parts of UBSan, GCC 12 cannot compile Abseil's hash tables.
+    "-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute",
     "-Wall",
     "-Wextra",
     "-Wconversion",

@@ -59,11 +59,13 @@ def _archive(name, path, strip_prefix, integrity, **kwargs):
 # buildifier: disable=unnamed-macro
 def keyway_dependencies():
     """Declares what the library needs. A repository that is already declared is kept."""
+
+    # Earlier versions load Protobuf, and 0.2 needs a second step in the WORKSPACE file.
     _archive(
         "rules_cc",
-        "bazelbuild/rules_cc/releases/download/0.1.1/rules_cc-0.1.1.tar.gz",
-        "rules_cc-0.1.1",
-        "sha256-cS13hosxUt1hjE1k+q3e/MWWX5D13m5t0dXdzQvoLUI=",
+        "bazelbuild/rules_cc/releases/download/0.1.5/rules_cc-0.1.5.tar.gz",
+        "rules_cc-0.1.5",
+        "sha256-uLkYqF+RRMAfbP4PReTyg4x0E5Yaj/I7wMbN+LsHo7Y=",
     )
     _archive(
         "bazel_skylib",

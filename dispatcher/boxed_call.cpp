@@ -66,7 +66,8 @@ void BoxedCall::RedispatchByRank() { Redispatch(keys_.Below(key())); }
 [[gnu::noinline]] void BoxedCall::RedispatchAgain(KeySet keys) {
   const Entry& entry = Entry::Of(frame_.table);
   for (std::size_t i = 0; i < entry.arity && attempts_ > 0; ++i) {
-    if (entry.signature->parameters[i].passing != Passing::kValue) continue;
+    const Passing passing = entry.signature->parameters[i].passing;
+    if (passing != Passing::kValue && passing != Passing::kRvalueRef) continue;
     const Replacement* newest = replacements_;
     while (newest != nullptr && newest->index != i) newest = newest->older;
     if (newest == nullptr || newest->attempts != attempts_) {

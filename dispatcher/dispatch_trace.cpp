@@ -14,6 +14,7 @@
 #include <cstdlib>
 #include <initializer_list>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -242,8 +243,8 @@ __thread int depth = 0;
 __thread bool reporting = false;  // A sink or a Describe may call operators itself.
 
 // Needs Mutex::kTrace.
-std::vector<std::unique_ptr<Tracer>>& Tracers() {
-  static absl::NoDestructor<std::vector<std::unique_ptr<Tracer>>> tracers;
+std::vector<std::shared_ptr<Tracer>>& Tracers() {
+  static absl::NoDestructor<std::vector<std::shared_ptr<Tracer>>> tracers;
   return *tracers;
 }
 
@@ -265,7 +266,7 @@ Tracer* StartTracer(std::string_view text, ScopedDispatchTrace::Sink sink) {
     throw Error("a trace goes to a file or to a sink, but not to both");
   }
   const auto lock = Lock(Mutex::kTrace);
-  Tracers().push_back(std::make_unique<Tracer>(Tracer{std::move(options), std::move(sink)}));
+  Tracers().push_back(std::make_shared<Tracer>(Tracer{std::move(options), std::move(sink)}));
   UpdateSwitch();
   return Tracers().back().get();
 }
@@ -296,12 +297,16 @@ TraceLevel::~TraceLevel() { --depth; }
 void Trace(const Decision& decision) noexcept {
   if (std::exchange(reporting, true)) return;
   const int callers_errno = errno;
-  const auto lock = Lock(Mutex::kTrace);
-  for (const auto& tracer : Tracers()) {
+  std::unique_lock lock = Lock(Mutex::kTrace);
+  const std::vector<std::shared_ptr<Tracer>> tracers = Tracers();
+  lock.unlock();
+  for (const auto& tracer : tracers) {
     try {
-      if (Selects(tracer->options, decision)) {
-        tracer->sink(Format(tracer->options, decision, depth));
-      }
+      if (!Selects(tracer->options, decision)) continue;
+      // Without the lock, since a Describe and the symboliser may wait for other threads.
+      const std::string lines = Format(tracer->options, decision, depth);
+      const auto sink_lock = Lock(Mutex::kTrace);
+      if (tracer->sink) tracer->sink(lines);
     } catch (...) {  // NOLINT(bugprone-empty-catch): a fault in the trace never fails an operator.
     }
   }
@@ -330,12 +335,12 @@ ScopedDispatchTrace::ScopedDispatchTrace(std::string_view options, Sink sink) {
 
 ScopedDispatchTrace::~ScopedDispatchTrace() {
   if (tracer_ == nullptr) return;
-  std::unique_ptr<internal::Tracer> ended;  // The sink is destroyed after the lock is released.
+  Sink ended;  // The sink is destroyed after the lock is released.
   const auto lock = internal::Lock(internal::Mutex::kTrace);
   auto& tracers = internal::Tracers();
   const auto found = std::find_if(tracers.begin(), tracers.end(),
                                   [this](const auto& tracer) { return tracer.get() == tracer_; });
-  ended = std::move(*found);
+  ended = std::exchange(tracer_->sink, nullptr);
   tracers.erase(found);
   internal::UpdateSwitch();
 }

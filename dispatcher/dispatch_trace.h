@@ -34,7 +34,8 @@ struct NotDeduced {
 // `options` are those of the environment variable; bad ones throw. Without a sink the text goes to
 // stderr or to the `file=` option. A sink gets all the lines of one dispatch at a time, under a
 // lock, and never after the destructor has returned. It may call operators, which are not traced,
-// but must not start or end a trace; what it throws is ignored.
+// but must not start or end a trace, or wait for a thread that calls them. What it throws is
+// ignored.
 //
 // Starting the first trace and ending the last rewrite every operator's table.
 class [[nodiscard]] ScopedDispatchTrace {

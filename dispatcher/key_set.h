@@ -94,9 +94,12 @@ class KeySet {
     return {bits_ & (0 - bits_), nullptr};
   }
 
-  // The keys of this set that rank below `key`: what a layer's kernel redispatches with.
+  // The keys of this set that rank below `key`: what a layer's kernel redispatches with. Apply it
+  // to the call's own keys: All().Below(key) is no constant, since a plugin may add a layer there.
   constexpr KeySet Below(Key key) const {
-    if (__builtin_is_constant_evaluated()) return FromBits(bits_ & (0 - key.bit_) & ~key.bit_);
+    if (__builtin_is_constant_evaluated() && (bits_ & internal::kRunTimeLayerBits) == 0) {
+      return FromBits(bits_ & (0 - key.bit_) & ~key.bit_);
+    }
     return FromBits(bits_ &
                     __atomic_load_n(&internal::key_order.below[key.index()], __ATOMIC_RELAXED));
   }

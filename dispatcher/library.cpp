@@ -38,7 +38,10 @@ using Kind = Kernel::Kind;
 void Claim(Owner& owner, Key key, SourceLocation where) {
   if (key == Key()) FailAt(where, "is for no key. Pass a backend or a layer.");
   const char* const known = KeyName(key.index());
-  if (key.name() == known) return;  // It came from a set, and brings no name of its own.
+  // A key from a set brings no name of its own. A run-time key is held all the same, so that it is
+  // not given out again while it has kernels.
+  const bool is_run_time = KeySet::FromBits(kRunTimeLayerBits | kRunTimeBackendBits).Has(key);
+  if (key.name() == known && !is_run_time) return;
   if (owner.claimed.Has(key) && std::string_view(key.name()) == known) return;
   ClaimKey(key, where);
   owner.claimed |= key;

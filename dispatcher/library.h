@@ -70,7 +70,8 @@ class Library {
   Key NewLayerBelow(Key layer, std::string_view name,
                     SourceLocation where = SourceLocation::Here());
 
-  // Includes `key` in the calls of every thread. ExcludeKeys still wins.
+  // Includes `key` in the calls of every thread. ExcludeKeys still wins. If this Library also has
+  // the layer's fallback, calls that are under way when it is destroyed skip the layer.
   void IncludeEverywhere(Key key, SourceLocation where = SourceLocation::Here());
 
   // Defines an operator, so that it is listed before it has a kernel. That is never undone.
@@ -166,6 +167,7 @@ class Library {
 //
 // Give each block its own `name`. Where blocks of one binary override the same place, the name that
 // sorts last wins, whatever the link order.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define KEYWAY_LIBRARY(name, lib)                                             \
   extern "C" [[gnu::weak]] void keyway_library_##name();                      \
   extern "C" void keyway_library_##name() {}                                  \
@@ -173,6 +175,7 @@ class Library {
   [[maybe_unused]] static const bool keyway_library_ran_##name =              \
       ::keyway::internal::RunLibraryBlock(#name, &KeywayLibraryBlock_##name); \
   static void KeywayLibraryBlock_##name([[maybe_unused]] ::keyway::Library& lib)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // At namespace scope, makes the linker take the block `name` from a static archive. Under Bazel,
 // `alwayslink = True` on the block's library does the same.

@@ -113,7 +113,7 @@ OwnedValue Operator::CallBoxed(const ValueView* args, std::size_t count) const {
     CheckArgument(entry, i, box);
     const Passing passing = entry.signature->parameters[i].passing;
     arguments[i] = box.address;
-    parameters[i] = {box.type, passing};
+    parameters[i] = {box.type, passing, box.ownership};
     keys |= args[i].keys();
 
     // The caller keeps what it did not pass as an rvalue, so a kernel that may change it gets a

@@ -121,7 +121,7 @@ class Arguments {
   ValueView operator[](std::size_t index) const {
     const internal::Parameter& parameter = frame_->signature->parameters[index];
     ValueView view;
-    internal::Access::BoxOf(view) = {frame_->arguments[index], parameter.type, nullptr,
+    internal::Access::BoxOf(view) = {frame_->arguments[index], parameter.type, parameter.ownership,
                                      parameter.passing == internal::Passing::kConstRef
                                          ? internal::Passing::kConstRef
                                          : internal::Passing::kMutableRef};

@@ -115,7 +115,8 @@ class OwnedValue {
 
   OwnedValue(OwnedValue&& other) noexcept : view_(std::exchange(other.view_, {})) {}
   OwnedValue& operator=(OwnedValue other) noexcept {
-    std::swap(view_, other.view_);
+    // `x = add_.CallBoxed({x, y})` gives back a reference to what x owns, and x must keep that.
+    if (other.is_owner() || other.view_.address() != view_.address()) std::swap(view_, other.view_);
     return *this;
   }
   ~OwnedValue();

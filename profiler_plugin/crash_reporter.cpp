@@ -47,7 +47,8 @@ void OnFatalSignal(int signal, siginfo_t* info, void* context) {
   // From here on it is as if we had never been: a fault happens again when this returns, with its
   // own context, and a signal that was sent is sent again.
   const struct sigaction& previous = previous_actions[signal];
-  if ((previous.sa_flags & SA_SIGINFO) != 0 && (previous.sa_flags & SA_RESETHAND) == 0) {
+  if (previous.sa_handler != SIG_DFL && previous.sa_handler != SIG_IGN &&
+      (previous.sa_flags & SA_SIGINFO) != 0 && (previous.sa_flags & SA_RESETHAND) == 0) {
     previous.sa_sigaction(signal, info, context);
   } else {
     sigaction(signal, &previous, nullptr);

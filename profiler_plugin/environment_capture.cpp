@@ -61,7 +61,7 @@ bool ParseItem(std::string_view item, Request& request) {
   for (const auto& [name, value] : switches) {
     if (word == name) return *value = true;
   }
-  if (absl::EndsWith(word, ".json") || absl::EndsWith(word, ".gz")) {
+  if (!absl::StartsWith(word, "ring=") && word.find_first_of("./") != std::string_view::npos) {
     // Now, since the program may change its folder.
     return std::exchange(request.path, std::filesystem::absolute(item)).empty();
   }

@@ -33,7 +33,8 @@ void ExportChromeTrace(const Profile& profile, const std::string& path,
 enum class StackMetric : unsigned char { kSelfCpuTime, kDeviceTime };
 
 // Folded stacks for a flame graph: sorted lines of "outer;inner <nanoseconds>". A stack is the path
-// through the events, under the outermost one's C++ stack if that was recorded.
+// through the events, under the outermost one's C++ stack if that was recorded. Events more than
+// 256 deep are charged to their ancestor at that depth.
 std::string FormatFoldedStacks(const Profile& profile,
                                StackMetric metric = StackMetric::kSelfCpuTime);
 void ExportFoldedStacks(const Profile& profile, const std::string& path,

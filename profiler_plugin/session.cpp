@@ -145,7 +145,7 @@ class Session::Impl {
  public:
   explicit Impl(Options options) : options_(std::move(options)) {
     Check(options_);
-    if (phase() != Phase::kIdle) run_.emplace(options_, starter_);
+    if (phase() != Phase::kIdle) run_ = std::make_unique<Run>(options_, starter_);
   }
 
   void Step() {
@@ -153,16 +153,17 @@ class Session::Impl {
     const Phase ending = phase();
     if (run_) run_->MarkStep(step_);
     ++step_;
-    if (ending == Phase::kLastActive) latest_ = run_->Finish(options_);
-    if (ending == Phase::kLastActive || (ending == Phase::kWarmUp && is_active())) run_.reset();
-    if (ending == Phase::kLastActive && options_.on_profile) {
+    if (ending == Phase::kWarmUp && is_active()) run_.reset();
+    if (ending == Phase::kLastActive && run_) {
+      const Profile finished = latest_ = std::exchange(run_, nullptr)->Finish(options_);
       // Before the next recording starts, so that it does not hold the time that this takes.
-      const Profile finished = latest_;
       lock.unlock();
-      options_.on_profile(finished);
+      if (options_.on_profile) options_.on_profile(finished);
       lock.lock();
     }
-    if (!stopped_ && !run_ && phase() != Phase::kIdle) run_.emplace(options_, starter_);
+    // If the callback or this throws, the next step tries again.
+    if (!stopped_ && !run_ && phase() != Phase::kIdle)
+      run_ = std::make_unique<Run>(options_, starter_);
   }
 
   Profile Snapshot() {
@@ -179,7 +180,7 @@ class Session::Impl {
     std::optional<Profile> finished;
     if (run_ && is_active()) finished = run_->Finish(options_);
     run_.reset();
-    const Profile earlier = std::exchange(latest_, {});
+    Profile earlier = std::exchange(latest_, {});
     lock.unlock();
     // A schedule's cycle that had only just begun is no profile.
     if (!finished || (options_.schedule && finished->events().empty())) return earlier;
@@ -202,7 +203,7 @@ class Session::Impl {
   std::mutex mutex_;
   bool stopped_ = false;
   std::int64_t step_ = 0;
-  std::optional<Run> run_;
+  std::unique_ptr<Run> run_;
   Profile latest_;
 };
 

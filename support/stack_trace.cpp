@@ -1,5 +1,7 @@
 #include "keyway/support/stack_trace.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -100,6 +102,8 @@ absl::Span<const void*> CaptureStack(absl::Span<const void*> frames) {
 
 std::vector<std::string> Symbolize(absl::Span<const void* const> frames) {
   static std::mutex mutex;  // Also guards libbacktrace, whose one state is not thread-safe.
+  [[maybe_unused]] static const int kForkSafe =
+      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
   static absl::NoDestructor<absl::flat_hash_map<const void*, Symbol>> cache;
   const std::scoped_lock lock(mutex);
 

@@ -100,22 +100,14 @@ class Bench:
         if not program.exists() or program.stat().st_mtime < changed:
             ours = Path(os.environ["KEYWAY_BAZEL_ENV"])
             search = f"{env}/lib:{ours}/lib"
-            output_of(
-                [
-                    *self.compiler,
-                    *flags,
-                    f"-isystem{ours}/include",
-                    source,
-                    "-o",
-                    program,
-                ]
-                + [
-                    f"-L{env}/lib",
-                    f"-L{ours}/lib",
-                    f"-Wl,-rpath,{search},-rpath-link,{search}",
-                ]
-                + [*libraries, "-lbenchmark_main", "-lbenchmark", "-pthread"]
-            )
+            compile_flags = [*self.compiler, *flags, f"-isystem{ours}/include", str(source)]
+            link_flags = [
+                f"-L{env}/lib",
+                f"-L{ours}/lib",
+                f"-Wl,-rpath,{search},-rpath-link,{search}",
+            ]
+            link_flags += [*libraries, "-lbenchmark_main", "-lbenchmark", "-pthread"]
+            output_of([*compile_flags, *link_flags, "-o", program])
         return program
 
     def run(self, program: str, case: str) -> Round:

@@ -39,39 +39,13 @@ inline bool IsSameType(const TypeInfo* a, const TypeInfo& b) {
   return a == &b || (a != nullptr && a->size == b.size && __builtin_strcmp(a->name, b.name) == 0);
 }
 
-template <class T>
-constexpr bool IsCopyable();
-
-template <class... T>
-constexpr bool AllCopyable(TypeList<T...> /*types*/) {
-  return ((std::is_reference_v<T> || IsCopyable<Bare<T>>()) && ...);
-}
-
-// std::is_copy_constructible, except that a container of move-only values does not pass.
-template <class T>
-constexpr bool IsCopyable() {
-  if constexpr (!std::is_copy_constructible_v<T>) {
-    return false;
-  } else if constexpr (kIsContainer<T> && !std::is_trivially_copyable_v<T> &&
-                       !kHas<SmartPointee, T>) {
-    return AllCopyable(ElementTypes<T>());
-  } else {
-    return true;
-  }
-}
-
-template <class T>
-inline constexpr Ownership kCopyable = {sizeof(T), alignof(T), &Erased<T>::Move, &Erased<T>::Copy,
-                                        &Erased<T>::Destroy};
-
+// For a value that is boxed from its C++ type, where the standard traits are taken at their word.
 template <class T>
 constexpr const Ownership* OwnershipOf() {
-  if constexpr (!std::is_move_constructible_v<T>) {
-    return nullptr;
-  } else if constexpr (IsCopyable<T>()) {
-    return &kCopyable<T>;
+  if constexpr (std::is_move_constructible_v<T>) {
+    return &kOwnership<T, IsCopyable<T, true>()>;
   } else {
-    return &kMovable<T>;
+    return nullptr;
   }
 }
 

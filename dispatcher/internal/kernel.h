@@ -165,7 +165,7 @@ struct KernelThunk<Source, R(Args...)> {
     } else {
       ::new (frame.result) Bare<R>(Unbox(code.state, frame.arguments, keys, kIndices));
       frame.result_type = &kTypeInfo<Bare<R>>;
-      frame.result_ownership = &kMovable<Bare<R>>;
+      frame.result_ownership = &kOwnership<Bare<R>>;
     }
   }
 

@@ -110,8 +110,43 @@ constexpr TypeInfo MakeTypeInfo() {
 }
 
 template <class T>
-inline constexpr Ownership kMovable = {sizeof(T), alignof(T), &Erased<T>::Move, nullptr,
-                                       &Erased<T>::Destroy};
+using CopyableFlag = decltype(ArgTraits<T>::kCopyable);
+
+template <class T, bool kTrustClasses>
+constexpr bool IsCopyable();
+
+template <bool kTrustClasses, class... T>
+constexpr bool AllCopyable(TypeList<T...> /*types*/) {
+  return ((std::is_reference_v<T> || IsCopyable<Bare<T>, kTrustClasses>()) && ...);
+}
+
+// std::is_copy_constructible is true of a container of move-only values, and of a class that holds
+// one. So a class counts only if its ArgTraits say so or, with `kTrustClasses`, say nothing.
+template <class T, bool kTrustClasses>
+constexpr bool IsCopyable() {
+  if constexpr (kHas<CopyableFlag, T>) {
+    return ArgTraits<T>::kCopyable;
+  } else if constexpr (kKind<T> == TypeKind::kDeclared) {
+    return std::conjunction_v<std::bool_constant<kTrustClasses>, std::is_copy_constructible<T>>;
+  } else if constexpr (!std::is_copy_constructible_v<T>) {
+    return false;
+  } else if constexpr (kIsContainer<T> && !std::is_trivially_copyable_v<T> &&
+                       !kHas<SmartPointee, T>) {
+    return AllCopyable<kTrustClasses>(ElementTypes<T>());
+  } else {
+    return true;
+  }
+}
+
+template <class T, bool kCopyable>
+constexpr Ownership MakeOwnership() {
+  Ownership ownership{sizeof(T), alignof(T), &Erased<T>::Move, nullptr, &Erased<T>::Destroy};
+  if constexpr (kCopyable) ownership.copy = &Erased<T>::Copy;
+  return ownership;
+}
+
+template <class T, bool kCopyable = IsCopyable<T, false>()>
+inline constexpr Ownership kOwnership = MakeOwnership<T, kCopyable>();
 
 // How a parameter or a result is declared, and so what its receiver may do with the value.
 enum class Passing : unsigned char {
@@ -140,6 +175,7 @@ using Passed = std::conditional_t<PassingOf<T>() == Passing::kCopy, T, T&&>;
 struct Parameter {
   const TypeInfo* type;  // Null for a void result.
   Passing passing;
+  const Ownership* ownership;  // Of an argument that is sure to be copyable.
 };
 
 struct Signature {
@@ -149,16 +185,25 @@ struct Signature {
   const Ownership* result_ownership;  // Null for void and for a reference.
 };
 
+template <class T>
+constexpr Parameter MakeParameter() {
+  Parameter parameter{&kTypeInfo<Bare<T>>, PassingOf<T>(), nullptr};
+  // A container that is only borrowed is left out, to spare each call site compiling its copy.
+  if constexpr (!std::is_reference_v<T> || !kIsContainer<Bare<T>>) {
+    if constexpr (IsCopyable<Bare<T>, false>()) parameter.ownership = &kOwnership<Bare<T>>;
+  }
+  return parameter;
+}
+
 template <class... Args>
-inline constexpr Parameter kParameters[sizeof...(Args) + 1] = {
-    {&kTypeInfo<Bare<Args>>, PassingOf<Args>()}...};
+inline constexpr Parameter kParameters[sizeof...(Args) + 1] = {MakeParameter<Args>()...};
 
 template <class R, class... Args>
 constexpr Signature MakeSignature() {
   Signature signature{&kParameters<Args...>[0], sizeof...(Args), {}, nullptr};
   if constexpr (!std::is_void_v<R>) {
-    signature.result = {&kTypeInfo<Bare<R>>, PassingOf<R>()};
-    if constexpr (!std::is_reference_v<R>) signature.result_ownership = &kMovable<Bare<R>>;
+    signature.result = {&kTypeInfo<Bare<R>>, PassingOf<R>(), nullptr};
+    if constexpr (!std::is_reference_v<R>) signature.result_ownership = &kOwnership<Bare<R>>;
   }
   return signature;
 }

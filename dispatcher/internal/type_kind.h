@@ -42,6 +42,12 @@ template <class T>
 using RangeElement =
     decltype(void(std::declval<const T&>().end()), *std::declval<const T&>().begin());
 template <class T>
+using AllocatorType = typename T::allocator_type;
+template <class T>
+using PushBack = decltype(std::declval<T&>().push_back(std::declval<Bare<RangeElement<T>>>()));
+template <class T>
+using KeysMember = decltype(&ArgTraits<T>::Keys);
+template <class T>
 using TupleSize = decltype(std::tuple_size<T>::value);
 
 // The compiler's own spelling of T.
@@ -72,14 +78,15 @@ template <class T>
 constexpr bool CarriesKeys();
 
 // A class with begin() and end() may be a tensor whose ArgTraits were not included. So it counts as
-// a range only if it is a template, as containers and spans are, or if its elements carry keys.
+// a range only if its elements carry keys, or if it is plainly a container or a view.
 template <class T>
 constexpr bool IsRange() {
   if constexpr (!kHas<RangeElement, T>) {
     return std::is_array_v<T>;
   } else if constexpr (std::is_same_v<Bare<RangeElement<T>>, T>) {
     return false;  // A path or a JSON value: its own element, without end.
-  } else if constexpr (IsTemplate<T>()) {
+  } else if constexpr (kHas<AllocatorType, T> || kHas<PushBack, T> || kHas<TupleSize, T> ||
+                       (IsTemplate<T>() && std::is_trivially_copyable_v<T>)) {
     return true;
   } else {
     return CarriesKeys<Bare<RangeElement<T>>>();
@@ -176,6 +183,8 @@ constexpr bool CarriesKeys() {
   if constexpr (kIsContainer<T>) {
     return AnyCarriesKeys(ElementTypes<T>());
   } else {
+    static_assert(kHas<KeysCall, T> || !kHas<KeysMember, T>,
+                  "keyway: ArgTraits<T>::Keys must be static, and take a const T&");
     return kHas<KeysCall, T>;
   }
 }

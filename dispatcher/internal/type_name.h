@@ -14,13 +14,14 @@
 
 namespace keyway::internal {
 
-// Appends to `out`, or only measures if that is null.
+// Appends to `out`, or only measures. Under UBSan, GCC cannot compare a constant pointer with null.
 struct NameWriter {
   char* out = nullptr;
+  bool writes = false;
   std::size_t size = 0;
 
   constexpr void Put(char c) {
-    if (out != nullptr) out[size] = c;
+    if (writes) out[size] = c;
     ++size;
   }
   constexpr void Put(StringRef text) {
@@ -72,8 +73,6 @@ constexpr void WriteNames([[maybe_unused]] NameWriter& out, TypeList<T...> /*typ
 
 template <class T>
 using ElementType = typename T::element_type;  // Unlike an iterator, it keeps a span's const.
-template <class T>
-using AllocatorType = typename T::allocator_type;
 
 template <class T>
 constexpr void WriteName(NameWriter& out) {
@@ -86,7 +85,11 @@ constexpr void WriteName(NameWriter& out) {
   } else if constexpr (std::is_void_v<T> || std::is_function_v<T>) {
     out.Put(Spelling<T>());
   } else if constexpr (kKind<T> == TypeKind::kDeclared) {
-    out.Put(ArgTraits<T>::kName);
+    if constexpr (std::is_array_v<decltype(ArgTraits<T>::kName)>) {
+      out.Put({&ArgTraits<T>::kName[0], sizeof(ArgTraits<T>::kName) - 1});
+    } else {
+      out.Put(ArgTraits<T>::kName);
+    }
   } else if constexpr (std::is_pointer_v<T>) {
     WriteName<std::remove_pointer_t<T>>(out);
     out.Put('*');
@@ -127,7 +130,7 @@ constexpr std::size_t NameLength() {
 template <class T>
 struct TypeName {
   constexpr TypeName() {
-    NameWriter out{&text[0]};
+    NameWriter out{&text[0], true};
     WriteName<T>(out);
   }
   char text[NameLength<T>() + 1] = {};

@@ -13,6 +13,7 @@
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/runtime/diagnosis.h"
 #include "keyway/dispatcher/runtime/entry.h"
+#include "keyway/dispatcher/runtime/key_registry.h"
 #include "keyway/dispatcher/runtime/registry.h"
 #include "keyway/dispatcher/runtime/trace_hook.h"
 #include "keyway/dispatcher/schema.h"
@@ -80,12 +81,18 @@ void RedispatchOutOfLine(const Handle& handle, Frame& frame, KeySet keys) {
 Decision::Decision(const Frame& call, Entrance how, KeySet given)
     : frame(call), entrance(how), wanted(given) {
   const bool is_call = entrance != Entrance::kRedispatch;
-  const KeySet argument_keys = is_call ? Access::Make<Arguments>(&frame).keys() : KeySet();
+  const KeySet argument_keys = Access::Make<Arguments>(&frame).keys();
   {
     // Under the lock, a Library's included key is never seen without its fallback.
     const Registry::Locked registry;
     resolution = registry->Resolve(entry());
     if (is_call) wanted = WithAmbientKeys(argument_keys);
+  }
+  if (!is_call) {
+    // A layer may have been switched off and removed while this call was in a kernel above it.
+    for (const Key key : (wanted & WithdrawnKeys()) - WithAmbientKeys(argument_keys)) {
+      if (resolution[key.index()] == nullptr && !key.is_backend()) wanted -= key;
+    }
   }
   keys = wanted & MaskOf(resolution);
   kernel = resolution[keys.Highest().index()];

@@ -59,6 +59,7 @@ struct KeyState {
 };
 std::array<KeyState, kKeyCount> states;
 std::uint64_t releases = 0;
+KeySet ever_included;
 
 void Claim(KeyState& state, std::string_view name, SourceLocation where) {
   if (state.claims == 0) {
@@ -176,6 +177,7 @@ void IncludeEverywhere(Key key, SourceLocation where) {
   const auto lock = Lock(Mutex::kKeys);
   KeyState& state = states[key.index()];
   if (state.inclusions++ == 0) state.included_at = Intern(where);
+  ever_included |= key;
   __atomic_fetch_or(&process_context.included, KeySet(key).bits(), __ATOMIC_RELAXED);
 }
 
@@ -183,6 +185,11 @@ void StopIncludingEverywhere(Key key) {
   const auto lock = Lock(Mutex::kKeys);
   if (--states[key.index()].inclusions > 0) return;
   __atomic_fetch_and(&process_context.included, ~KeySet(key).bits(), __ATOMIC_RELAXED);
+}
+
+KeySet WithdrawnKeys() {
+  const auto lock = Lock(Mutex::kKeys);
+  return ever_included - KeySet::FromBits(process_context.included);
 }
 
 std::optional<SourceLocation> WhereIncludedEverywhere(Key key) {

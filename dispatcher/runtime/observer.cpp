@@ -40,8 +40,10 @@ namespace {
 
 // True with a chance of one in `n`, from a linear congruential sequence that differs by thread.
 bool Sample(ThreadContext& thread, std::uint32_t n) {
-  thread.sampler =
-      (thread.sampler * 6364136223846793005U) + (reinterpret_cast<std::uintptr_t>(&thread) | 1U);
+  constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15U;
+  static std::atomic<std::uint64_t> threads{0};
+  if (thread.sampler == 0) thread.sampler = ++threads * kOdd;
+  thread.sampler = (thread.sampler * 6364136223846793005U) + kOdd;
   return (thread.sampler >> 32) * n < (std::uint64_t{1} << 32);
 }
 

@@ -45,6 +45,10 @@ void CheckArgumentIndex(const Entry& entry, std::size_t index) {
 void CheckArgument(const Entry& entry, std::size_t index, const Box& value) {
   const KeptParameter& wanted = entry.signature->parameters[index];
   if (!Fits(wanted, value)) FailMismatch(entry, ShowArgument(entry, index), wanted, value);
+  if (wanted.passing == Passing::kMutableRef && value.passing == Passing::kRvalueRef) {
+    FailCall(entry, absl::StrCat(ShowArgument(entry, index),
+                                 " is written to, so it cannot be a temporary."));
+  }
 }
 
 void CheckResult(const Entry& entry, const Box& value) {

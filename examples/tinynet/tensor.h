@@ -70,6 +70,7 @@ std::int64_t Numel(const Shape& sizes);
 template <>
 struct keyway::ArgTraits<tinynet::Tensor> {
   static constexpr const char* kName = "Tensor";
+  static constexpr bool kCopyable = true;
   static KeySet Keys(const tinynet::Tensor& t) { return t.keys(); }
   static void Describe(const tinynet::Tensor& t, ArgWriter& out) {
     if (!t.defined()) return out.None();

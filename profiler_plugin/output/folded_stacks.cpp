@@ -1,6 +1,7 @@
 // FormatFoldedStacks and ExportFoldedStacks.
 
 #include <algorithm>
+#include <cstddef>
 #include <map>
 #include <string>
 #include <string_view>
@@ -27,6 +28,9 @@ using internal::Index;
 using internal::kNone;
 using internal::ProfileData;
 using internal::Result;
+
+// Each line repeats its ancestors, so without a limit the output grows with the depth squared.
+constexpr std::size_t kMaxDepth = 256;
 
 // A distinct path from a root.
 struct Path {
@@ -55,6 +59,10 @@ std::vector<Path> GatherPaths(const ProfileData& data, StackMetric metric) {
   std::vector<Index> open = {kNone};
   const auto enter = [&](Index index) {
     const Result& result = data.results[index];
+    if (open.size() > kMaxDepth) {
+      paths[open.back()].ns += Weight(data, index, metric);
+      return open.push_back(open.back());
+    }
     const Path path{open.back(), result.name, open.back() == kNone ? result.stack : 0, 0};
     const auto [entry, is_new] =
         known.emplace(std::tuple(path.parent, path.name, path.stack), paths.size());

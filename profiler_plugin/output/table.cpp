@@ -111,7 +111,8 @@ class Table {
     for (const Row& row : summary_.rows()) least = std::min(least, row.flops - 1);
     std::string_view prefixes = " KMGTP";
     double unit = 1;
-    for (; prefixes.size() > 1 && static_cast<double>(least) + 1 >= 1000 * unit; unit *= 1000) {
+    while (prefixes.size() > 1 && static_cast<double>(least) + 1 >= 1000 * unit) {
+      unit *= 1000;
       prefixes.remove_prefix(1);
     }
     Add(absl::StrCat("Total ", unit == 1 ? "" : prefixes.substr(0, 1), "FLOPs"), &Row::flops,

@@ -72,8 +72,10 @@ class LogDecoder {
         results_(data.results),
         wanted_(wanted),
         first_(static_cast<Index>(results_.size())),
-        now_ns_(clock_.TicksToUnixNs(capture.first.ticks)),
-        step_{first_, log.overwritten ? stop_ns_ : now_ns_, std::nullopt} {}
+        // Earlier events are cut to this, or their overwritten children would become their self
+        // time.
+        now_ns_(clock_.TicksToUnixNs(std::max(capture.first.ticks, log.oldest_ticks))),
+        step_{first_, now_ns_, std::nullopt} {}
 
   void Decode() {
     for (const Segment& segment : log_.segments) {
@@ -215,7 +217,7 @@ class LogDecoder {
     const Index parent = Innermost();
     std::int64_t start_ns = std::min(step_.start_ns, now_ns_);
     for (Index child = step_.first_index; child < index; ++child) {
-      if (results_[child].parent != parent) continue;
+      if (results_[child].is_async || InTree(results_[child].parent) != parent) continue;
       results_[child].parent = index;
       start_ns = std::min(start_ns, results_[child].start_ns);
     }
@@ -230,10 +232,15 @@ class LogDecoder {
     step_ = {index + 1, now_ns_, number + 1};
   }
 
+  // `index`, or its nearest ancestor that is not async.
+  Index InTree(Index index) const {
+    while (index != kNone && results_[index].is_async) index = results_[index].parent;
+    return index;
+  }
+
   void LiftChildrenOfAsyncScopes() {
     for (Index index = first_; index < results_.size(); ++index) {
-      Index& parent = results_[index].parent;
-      while (parent != kNone && results_[parent].is_async) parent = results_[parent].parent;
+      results_[index].parent = InTree(results_[index].parent);
     }
     for (Index index = first_; index < results_.size(); ++index) {
       if (results_[index].is_async) results_[index].parent = kNone;

@@ -96,16 +96,17 @@ void Recording::OnThreadExit(ThreadLog& log) {
   if (stopped()) return;
   log.Identify();
   if (log.bytes() > 0 && options_.ring_bytes == 0) return;
-  std::uint64_t tag = log.tag();
-  if (log.bytes() > 0) {
-    exited_.push_back(tag);
-    if (exited_.size() <= kExitedLogsInARing) return;
-    tag = exited_.front();
-    exited_.pop_front();
-  }
-  const auto gone = logs_.extract(tag);
-  dropped_events_ += gone.mapped()->events_made();
-  budget_.used_bytes -= gone.mapped()->bytes();
+  const auto discard = [this](std::uint64_t tag) {
+    const auto gone = logs_.extract(tag);
+    dropped_events_ += gone.mapped()->events_made();
+    budget_.used_bytes -= gone.mapped()->bytes();
+  };
+  if (log.bytes() == 0) return discard(log.tag());
+  // Threads that have ended leave at least half the cap to those that have not.
+  exited_.push_back(log.tag());
+  const std::size_t most =
+      std::min(kExitedLogsInARing, options_.max_bytes / 2 / options_.ring_bytes);
+  for (; exited_.size() > most; exited_.pop_front()) discard(exited_.front());
 }
 
 ThreadLog* Recording::FindIssuer(std::uint64_t token) {

@@ -81,9 +81,13 @@ std::size_t ThreadLog::NextCapacity(std::size_t words, bool for_end, const Budge
     wanted = std::min(wanted, budget.ring_bytes / sizeof(Word) / kChunksInARing);
   }
   wanted = std::max(wanted, words);
-  // A ring that is at its size only swaps one chunk for another.
-  if (budget.ring_bytes != 0 && bytes_ + (wanted * sizeof(Word)) > budget.ring_bytes) return wanted;
   const std::size_t left = budget.max_bytes - std::min(budget.used_bytes, budget.max_bytes);
+  if (budget.ring_bytes != 0) {
+    // A ring never fills. Past the cap it stops growing, or makes do with two small chunks.
+    if (wanted * sizeof(Word) <= left) return wanted;
+    return std::max(
+        words, chunks_.size() > 1 ? std::min(wanted, chunks_[0].capacity) : kSmallestChunkWords);
+  }
   if (left >= words * sizeof(Word)) return std::min(wanted, left / sizeof(Word));
   return for_end ? kSmallestChunkWords : 0;
 }
@@ -97,7 +101,8 @@ Word* ThreadLog::Extend(std::size_t words, bool for_end, Budget& budget) noexcep
     if (next.capacity == 0) throw std::bad_alloc();
     const std::size_t next_bytes = next.capacity * sizeof(Word);
     while (budget.ring_bytes != 0 && chunks_.size() > 1 &&
-           bytes_ + next_bytes > budget.ring_bytes) {
+           (bytes_ + next_bytes > budget.ring_bytes ||
+            budget.used_bytes + next_bytes > budget.max_bytes)) {
       const Segment old = Overwrite(budget);
       if (old.capacity == next.capacity && old.memory.use_count() == 1) next.memory = old.memory;
     }
@@ -148,7 +153,14 @@ Segment ThreadLog::Overwrite(Budget& budget) {
 }
 
 void ThreadLog::AddForeignEnd(std::uint64_t token, std::uint64_t ticks) {
-  foreign_ends_[token & kDataMask] = ticks;
+  const auto number = static_cast<Word>(token & kDataMask);
+  const std::uint64_t next = next_number_.load(std::memory_order_relaxed);
+  // In a ring, the start may be gone, and then nothing would ever erase this.
+  bool is_held = ((next - number) & kDataMask) <= next - chunks_.front().first_number;
+  OpenEvents carried;
+  if (!is_held) carried.Read(carried_, 0);
+  for (const Start& start : carried.open) is_held |= (start.number & kDataMask) == number;
+  if (is_held) foreign_ends_[number] = ticks;
 }
 
 void ThreadLog::Close() {
@@ -169,7 +181,13 @@ LogView ThreadLog::View() const {
   const std::uint64_t lost = chunks_.empty() ? 0 : chunks_.front().first_number - carried_events_;
   view.most_events = next_number_.load(std::memory_order_relaxed) - lost;
   view.dropped_events = refused_.load(std::memory_order_relaxed) + lost;
-  view.overwritten = lost > 0;
+  const std::size_t oldest = carried_.empty() ? 0 : 1;
+  if (!chunks_.empty() && chunks_.front().first_number > 0) {
+    const absl::Span<const Word> words = view.segments[oldest].words();
+    const Word* at = words.begin();
+    while (at != words.end() && Record(at).tag() > Tag::kEnd) at = Record(at).end();
+    if (at != words.end()) view.oldest_ticks = Record(at).ticks();
+  }
   return view;
 }
 

@@ -47,7 +47,8 @@ struct LogView {
   absl::flat_hash_map<Word, std::uint64_t> foreign_ends;
   std::uint64_t most_events = 0;  // No fewer than the segments hold.
   std::uint64_t dropped_events = 0;
-  bool overwritten = false;
+  // If a ring has overwritten records, the time from which it has them all; otherwise zero.
+  std::uint64_t oldest_ticks = 0;
 };
 
 class alignas(64) ThreadLog {

@@ -13,6 +13,24 @@
 #include "keyway/dispatcher/value.h"
 #include "keyway/tests/testing/fixtures.h"
 
+struct Shared {
+  std::vector<int> values;
+};
+struct Unique {
+  std::vector<std::unique_ptr<int>> values;
+};
+
+template <>
+struct keyway::ArgTraits<Shared> {
+  static constexpr const char* kName = "Shared";
+  static constexpr bool kCopyable = true;
+};
+template <>
+struct keyway::ArgTraits<Unique> {
+  static constexpr char kName[] = "Unique";
+  static constexpr bool kCopyable = false;
+};
+
 namespace {
 
 using keyway::BoxedCall;
@@ -173,6 +191,10 @@ TEST_F(BoxedTest, ABoxedCallTreatsItsArgumentsAsCppWould) {
 
   EXPECT_EQ(&keyway::Operator(zero).CallBoxed({tensor}).As<Tensor>(), &tensor);
   EXPECT_EQ(tensor.value, 0);
+
+  result = keyway::Operator(zero).CallBoxed({result});
+  EXPECT_THAT(result.As<Tensor>().sizes, ElementsAre(1));
+  EXPECT_THAT(ErrorOf([] { keyway::Operator(zero).CallBoxed({Cpu()}); }), Mentions("temporary"));
 }
 
 TEST_F(BoxedTest, ABoxedCallNamesTheArgumentAndBothTypes) {
@@ -194,6 +216,20 @@ TEST(ValueTest, FindsAndDescribesNestedValues) {
   EXPECT_THAT(found, ElementsAre(1, 2));
   EXPECT_EQ(ValueView(value).ToString(), R"([[float[2], None], float[], "a\nb", true, 0.1, 200])");
   EXPECT_LT(ValueView(std::vector<int>(1'000'000)).ToString().size(), 250U);
+}
+
+TEST(ValueTest, ArgTraitsSayWhatCanBeCopiedUnseen) {
+  const Op<Shared(Shared, std::int64_t)> op{"value::shared"};
+  keyway::Library lib;
+  lib.Fallback(kLogging, [](BoxedCall& call) {
+    EXPECT_EQ(OwnedValue(call.args()[1]).As<std::int64_t>(), 2);
+    call.SetResult(call.args()[0]);
+  });
+  const keyway::IncludeKeys included{kLogging};
+  const OwnedValue first = keyway::Operator(op).CallBoxed({Shared{{1}}, std::int64_t{2}});
+  const OwnedValue second = keyway::Operator(op).CallBoxed({first, std::int64_t{2}});
+  EXPECT_EQ(first.As<Shared>().values, second.As<Shared>().values);
+  EXPECT_TRUE(OwnedValue(Unique()).Is<Unique>());
 }
 
 TEST(ValueTest, OwnsMoveOnlyValues) {

@@ -152,6 +152,14 @@ TEST_P(CallbacksTest, SamplingDoesNotLockOnToALoop) {
   EXPECT_THAT(seen, testing::Each(testing::AllOf(testing::Gt(350), testing::Lt(650))));  // 7 sigma.
 }
 
+TEST_P(CallbacksTest, SamplingDoesNotFavourAThreadsFirstEvent) {
+  Callbacks pair = log.callbacks();
+  pair.sample_one_in = 20;
+  const auto registration = AddCallbacks(pair);
+  for (int i = 0; i < 400; ++i) std::thread([] { get(Cpu()); }).join();
+  EXPECT_THAT(log.lines.size() / 2, testing::AllOf(testing::Gt(2U), testing::Lt(50U)));
+}
+
 TEST_P(CallbacksTest, ThreadCallbacksStayOnTheirThreadUnlessCarried) {
   const auto registration = keyway::AddThreadCallbacks(log.callbacks());
   std::thread([state = keyway::ThreadState::Capture()] {

@@ -55,11 +55,11 @@ TEST_P(HeaderTest, ACallSiteIsWithinItsBudget) {
 }
 
 TEST_P(HeaderTest, PublicHeadersNeedNoExceptionsRttiOrOtherLibrary) {
-  const Outcome outcome =
-      Compile(std::string(GetParam()) +
-                  " -fsyntax-only -fno-exceptions -fno-rtti -Wall -Wextra -Wpedantic "
-                  "-Wconversion -Wshadow -Wold-style-cast -Werror -MD -MF -",
-              AllPublicHeaders() + R"(
+  const Outcome outcome = Compile(
+      std::string(GetParam()) +
+          " -fsyntax-only -fno-exceptions -fno-rtti -fsanitize=undefined -Wall -Wextra -Wpedantic "
+          "-Wconversion -Wshadow -Wold-style-cast -Werror -MD -MF -",
+      AllPublicHeaders() + R"(
       inline keyway::Op<int(int)> relu{"relu"};
       KEYWAY_LIBRARY(test, lib) {
         lib.Default(relu, [](int x) { return x; });
@@ -99,6 +99,19 @@ TEST(CompileErrorTest, AClassWithoutTraitsIsRefusedAtAnyDepth) {
                 HasSubstr("needs a keyway::ArgTraits"))
         << type;
   }
+}
+
+TEST(CompileErrorTest, KeysAreNeverLostSilently) {
+  EXPECT_THAT(Compile("-std=c++17 -fsyntax-only", Include("dispatcher/op.h") + R"(
+      template <class E> struct Array { ~Array(); const E* begin() const; const E* end() const; };
+      struct T {};
+      template <> struct keyway::ArgTraits<T> {
+        static constexpr const char* kName = "T";
+        KeySet Keys(const T&);
+      };
+      void F(const Array<float>& a) { keyway::Op<void(const Array<float>&, T)>{"f"}(a, T()); })")
+                  .err,
+              testing::AllOf(HasSubstr("needs a keyway::ArgTraits"), HasSubstr("must be static")));
 }
 
 TEST(CompileErrorTest, AConstantKeyOutOfRangeIsRefused) {

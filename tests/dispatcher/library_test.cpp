@@ -156,6 +156,31 @@ TEST(LibraryTest, AKernelOutlivesItsRemovalWhileItRuns) {
   EXPECT_THAT(ErrorOf([] { op(Cpu()); }), Mentions("no kernel"));
 }
 
+TEST(LibraryTest, ACallUnderWaySkipsALayerThatHasBeenSwitchedOff) {
+  static Unary op{"lib::under_way"};
+  Library plugin;
+  plugin.Fallback(kAutograd, [](keyway::BoxedCall& call) { call.SetResult(0); });
+  plugin.IncludeEverywhere(kAutograd);
+  Library lib;
+  lib.Kernel<&Return<1>>(op, kCpu);
+  lib.Kernel(op, kLogging, [&plugin](KeySet keys, const Tensor& t) {
+    plugin = {};
+    return op.Redispatch(keys.Below(kLogging), t);
+  });
+  EXPECT_EQ(op(Tensor({kCpu, kLogging})), 1);
+  EXPECT_THAT(ErrorOf([] { op(Tensor({kCpu, kAutograd, kLogging})); }), Mentions("key Autograd"));
+}
+
+TEST(LibraryTest, ARunTimeKeyIsNotGivenOutAgainWhileItHasKernels) {
+  Library user;
+  keyway::Key key;
+  {
+    Library maker;
+    user.Fallthrough(key = maker.NewBackend("First"));
+  }
+  for (int i = 0; i < 8; ++i) EXPECT_NE(Library().NewBackend("Next"), key);
+}
+
 TEST(LibraryTest, CallsNeverFailWhileKernelsChange) {
   static Unary op{"lib::racing"};
   Library base;

@@ -31,6 +31,7 @@ TEST(RingTest, KeepsTheLatestAndWhatIsStillOpenAndCountsTheRest) {
                                                testing::EndsWith(" run(leaf) last))")));
   EXPECT_THAT(profile.events().size(), testing::AllOf(testing::Gt(120U), testing::Le(175U)));
   EXPECT_EQ(profile.events().size() + profile.dropped_events(), 20'003U);
+  EXPECT_EQ(EventNamed(profile, "outer").start_ns(), EventNamed(profile, "run").start_ns());
   leaf();
   EXPECT_THAT(Outline(session.Stop()), testing::EndsWith("last) leaf)"));
 }
@@ -45,6 +46,21 @@ TEST(RingTest, DropsOnlyARecordThatCouldNeverFit) {
   EXPECT_EQ(profile.events().size() + profile.dropped_events(), 6U);
   EXPECT_THAT(Outline(profile), testing::EndsWith(std::string(1500, 'x') + " leaf"));
   EXPECT_THAT(ErrorOf([] { return Ring(100); }), Mentions("ring_bytes", "4096"));
+}
+
+TEST(RingTest, KeepsTheLatestEvenPastTheCap) {
+  kp::Options options;
+  options.ring_bytes = options.max_bytes = 16384;
+  kp::Session session(options);
+  for (int i = 0; i < 5000; ++i) leaf();
+  std::thread([&] {
+    for (int i = 0; i < 5000; ++i) leaf();
+    run([] {});
+    const kp::Profile profile = session.Stop();
+    EXPECT_THAT(Outline(profile), testing::EndsWith("leaf run"));
+    EXPECT_EQ(profile.events().size() + profile.dropped_events(), 10'001U);
+    EXPECT_LT(profile.events().size() * 24, 16384U + 2048);
+  }).join();
 }
 
 TEST(RingTest, ASnapshotHasNoTornEvent) {

@@ -263,6 +263,29 @@ TEST(SessionTest, FollowsASchedule) {
   EXPECT_THAT(ErrorOf([&] { return kp::Session(options); }), Mentions("active step"));
 }
 
+TEST(SessionTest, AScheduleGoesOnAfterItsCallbackThrows) {
+  kp::Options options;
+  options.schedule.emplace();
+  int calls = 0;
+  options.on_profile = [&](const kp::Profile&) {
+    if (++calls == 1) throw keyway::Error("disk full");
+  };
+  kp::Session session(options);
+  EXPECT_EQ(ErrorOf([&] { session.Step(); }), "disk full");
+  for (int i = 0; i < 3; ++i) session.Step();
+  EXPECT_EQ(calls, 3);
+}
+
+TEST(SessionTest, AStepKeepsTheChildrenOfAnAsyncScope) {
+  kp::Session session;
+  auto scope = std::make_unique<Scope>("a");
+  session.Step();
+  leaf();
+  run([&] { scope.reset(); });
+  session.Step();
+  EXPECT_THAT(Outline(session.Stop()), Mentions("ProfilerStep#1(leaf run)"));
+}
+
 TEST(SessionTest, PastTheCapDropsAndCountsButEndsWhatBegan) {
   for (const std::size_t cap : {0, 100, 1024, 5000}) {
     kp::Options options;

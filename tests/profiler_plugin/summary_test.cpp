@@ -150,6 +150,15 @@ TEST(FormatTest, CsvAndJsonKeepTextAsText) {
                R"("self_cpu_percent": 75,)", R"("totals": {"self_cpu_us": 4,)"));
 }
 
+TEST(FormatTest, FoldedStacksHaveALimitOnTheirDepth) {
+  std::vector<std::string> events;
+  events.reserve(1000);
+  for (int i = 0; i < 1000; ++i) events.push_back(OpSlice("f", i, 2 * (1000 - i)));
+  const std::vector<std::string> lines = Lines(kp::FormatFoldedStacks(ReadText(TraceOf(events))));
+  ASSERT_EQ(lines.size(), 256U);
+  EXPECT_THAT(lines.back(), testing::EndsWith(";f 1490000"));
+}
+
 TEST(FormatTest, FoldedStacksAddUpToTheTotals) {
   const kp::Profile profile = ReadText(TraceOf(kNested));
   EXPECT_THAT(Lines(kp::FormatFoldedStacks(profile)),

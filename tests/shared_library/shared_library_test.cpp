@@ -107,7 +107,9 @@ TEST(SharedLibraryTest, ALibraryBlockPinsItsPlugin) {
 TEST(SharedLibraryTest, ASecondCopyOfTheRuntimeIsReported) {
   keyway::ListOperators();
   testing::internal::CaptureStderr();
-  const Loaded plugin("with_own_runtime");
+  static const Loaded* const kPlugin =
+      new Loaded("with_own_runtime");  // A runtime is never unloaded.
+  EXPECT_NE((*kPlugin)->backend(), keyway::Key());
   EXPECT_THAT(
       testing::internal::GetCapturedStderr(),
       testing::ContainsRegex("2 copies.*libkeyway.so and .*libwith_own_runtime.so.*:shared"));
