@@ -42,6 +42,10 @@ bool IsOwnFile(std::string_view file) {
 
 // Whether a demangled function, whatever its return type and template arguments, is keyway's.
 bool IsOwnFunction(std::string_view function) {
+  // A newer compiler's name may be too much for this system's demangler.
+  for (const char* mangled : {"_ZN6keyway", "_ZNK6keyway", "_ZZN6keyway"}) {
+    if (absl::StartsWith(function, mangled)) return true;
+  }
   std::string name;
   int depth = 0;
   for (const char c : absl::StrReplaceAll(function, {{"(anonymous namespace)", ""}})) {

@@ -131,7 +131,9 @@ struct KernelThunk<Source, R(Args...)> {
     }
   }
 
-  static R Run(void* state, Passed<Args>... args, [[maybe_unused]] KeySet keys) {
+  // This and Unbox are inlined even in a debug build, where their frames would only be in the way.
+  [[gnu::always_inline]] static R Run(void* state, Passed<Args>... args,
+                                      [[maybe_unused]] KeySet keys) {
     if constexpr (kPlain) {
       return Source::Get(state)(static_cast<Args&&>(args)...);
     } else {
@@ -144,8 +146,9 @@ struct KernelThunk<Source, R(Args...)> {
   }
 
   template <std::size_t... I>
-  static R Unbox([[maybe_unused]] void* state, [[maybe_unused]] void* const* arguments, KeySet keys,
-                 std::index_sequence<I...> /*indices*/) {
+  [[gnu::always_inline]] static R Unbox([[maybe_unused]] void* state,
+                                        [[maybe_unused]] void* const* arguments, KeySet keys,
+                                        std::index_sequence<I...> /*indices*/) {
     if constexpr (Source::kStateless) {  // Through Typed, so that a large kernel is not inlined
                                          // twice.
       return Typed(static_cast<Args&&>(*static_cast<Bare<Args>*>(arguments[I]))..., keys);

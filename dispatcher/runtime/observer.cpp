@@ -133,7 +133,7 @@ class Observer::Call {
   }
 
  private:
-  void RunKernel() const {
+  [[gnu::always_inline]] void RunKernel() const {
     kernel_->boxed(*kernel_, const_cast<Frame&>(*event_.frame_), event_.keys_);
   }
 

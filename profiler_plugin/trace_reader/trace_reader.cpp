@@ -80,6 +80,9 @@ class FileReader {
     const simdjson::error_code error = parser_.parse(value.data(), value.size(), false).get(parsed);
     if (error == SUCCESS) return parsed;
     std::string_view problem = "the value that starts here is not valid JSON";
+    if (absl::StrContains(value, "NaN") || absl::StrContains(value, "Infinity")) {
+      problem = "the value that starts here is not valid JSON, which has no NaN or Infinity";
+    }
     if (error == simdjson::DEPTH_ERROR)
       problem = "this value is nested past the limit of 128 levels";
     if (error == simdjson::UTF8_ERROR)

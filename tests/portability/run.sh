@@ -23,14 +23,14 @@ printf '%s\0' profiler_plugin/cupti/{join,libraries,parse,tracer}.cpp |
     -isystem "$cuda/targets/x86_64-linux/include"
 
 echo "portability: g++, C++20, AArch64"
-arm=$(conda_env aarch64 --platform=linux-aarch64 --no-deps libabseil=20260107.1)
+arm=$(conda_env aarch64 --platform=linux-aarch64 libabseil=20260107.1)
 mkdir -p "$work"/out/{dispatcher/runtime,support,profiler_plugin/{model,recorder,usdt},tests/portability}
 printf '%s\0' {dispatcher{,/runtime},support,profiler_plugin/{model,recorder,usdt}}/*.cpp \
   profiler_plugin/{profile,session}.cpp tests/portability/aarch64_smoke.cpp |
   xargs -0 -P"$(nproc)" -I{} aarch64-linux-gnu-g++ -std=c++20 -DNDEBUG "${flags[@]}" -c {} -o "$work/out/{}.o"
 mapfile -t objects < <(find "$work/out" -name '*.o')
 aarch64-linux-gnu-g++ "${objects[@]}" -o "$work/smoke" -Wl,--as-needed "$arm"/lib/libabsl_*.so \
-  -Wl,-rpath,"$arm/lib" -lbacktrace
+  -Wl,-rpath,"$arm/lib",--allow-shlib-undefined -lbacktrace
 KEYWAY_USDT_FORCE=1 qemu-aarch64 -L /usr/aarch64-linux-gnu "$work/smoke" |
   diff - <(echo "-1 2 4 22 10000 graph_2_g 1 1")
 [[ $(readelf -n "$work/smoke" | grep -cE 'Arguments:( -?8@x[0-9]+)+$') == 5 ]]

@@ -142,6 +142,7 @@ TEST(ReaderTest, NamesWhatIsWrongWithAForeignFile) {
       {R"({"rows":[]})", "no \"traceEvents\""},
       {"[1,2]", "has a \"ph\""},
       {"[] []", "more after"},
+      {R"([{"dur":NaN}])", "no NaN"},
       {std::string("\xFF\xFE[\0]\0", 6), "UTF-16"},
       {"[{\"name\":\"\xE9\"}]", "not UTF-8"},
       {std::string(200, '[') + std::string(200, ']'), "128 levels"},
