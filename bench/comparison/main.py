@@ -35,7 +35,9 @@ def show(name: str, value: float) -> str:
     if "/bytes" in name:
         return f"{value:,.0f} B"
     ns = value * 1e9 if name.endswith("_s") else value
-    size, unit = next(u for u in ((1e9, "s"), (1e6, "ms"), (1e3, "us"), (0, "ns")) if ns >= u[0])
+    size, unit = next(
+        u for u in ((1e9, "s"), (1e6, "ms"), (1e3, "us"), (0, "ns")) if ns >= 0.9995 * u[0]
+    )
     return f"{ns / (size or 1):.3g} {unit}"
 
 
