@@ -39,6 +39,17 @@ conda_env() {
   make_once "$dir" create_conda_env "$dir" "${@:2}" && echo "$dir"
 }
 
+# The packages of the environment that holds Bazel and keyway's dependencies.
+mapfile -t BAZEL_PACKAGES <"$(dirname "${BASH_SOURCE[0]}")/environment.txt"
+
+# These print an environment's path, as conda_env does.
+bazel_env() {
+  conda_env bazel "${BAZEL_PACKAGES[@]}"
+}
+cuda12_env() {
+  conda_env cuda12 cuda-cupti-dev=12.9 cuda-cudart-dev=12.9 cuda-crt-dev_linux-64=12.9
+}
+
 create_conda_env() {
   local dir=$1 client
   shift

@@ -3,6 +3,8 @@
 It looks in $CUDA_HOME or $CUDA_PATH if one is set, and otherwise beside nvcc and in /usr/local/cuda.
 """
 
+visibility("//...")
+
 _BUILD = """
 load("@rules_cc//cc:defs.bzl", "cc_library")
 

@@ -2,6 +2,8 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
+visibility("//...")
+
 # keyway's own files always have exceptions, whatever the program around them is built with.
 _COPTS = [
     "-fexceptions",

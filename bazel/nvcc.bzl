@@ -3,6 +3,8 @@
 load("@keyway_cuda//:defs.bzl", "CUDART_DIR", "HAS_CUPTI", "NVCC")
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
+visibility("//...")
+
 # For target_compatible_with. Bazel reports such a target as skipped on a machine that lacks these.
 NEEDS_CUPTI = [] if HAS_CUPTI else ["@platforms//:incompatible"]
 NEEDS_NVCC = [] if NVCC else ["@platforms//:incompatible"]

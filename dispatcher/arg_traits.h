@@ -25,9 +25,8 @@ namespace keyway {
 //       out.Tensor("float", t.sizes);
 //     }
 //     // Optional. If true, fallbacks and interpreters can copy one without naming its type. It
-//     must
-//     // be false for a class that seems copyable and is not, such as one with a vector of
-//     unique_ptr. static constexpr bool kCopyable = true;
+//     // must be false for a class that only seems copyable, as one with a vector of unique_ptr.
+//     static constexpr bool kCopyable = true;
 //   };
 //
 // Both functions may run on any thread that calls an operator. Scalars, enums, strings, pointers,

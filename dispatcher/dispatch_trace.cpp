@@ -82,7 +82,7 @@ bool ParseItem(std::string_view item, Options& options) {
       std::pair<std::string_view, std::string_view>(absl::StrSplit(item, absl::MaxSplits('=', 1)));
   name = absl::StripAsciiWhitespace(name);
   value = absl::StripAsciiWhitespace(value);
-  if (IsOneOf(item, {"0", "off", "false", "no"})) {
+  if (support::MeansOff(item)) {
     options.level = 0;
   } else if (IsOneOf(item, {"1", "on", "true", "yes"})) {
     options.level = 1;

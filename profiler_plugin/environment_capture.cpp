@@ -91,13 +91,7 @@ Request Parse(std::string_view text) {
   return request;
 }
 
-void Say(std::string_view text) {
-  while (!text.empty()) {
-    const auto written = support::QuietWrite(STDERR_FILENO, text);
-    if (written <= 0) return;
-    text.remove_prefix(written);
-  }
-}
+void Say(std::string_view text) { support::QuietWriteAll(STDERR_FILENO, text); }
 
 class WholeRunCapture {
  public:
@@ -137,8 +131,7 @@ WholeRunCapture* capture = nullptr;  // Never freed.
 // The priority puts these before the program's static constructors, and after its destructors.
 [[gnu::constructor(101)]] void StartFromEnvironment() {
   const char* const value = secure_getenv("KEYWAY_PROFILE");
-  const std::string word = absl::AsciiStrToLower(value != nullptr ? value : "");
-  if (word.empty() || word == "0" || word == "off" || word == "false") return;
+  if (value == nullptr || support::MeansOff(value)) return;
   try {
     capture = new WholeRunCapture(Parse(value));
   } catch (const std::exception& error) {

@@ -108,7 +108,7 @@ class SnapshotOnSignal::Worker {
       } catch (const std::exception& error) {
         report = error.what();
       }
-      support::QuietWrite(STDERR_FILENO, report + "\n");
+      support::QuietWriteAll(STDERR_FILENO, report + "\n");
     }
   }
 

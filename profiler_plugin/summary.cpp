@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "keyway/profiler_plugin/model/forest.h"
 #include "keyway/profiler_plugin/model/input_codec.h"
@@ -127,8 +126,7 @@ class SummaryBuilder {
   Id NameOf(const Result& result) {
     return names_.Get(result.name, [&]() -> std::string_view {
       const std::string_view name = data_.strings[result.name];
-      const bool is_step = absl::StartsWith(name, kStepPrefix);
-      return is_step && (!row_per_event_ || options_.torch_compatible) ? "ProfilerStep*" : name;
+      return row_per_event_ && !options_.torch_compatible ? name : GroupName(name);
     });
   }
 

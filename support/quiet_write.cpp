@@ -34,4 +34,13 @@ ssize_t QuietWrite(int fd, std::string_view bytes) {
   return written;
 }
 
+bool QuietWriteAll(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = QuietWrite(fd, bytes);
+    if (written <= 0) return false;
+    bytes.remove_prefix(written);
+  }
+  return true;
+}
+
 }  // namespace keyway::support

@@ -11,6 +11,9 @@ namespace keyway::support {
 // an error alone, without the signal that would end the program. Safe on any thread.
 ssize_t QuietWrite(int fd, std::string_view bytes);
 
+// QuietWrite until all is written. Returns false, with errno set, if that fails.
+bool QuietWriteAll(int fd, std::string_view bytes);
+
 }  // namespace keyway::support
 
 #endif  // KEYWAY_SUPPORT_QUIET_WRITE_H_

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <system_error>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "keyway/support/fixed_text.h"
@@ -53,6 +54,11 @@ std::size_t DisplayWidth(std::string_view text) {
 std::string FormatDouble(double value) {
   std::array<char, 32> buffer;
   return std::string(FixedText(buffer.data(), buffer.size()).AddDouble(value).view());
+}
+
+bool MeansOff(std::string_view value) {
+  const std::string word = absl::AsciiStrToLower(absl::StripAsciiWhitespace(value));
+  return word.empty() || word == "0" || word == "off" || word == "false" || word == "no";
 }
 
 std::string ExpandProcessId(std::string_view pattern) {

@@ -36,6 +36,9 @@ std::size_t DisplayWidth(std::string_view text);
 // whatever the locale.
 std::string FormatDouble(double value);
 
+// Whether an environment variable's value is blank, 0, off, false or no, in any letter case.
+bool MeansOff(std::string_view value);
+
 // `pattern` with each %p replaced by the process id.
 std::string ExpandProcessId(std::string_view pattern);
 

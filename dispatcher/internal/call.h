@@ -27,8 +27,8 @@ struct DispatchTable {
   // loaded with acquire. It is empty for run-time layers, and while a trace is on, so that neither
   // costs a call a test.
   ErasedFunction slots[kKeyCount + 1];
-  std::uint64_t
-      mask;  // The keys that are not fallthroughs. Relaxed, and next to the backends' slots.
+  // The keys that are not fallthroughs. Relaxed, and next to the backends' slots.
+  std::uint64_t mask;
   std::uint32_t id;
   std::uint16_t arity;
   bool returns_void;

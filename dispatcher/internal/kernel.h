@@ -149,8 +149,8 @@ struct KernelThunk<Source, R(Args...)> {
   [[gnu::always_inline]] static R Unbox([[maybe_unused]] void* state,
                                         [[maybe_unused]] void* const* arguments, KeySet keys,
                                         std::index_sequence<I...> /*indices*/) {
-    if constexpr (Source::kStateless) {  // Through Typed, so that a large kernel is not inlined
-                                         // twice.
+    // Through Typed where there is one, so that a large kernel is not inlined twice.
+    if constexpr (Source::kStateless) {
       return Typed(static_cast<Args&&>(*static_cast<Bare<Args>*>(arguments[I]))..., keys);
     } else {
       return Run(state, static_cast<Args&&>(*static_cast<Bare<Args>*>(arguments[I]))..., keys);

@@ -43,8 +43,8 @@ namespace {
   Run(*kernel, frame, entrance, keys);
 }
 
-[[gnu::cold, gnu::noinline]] void BindAndDispatch(const Handle& handle, Frame& frame, KeySet keys,
-                                                  Entrance entrance) {
+[[gnu::cold, gnu::noinline]] void EnterRarely(const Handle& handle, Frame& frame, KeySet keys,
+                                              Entrance entrance) {
   if (frame.table == &kUnboundTable) frame.table = &Bind(handle, *frame.signature);
   DispatchRare(frame, entrance, keys);
 }
@@ -54,7 +54,7 @@ namespace {
   frame.table = handle.Table();
   frame.result_type = nullptr;
   frame.result_ownership = nullptr;
-  if (!TryDispatch(frame, entrance, keys)) BindAndDispatch(handle, frame, keys, entrance);
+  if (!TryDispatch(frame, entrance, keys)) EnterRarely(handle, frame, keys, entrance);
 }
 
 }  // namespace

@@ -71,7 +71,7 @@ void ReportOtherRuntimes() {
   std::vector<std::string> names;
   dl_iterate_phdr(&AddIfInUse, &names);
   if (names.size() < 2) return;
-  support::QuietWrite(
+  support::QuietWriteAll(
       STDERR_FILENO,
       absl::StrCat("keyway: this process has ", names.size(), " copies of the runtime, in ",
                    absl::StrJoin(names, " and "), ". They share no operators, keys or profiles. ",

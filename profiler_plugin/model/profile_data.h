@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/model/forest.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -21,6 +22,11 @@ namespace keyway::profiler::internal {
 
 inline constexpr std::string_view kStepPrefix = "ProfilerStep#";
 inline constexpr std::string_view kAllocationName = "[memory]";
+
+// The name under which an event is added up: its own, except that all steps share one.
+inline std::string_view GroupName(std::string_view name) {
+  return absl::StartsWith(name, kStepPrefix) ? "ProfilerStep*" : name;
+}
 
 // A thread of a process, or a stream of a device.
 struct Track {

@@ -6,7 +6,6 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "keyway/profiler_plugin/model/forest.h"
 #include "keyway/profiler_plugin/model/linking.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
@@ -36,9 +35,7 @@ struct Node {
 
 Forest TorchForest(const ProfileData& data) {
   const auto& results = data.results;
-  const auto is_step = [&](Index i) {
-    return absl::StartsWith(data.strings[results[i].name], kStepPrefix);
-  };
+  const auto name_of = [&](Index i) { return GroupName(data.strings[results[i].name]); };
   std::vector<bool> left_out(data.strings.size());
   for (Id name = 0; name < left_out.size(); ++name) left_out[name] = IsLeftOut(data.strings[name]);
 
@@ -56,8 +53,7 @@ Forest TorchForest(const ProfileData& data) {
   for (const Index index : kept) {
     const Index parent = nodes[index].parent;
     if (parent == kNone || !results[index].is_cpu_time() || nodes[parent].children != 1) continue;
-    if (results[index].name != results[parent].name && !(is_step(index) && is_step(parent)))
-      continue;
+    if (name_of(index) != name_of(parent)) continue;
     nodes[index].merged_into =
         nodes[parent].merged_into != kNone ? nodes[parent].merged_into : parent;
     nodes[parent].lost_its_device_work = true;

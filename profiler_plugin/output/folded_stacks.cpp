@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
@@ -85,13 +84,12 @@ std::string FormatFoldedStacks(const Profile& profile, StackMetric metric) {
   for (const Path& path : paths) {
     std::string& text = texts.emplace_back(path.parent == kNone ? "" : texts[path.parent]);
     const auto add = [&text](std::string_view frame) {
-      if (absl::StartsWith(frame, internal::kStepPrefix)) frame = "ProfilerStep*";
       absl::StrAppend(&text, text.empty() ? "" : ";", frame.empty() ? "(unnamed)" : "",
                       absl::StrReplaceAll(support::Printable(frame), {{";", ":"}}));
     };
     const std::vector<std::string> frames = data.Frames(path.stack);
     std::for_each(frames.rbegin(), frames.rend(), add);
-    add(data.strings[path.name]);
+    add(internal::GroupName(data.strings[path.name]));
     if (path.ns > 0) lines[text] += path.ns;
   }
   std::string out;

@@ -112,11 +112,7 @@ void OutputFile::Deflate(std::string_view bytes, bool last) {
 }
 
 void OutputFile::WriteRaw(std::string_view bytes) const {
-  while (!bytes.empty()) {
-    const auto written = support::QuietWrite(fd_, bytes);
-    if (written < 0) Fail();
-    bytes.remove_prefix(written);
-  }
+  if (!support::QuietWriteAll(fd_, bytes)) Fail();
 }
 
 }  // namespace keyway::profiler::internal

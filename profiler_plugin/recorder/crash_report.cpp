@@ -39,7 +39,7 @@ void PrintLine(Fill fill) {
   FixedText line(buffer.data(), buffer.size() - 1);
   fill(line);
   buffer[line.view().size()] = '\n';
-  support::QuietWrite(STDERR_FILENO, {buffer.data(), line.view().size() + 1});
+  support::QuietWriteAll(STDERR_FILENO, {buffer.data(), line.view().size() + 1});
 }
 
 void PrintText(std::string_view text) {

@@ -2,7 +2,6 @@
 // gates are the probes' own semaphores, so nothing runs until a tracer attaches.
 
 #include <alloca.h>
-#include <strings.h>
 
 #include <array>
 #include <cstddef>
@@ -15,6 +14,7 @@
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/value.h"
 #include "keyway/profiler_plugin/usdt/probe_note.h"
+#include "keyway/support/text.h"
 
 KEYWAY_USDT_DEFINE_BASE();
 
@@ -152,11 +152,7 @@ Callbacks ScopeCallbacks() {
 
 bool IsForced() {
   const char* const value = secure_getenv("KEYWAY_USDT_FORCE");
-  if (value == nullptr) return false;
-  for (const char* off : {"", "0", "off", "false", "no"}) {
-    if (strcasecmp(value, off) == 0) return false;
-  }
-  return true;
+  return value != nullptr && !support::MeansOff(value);
 }
 
 // The priority puts this before the program's own static constructors.

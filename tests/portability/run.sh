@@ -5,8 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 # shellcheck source=bazel/conda.sh
 source bazel/conda.sh
-mapfile -t packages <bazel/environment.txt
-env=$(conda_env bazel "${packages[@]}")
+env=$(bazel_env)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 ln -s "$PWD" "$work/keyway"
@@ -17,7 +16,7 @@ CXX=clang++-19 ./bazelw test --noshow_progress --config=clang --config=strict --
   --build_tests_only //tests/dispatcher:{op,boxed_call,compile}_test //tests/profiler_plugin:session_test
 
 echo "portability: CUDA 12"
-cuda=$(conda_env cuda12 cuda-cupti-dev=12.9 cuda-cudart-dev=12.9 cuda-crt-dev_linux-64=12.9)
+cuda=$(cuda12_env)
 printf '%s\0' profiler_plugin/cupti/{join,libraries,parse,tracer}.cpp |
   xargs -0 -n1 -P"$(nproc)" g++ -std=c++17 -fsyntax-only "${flags[@]}" -DKEYWAY_CUPTI_DIR='""' \
     -isystem "$cuda/targets/x86_64-linux/include"

@@ -36,7 +36,7 @@ TEST(CaptureTest, PrintsTheTable) {
 }
 
 TEST(CaptureTest, IsOffUnlessAskedAndWarnsOnceAboutNonsense) {
-  for (const char* value : {"", "0", "Off"}) EXPECT_EQ(Captured(value).err, "");
+  for (const char* value : {"", " ", "0", "Off", "FALSE", "no"}) EXPECT_EQ(Captured(value).err, "");
   for (const char* value :
        {"1", "tabel", "shapes", "table,ring=1", "table,signal=usr2", "a.json,b.json"}) {
     const Outcome outcome = Captured(value);
