@@ -31,10 +31,10 @@ constexpr std::size_t kLargestChunkWords = support::kHugePageBytes / sizeof(Word
 constexpr std::size_t kChunksInARing = 8;
 constexpr std::size_t kMaxCarriedWords = 4096;
 
-std::shared_ptr<Word> AllocateWords(std::size_t count) {
-  const std::size_t bytes = count * sizeof(Word);
-  return {static_cast<Word*>(support::AllocateBig(bytes)),
-          [bytes](Word* memory) { support::FreeBig(memory, bytes); }};
+Segment NewChunk(std::size_t words) {
+  const std::size_t bytes = words * sizeof(Word);
+  const auto free = [bytes](Word* memory) { support::FreeBig(memory, bytes); };
+  return {{static_cast<Word*>(support::AllocateBig(bytes)), free}, words};
 }
 
 // Finds the events that are still open after some records.
@@ -74,55 +74,63 @@ void ThreadLog::Identify() {
   thread_id_ = syscall(SYS_gettid);
 }
 
-// Zero if there can be no such chunk.
-std::size_t ThreadLog::NextCapacity(std::size_t words, bool for_end, const Budget& budget) const {
-  std::size_t wanted = std::clamp(bytes_ / sizeof(Word), kSmallestChunkWords, kLargestChunkWords);
-  if (budget.ring_bytes != 0) {
-    wanted = std::min(wanted, budget.ring_bytes / sizeof(Word) / kChunksInARing);
-  }
-  wanted = std::max(wanted, words);
-  const std::size_t left = budget.max_bytes - std::min(budget.used_bytes, budget.max_bytes);
-  if (budget.ring_bytes != 0) {
-    // A ring never fills. Past the cap it stops growing, or makes do with two small chunks.
-    if (wanted * sizeof(Word) <= left) return wanted;
-    return std::max(
-        words, chunks_.size() > 1 ? std::min(wanted, chunks_[0].capacity) : kSmallestChunkWords);
-  }
-  if (left >= words * sizeof(Word)) return std::min(wanted, left / sizeof(Word));
-  return for_end ? kSmallestChunkWords : 0;
-}
-
 Word* ThreadLog::Extend(std::size_t words, bool for_end, Budget& budget) noexcept {
-  const std::size_t most_bytes = budget.ring_bytes != 0 ? budget.ring_bytes / 2 : kDataMask;
+  const bool is_ring = budget.ring_bytes != 0;
+  const std::size_t most_bytes = is_ring ? budget.ring_bytes / 2 : kDataMask;
   if (words * sizeof(Word) > std::min<std::size_t>(most_bytes, kDataMask)) return nullptr;
   try {
-    Segment next;
-    next.capacity = NextCapacity(words, for_end, budget);
-    if (next.capacity == 0) throw std::bad_alloc();
-    const std::size_t next_bytes = next.capacity * sizeof(Word);
-    while (budget.ring_bytes != 0 && chunks_.size() > 1 &&
-           (bytes_ + next_bytes > budget.ring_bytes ||
-            budget.used_bytes + next_bytes > budget.max_bytes)) {
-      const Segment old = Overwrite(budget);
-      if (old.capacity == next.capacity && old.memory.use_count() == 1) next.memory = old.memory;
-    }
-    if (next.memory == nullptr) next.memory = AllocateWords(next.capacity);
-    next.first_number = next_number_.load(std::memory_order_relaxed);
-    if (!chunks_.empty()) chunks_.back().size = CommittedSize(chunks_.back());
-    chunks_.push_back(next);
-    bytes_ += next_bytes;
-    budget.used_bytes += next_bytes;
-    is_full_ |= budget.used_bytes > budget.max_bytes && budget.ring_bytes == 0;
-    chunk_end_ = next.memory.get() + next.capacity;
-    limit_.store(is_full_ ? nullptr : chunk_end_, std::memory_order_relaxed);
-    Commit(next.memory.get());
-    return next.memory.get();
-  } catch (const std::bad_alloc&) {
-    // From here on nothing starts, so that no event is kept under a parent that was dropped.
-    is_full_ = true;
-    limit_.store(nullptr, std::memory_order_relaxed);
-    return nullptr;
+    Segment next = is_ring ? ChunkInRing(words, budget) : ChunkUnderCap(words, for_end, budget);
+    if (next.memory != nullptr) return MoveOnTo(std::move(next), budget);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): as if the cap were reached.
   }
+  // From here on nothing starts, so that no event is kept under a parent that was dropped.
+  is_full_ = true;
+  limit_.store(nullptr, std::memory_order_relaxed);
+  return nullptr;
+}
+
+std::size_t ThreadLog::GrowthWords() const {
+  return std::clamp(bytes_ / sizeof(Word), kSmallestChunkWords, kLargestChunkWords);
+}
+
+// Past the cap there is no chunk, except a small one for ends.
+Segment ThreadLog::ChunkUnderCap(std::size_t words, bool for_end, const Budget& budget) const {
+  const std::size_t left = budget.left_bytes() / sizeof(Word);
+  if (left >= words) return NewChunk(std::clamp(GrowthWords(), words, left));
+  return for_end ? NewChunk(kSmallestChunkWords) : Segment();
+}
+
+// A ring never fills. Past the cap it stops growing, or makes do with two small chunks.
+Segment ThreadLog::ChunkInRing(std::size_t words, Budget& budget) {
+  std::size_t capacity = std::min(GrowthWords(), budget.ring_bytes / sizeof(Word) / kChunksInARing);
+  if (std::max(capacity, words) * sizeof(Word) > budget.left_bytes()) {
+    capacity = chunks_.size() > 1 ? std::min(capacity, chunks_[0].capacity) : kSmallestChunkWords;
+  }
+  capacity = std::max(capacity, words);
+
+  const std::size_t bytes = capacity * sizeof(Word);
+  Segment reusable;
+  while (chunks_.size() > 1 &&
+         (bytes_ + bytes > budget.ring_bytes || bytes > budget.left_bytes())) {
+    Segment old = Overwrite(budget);
+    if (old.capacity == capacity && old.memory.use_count() == 1) reusable = std::move(old);
+  }
+  return reusable.memory != nullptr ? std::move(reusable) : NewChunk(capacity);
+}
+
+Word* ThreadLog::MoveOnTo(Segment chunk, Budget& budget) {
+  Word* const start = chunk.memory.get();
+  const std::size_t capacity = chunk.capacity;
+  chunk.first_number = next_number_.load(std::memory_order_relaxed);
+  if (!chunks_.empty()) chunks_.back().size = CommittedSize(chunks_.back());
+  chunks_.push_back(std::move(chunk));
+  bytes_ += capacity * sizeof(Word);
+  budget.used_bytes += capacity * sizeof(Word);
+  is_full_ |= budget.used_bytes > budget.max_bytes && budget.ring_bytes == 0;
+  chunk_end_ = start + capacity;
+  limit_.store(is_full_ ? nullptr : chunk_end_, std::memory_order_relaxed);
+  Commit(start);
+  return start;
 }
 
 // Takes the oldest chunk out of the ring, and keeps the starts of the events that outlast it.
@@ -171,8 +179,9 @@ void ThreadLog::Close() {
 LogView ThreadLog::View() const {
   LogView view{tag_, thread_id_, thread_name_, {}, foreign_ends_};
   if (!carried_.empty()) {
-    view.segments.push_back({AllocateWords(carried_.size()), carried_.size(), carried_.size()});
-    std::copy(carried_.begin(), carried_.end(), view.segments.back().memory.get());
+    Segment& copy = view.segments.emplace_back(NewChunk(carried_.size()));
+    copy.size = carried_.size();
+    std::copy(carried_.begin(), carried_.end(), copy.memory.get());
   }
   for (const Segment& chunk : chunks_) {
     view.segments.push_back(chunk);

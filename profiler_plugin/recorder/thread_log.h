@@ -21,6 +21,8 @@ namespace keyway::profiler::internal {
 
 // What a recording's logs share. The sizes are fixed; `used_bytes` is under the RecorderLock.
 struct Budget {
+  std::size_t left_bytes() const { return used_bytes < max_bytes ? max_bytes - used_bytes : 0; }
+
   std::size_t max_bytes = 0;
   std::size_t ring_bytes = 0;
   std::size_t used_bytes = 0;
@@ -124,7 +126,10 @@ class alignas(64) ThreadLog {
     if (&chunk != &chunks_.back()) return chunk.size;
     return cursor_.load(std::memory_order_acquire) - chunk.memory.get();
   }
-  std::size_t NextCapacity(std::size_t words, bool for_end, const Budget& budget) const;
+  std::size_t GrowthWords() const;
+  Segment ChunkUnderCap(std::size_t words, bool for_end, const Budget& budget) const;
+  Segment ChunkInRing(std::size_t words, Budget& budget);
+  Word* MoveOnTo(Segment chunk, Budget& budget);
   Segment Overwrite(Budget& budget);
 
   std::atomic<Word*> cursor_{nullptr};
