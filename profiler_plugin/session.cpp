@@ -1,6 +1,11 @@
 #include "keyway/profiler_plugin/session.h"
 
+#include <sys/types.h>
+#include <unistd.h>
+
+#include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -139,6 +144,23 @@ class Run {
   CallbackRegistration device_callbacks_;
 };
 
+// A mutex that is free in the child of a fork, where the thread that held it does not exist. A fork
+// cannot wait for it instead: it is held while a device starts, which may itself fork.
+class ProcessMutex {
+ public:
+  void lock() {
+    const pid_t self = getpid();
+    // Pairs with the release below. Sessions are rarely contended, so a waiter simply polls.
+    while (holder_.exchange(self, std::memory_order_acquire) == self) {
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+  }
+  void unlock() { holder_.store(0, std::memory_order_release); }
+
+ private:
+  std::atomic<pid_t> holder_{0};
+};
+
 }  // namespace
 
 class Session::Impl {
@@ -192,7 +214,7 @@ class Session::Impl {
   Phase phase() const { return PhaseOf(options_.schedule, step_); }
   bool is_active() const { return phase() >= Phase::kActive; }
 
-  std::unique_lock<std::mutex> LockRunning() {
+  std::unique_lock<ProcessMutex> LockRunning() {
     std::unique_lock lock(mutex_);
     if (stopped_) throw Error("keyway: this profiler session has stopped. Start a new one.");
     return lock;
@@ -200,7 +222,7 @@ class Session::Impl {
 
   const Options options_;
   const std::thread::id starter_ = std::this_thread::get_id();
-  std::mutex mutex_;
+  ProcessMutex mutex_;
   bool stopped_ = false;
   std::int64_t step_ = 0;
   std::unique_ptr<Run> run_;

@@ -10,11 +10,13 @@
 #include <future>
 #include <string_view>
 #include <thread>
+#include <vector>
 
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/dispatch_trace.h"
 #include "keyway/dispatcher/library.h"
 #include "keyway/dispatcher/scope.h"
+#include "keyway/profiler_plugin/annotations.h"
 #include "keyway/tests/testing/fixtures.h"
 #include "keyway/tests/testing/operators.h"
 #include "keyway/tests/testing/profiles.h"
@@ -146,6 +148,38 @@ TEST(StressTest, ForkDuringASession) {
   }
   const std::uint64_t made = kSanitized ? made_before : load.Finish();
   EXPECT_EQ(Accounted(session.Stop()), made);
+}
+
+TEST(StressTest, ForkWhileAnotherThreadIsInsideTheSession) {
+  static std::promise<void> inside;
+  static std::promise<void> forked;
+  kp::SetFlopFormula(leaf, [](const std::vector<kp::Input>&) -> std::uint64_t {
+    inside.set_value();
+    forked.get_future().wait();
+    return 1;
+  });
+  kp::Options options;
+  options.with_flops = true;
+  options.schedule = kp::Schedule{};
+  kp::Session session(options);
+  leaf();
+  std::thread stepper([&] { session.Step(); });
+  inside.get_future().wait();
+  kp::SetFlopFormula(leaf, nullptr);
+
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    session.Step();
+    run([] {});
+    _exit(Outline(session.Stop()) == "run" ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  forked.set_value();
+  stepper.join();
+  EXPECT_EQ(Outline(session.Stop()), "ProfilerStep#0(leaf)");
 }
 
 TEST(StressTest, OperatorsInThreadExitDestructors) {
