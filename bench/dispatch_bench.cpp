@@ -64,8 +64,9 @@ void Register(benchmark::State& state) {
   const NewOperators many(state.range(0));
   keyway::Library lib;
   for ([[maybe_unused]] auto iteration : state) {
-    for (const std::string& schema : many.schemas)
+    for (const std::string& schema : many.schemas) {
       RegisterThreeKernels(lib, NoopOp(schema.c_str()));
+    }
   }
 }
 BENCHMARK(Register)->Arg(4000)->Arg(40'000)->Iterations(1);

@@ -56,8 +56,9 @@ void BoxedCall::SetArg(std::size_t index, ValueView value) {
 }
 
 void BoxedCall::Redispatch(KeySet keys) {
-  if (__builtin_expect(attempts_ > 0 || frame_.result_type != nullptr, 0))
+  if (__builtin_expect(attempts_ > 0 || frame_.result_type != nullptr, 0)) {
     return RedispatchAgain(keys);
+  }
   PassOn(keys);
 }
 

@@ -52,8 +52,9 @@ class Op<R(Args...)> {
       const internal::DispatchTable& table = *handle_.Table();
       const KeySet keys = table.WithoutFallthroughs(wanted);
       const internal::ErasedFunction slot = table.Slot(keys);
-      if (__builtin_expect(slot != nullptr, 1))
+      if (__builtin_expect(slot != nullptr, 1)) {
         return Typed(slot)(static_cast<Args&&>(args)..., keys);
+      }
     }
     return Box<&internal::CallOutOfLine>(static_cast<Args&&>(args)..., wanted, handle_);
   }

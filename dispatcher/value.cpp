@@ -90,8 +90,9 @@ class LineWriter final : public ArgWriter {
 
   void WriteTensor(StringRef dtype, const Extents& sizes, const Extents& /*strides*/) override {
     Next().AddPrintable(View(dtype)).Add("[");
-    for (std::size_t i = 0; i < sizes.size(); ++i)
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
       text_.Add(i == 0 ? "" : ", ").AddNumber(sizes[i]);
+    }
     text_.Add("]");
   }
 

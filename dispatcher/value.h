@@ -79,8 +79,9 @@ class ValueView {
 
   // Writes the value to `out`. A list is cut after 1,024 elements, and then ends in Opaque("...").
   void Describe(ArgWriter& out) const {
-    if (has_value() && box_.type->describe != nullptr)
+    if (has_value() && box_.type->describe != nullptr) {
       return box_.type->describe(box_.address, out);
+    }
     DescribeParts(box_.address, box_.type, out);
   }
 

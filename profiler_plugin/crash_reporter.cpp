@@ -86,8 +86,9 @@ CrashReporter::~CrashReporter() {
     struct sigaction current = {};
     sigaction(signal, nullptr, &current);
     // A handler that came after ours stays.
-    if (current.sa_sigaction == &OnFatalSignal)
+    if (current.sa_sigaction == &OnFatalSignal) {
       sigaction(signal, &previous_actions[signal], nullptr);
+    }
   }
   is_installed = false;
 }

@@ -104,8 +104,9 @@ class Run {
     recording_ = Recording::Start(recorded);
     try {
       recorder_callbacks_ = AddCallbacks(internal::RecorderCallbacks(*recording_));
-      if (recorded.tokens)
+      if (recorded.tokens) {
         device_callbacks_ = AddCallbacks(device_.CallbacksFor(recording_->slot()));
+      }
     } catch (...) {
       StopRecording();
       throw;
@@ -184,8 +185,9 @@ class Session::Impl {
       lock.lock();
     }
     // If the callback or this throws, the next step tries again.
-    if (!stopped_ && !run_ && phase() != Phase::kIdle)
+    if (!stopped_ && !run_ && phase() != Phase::kIdle) {
       run_ = std::make_unique<Run>(options_, starter_);
+    }
   }
 
   Profile Snapshot() {

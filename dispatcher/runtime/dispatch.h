@@ -39,8 +39,9 @@ struct Decision {
 [[gnu::always_inline]] inline void Run(const KernelCode& kernel, Frame& frame, Entrance entrance,
                                        KeySet keys) {
   auto* run = kernel.boxed;
-  if (entrance != Entrance::kRedispatch && IsWatched(process_context.operator_gate))
+  if (entrance != Entrance::kRedispatch && IsWatched(process_context.operator_gate)) {
     run = &Observer::Run;
+  }
   run(kernel, frame, keys);
 }
 

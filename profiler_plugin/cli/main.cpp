@@ -202,8 +202,9 @@ int Run(const Paths& words) {
                                                             ? StackMetric::kDeviceTime
                                                             : StackMetric::kSelfCpuTime);
   }
-  if (!(std::cout << output.text << std::flush))
+  if (!(std::cout << output.text << std::flush)) {
     throw Error("keyway-trace: cannot write the output.");
+  }
   return output.is_over_threshold ? 1 : 0;
 }
 
@@ -214,8 +215,9 @@ int main(int argc, char** argv) {
   // `bazel run` starts a program elsewhere, and says where the user was.
   const char* const folder = secure_getenv("BUILD_WORKING_DIRECTORY");
   try {
-    if (folder != nullptr && chdir(folder) != 0)
+    if (folder != nullptr && chdir(folder) != 0) {
       throw keyway::Error("keyway-trace: the folder is gone.");
+    }
     return keyway::profiler::cli::Run({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     std::cerr << error.what() << "\n";

@@ -143,8 +143,9 @@ class Joiner {
     std::vector<Label> labels(batch.descriptions.size());
     for (const auto& [description, index] : batch.descriptions) {
       const auto [entry, is_new] = work_labels_.try_emplace(description);
-      if (is_new)
+      if (is_new) {
         entry->second = NewLabel(Demangle(description.name), AttributesOf(description, devices_));
+      }
       labels[index] = entry->second;
     }
     for (DeviceTrace::Activity activity : batch.activities) {

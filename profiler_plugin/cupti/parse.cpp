@@ -101,8 +101,9 @@ void Add(Batch& batch, const CUpti_Activity* record) {
     AddCall(batch, As<CUpti_ActivityAPI>(record));
   } else if (kind == CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION) {
     const auto& link = As<CUpti_ActivityExternalCorrelation>(record);
-    if (link.externalKind == kExternalKind)
+    if (link.externalKind == kExternalKind) {
       batch.external_ids.emplace_back(link.correlationId, link.externalId);
+    }
   }
 }
 
@@ -113,8 +114,9 @@ Batch Batch::Parse(const Cupti& cupti, std::uint8_t* buffer, std::size_t size) {
   if (size == 0) return batch;
   CUpti_Activity* record = nullptr;
   CUptiResult result = CUPTI_SUCCESS;
-  while ((result = cupti.get_next_record(buffer, size, &record)) == CUPTI_SUCCESS)
+  while ((result = cupti.get_next_record(buffer, size, &record)) == CUPTI_SUCCESS) {
     Add(batch, record);
+  }
   batch.is_cut_short = result != CUPTI_ERROR_MAX_LIMIT_REACHED;
   return batch;
 }

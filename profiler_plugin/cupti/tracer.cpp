@@ -114,8 +114,9 @@ class Tracer final : public profiler::DeviceTracer {
   };
 
   void Check(std::string_view call, CUptiResult result) const {
-    if (result != CUPTI_SUCCESS)
+    if (result != CUPTI_SUCCESS) {
       throw Error(absl::StrCat(call, " gave ", cupti_->Describe(result), "."));
+    }
   }
 
   void Subscribe() {

@@ -17,8 +17,9 @@ std::string JsonString(std::string_view text);
 template <class Range>
 std::string JsonStrings(const Range& texts) {
   std::string array = "[";
-  for (const auto& text : texts)
+  for (const auto& text : texts) {
     absl::StrAppend(&array, array.size() > 1 ? ", " : "", JsonString(text));
+  }
   return array + "]";
 }
 

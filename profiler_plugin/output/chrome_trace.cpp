@@ -69,8 +69,9 @@ class TraceWriter {
     std::vector<bool> written(data_.results.size());
     std::vector<Index> pending;
     for (const Index next : data_.order) {
-      for (Index i = next; i != kNone && !written[i]; i = data_.results[i].parent)
+      for (Index i = next; i != kNone && !written[i]; i = data_.results[i].parent) {
         pending.push_back(i);
+      }
       for (; !pending.empty(); pending.pop_back()) {
         written[pending.back()] = true;
         WriteEvent(pending.back());
@@ -162,8 +163,9 @@ class TraceWriter {
     const auto arrow = [&](std::string_view kind, std::uint64_t id, Index from, bool is_new) {
       const std::string name = JsonString(kind);
       const Result& source = data_.results[from];
-      if (is_new)
+      if (is_new) {
         absl::StrAppend(&Begin("s", kind, name, source, source.start_ns), R"(, "id": )", id, "}");
+      }
       absl::StrAppend(&Begin("f", kind, name, result, result.start_ns), R"(, "id": )", id,
                       R"(, "bp": "e"})");
     };

@@ -42,12 +42,14 @@ struct Path {
 double Weight(const ProfileData& data, Index index, StackMetric metric) {
   const Result& result = data.results[index];
   auto ns = static_cast<double>(result.duration_ns());
-  if (metric == StackMetric::kDeviceTime)
+  if (metric == StackMetric::kDeviceTime) {
     return result.kind() == EventKind::kDeviceActivity ? ns : 0;
+  }
   if (!result.is_cpu_time() || result.is_async) return 0;
   data.forest.ForEachChild(index, [&](Index child) {
-    if (data.results[child].is_cpu_time())
+    if (data.results[child].is_cpu_time()) {
       ns -= static_cast<double>(data.results[child].duration_ns());
+    }
   });
   return std::max(ns, 0.0);
 }

@@ -48,8 +48,9 @@ std::string FormatGrid(const std::vector<GridColumn>& columns) {
   for (const GridColumn& column : columns) {
     std::size_t width = std::max(kLeastColumnWidth, DisplayWidth(column.header));
     for (const std::string& cell : column.cells) {
-      for (const auto line : absl::StrSplit(cell, '\n'))
+      for (const auto line : absl::StrSplit(cell, '\n')) {
         width = std::max(width, DisplayWidth(line));
+      }
     }
     widths.push_back(width);
     absl::StrAppend(&rule, rule.empty() ? "" : "  ", std::string(width, '-'));

@@ -118,8 +118,9 @@ class Replay {
       } else if (const std::optional<Operator> op = FindOperatorById(start.record.operator_id())) {
         line.AddPrintable(op->full_name());
         for (const Key key : KeySet::All()) {
-          if (key.index() == start.record.key_index())
+          if (key.index() == start.record.key_index()) {
             line.Add(" [").AddPrintable(key.name()).Add("]");
+          }
         }
       }
       const auto ns = clock.TicksToUnixNs(end_ticks) - clock.TicksToUnixNs(start.record.ticks());
@@ -167,8 +168,9 @@ void PrintStack() {
   std::array<const void*, kMaxFrames> frames;
   for (const void* address : support::CaptureStack(absl::MakeSpan(frames))) {
     std::array<char, 300> name{};
-    if (!absl::Symbolize(static_cast<const char*>(address) - 1, name.data(), name.size()))
+    if (!absl::Symbolize(static_cast<const char*>(address) - 1, name.data(), name.size())) {
       name[0] = 0;
+    }
     PrintLine([&](FixedText& line) {
       line.Add("    0x").AddNumber(reinterpret_cast<std::uintptr_t>(address), 16).Add(" ");
       line.AddPrintable(name.data());

@@ -131,8 +131,9 @@ class LogDecoder {
     open_.pop_back();
     results_[index].end_ns = now_ns_;
     // A step cannot begin inside an event and end outside it.
-    if (index < step_.first_index)
+    if (index < step_.first_index) {
       step_ = {static_cast<Index>(results_.size()), now_ns_, step_.number};
+    }
   }
 
   void OnOther(Record record) {

@@ -254,8 +254,9 @@ Callbacks RecorderCallbacks(const Recording& recording) {
   const bool cycles = recording.tick_source() == kCycles;
   Callbacks callbacks;
   callbacks.start = cycles ? &StartOperator<kCycles, false> : &StartOperator<kSystem, false>;
-  if (options.shapes)
+  if (options.shapes) {
     callbacks.start = cycles ? &StartOperator<kCycles, true> : &StartOperator<kSystem, true>;
+  }
   if (options.stacks || options.tokens) callbacks.start = &StartAny;
   callbacks.end = cycles ? &End<kCycles> : &End<kSystem>;
   callbacks.context =
@@ -267,8 +268,9 @@ void Append(unsigned slots, Tag tag, std::string_view bytes) noexcept {
   const bool is_event = tag == Tag::kAllocation || tag == Tag::kStep;
   for (; slots != 0; slots &= slots - 1) {
     const Attachment* const held = Attach(__builtin_ctz(slots));
-    if (held == nullptr || (tag == Tag::kAllocation && !held->recording->options().memory))
+    if (held == nullptr || (tag == Tag::kAllocation && !held->recording->options().memory)) {
       continue;
+    }
     Word* const at = Reserve(*held, WordsFor(bytes));
     if (at != nullptr) {
       if (is_event) held->log->NextToken();

@@ -49,8 +49,9 @@ std::string_view TextOf(element value) {
 
 std::optional<double> NumberOf(element value) {
   double number = 0;
-  if (value.get(number) == simdjson::SUCCESS || absl::SimpleAtod(TextOf(value), &number))
+  if (value.get(number) == simdjson::SUCCESS || absl::SimpleAtod(TextOf(value), &number)) {
     return number;
+  }
   return std::nullopt;
 }
 
@@ -95,8 +96,9 @@ std::optional<Result::Payload> PayloadFor(std::string_view category) {
 
 std::optional<std::int64_t> IntegerOf(element value) {
   std::int64_t integer = 0;
-  if (value.get(integer) == simdjson::SUCCESS || absl::SimpleAtoi(TextOf(value), &integer))
+  if (value.get(integer) == simdjson::SUCCESS || absl::SimpleAtoi(TextOf(value), &integer)) {
     return integer;
+  }
   if (value.is_uint64()) return static_cast<std::int64_t>(value.get_uint64().value_unsafe());
   const std::optional<double> number = value.is_number() ? NumberOf(value) : std::nullopt;
   if (number && std::abs(*number) < 9e18) return static_cast<std::int64_t>(*number);
@@ -272,8 +274,9 @@ void EventReader::PairHalves() {
   std::stable_sort(halves_.begin(), halves_.end(),
                    [](const Half& a, const Half& b) { return a.ns < b.ns; });
   std::int64_t last_ns = halves_.back().ns;
-  for (Index i = first_; i < data_.results.size(); ++i)
+  for (Index i = first_; i < data_.results.size(); ++i) {
     last_ns = std::max(last_ns, data_.results[i].end_ns);
+  }
 
   absl::flat_hash_map<std::pair<Id, bool>, std::vector<Index>> open_by_group;
   for (const Half& half : halves_) {

@@ -59,8 +59,9 @@ void WriteScalar(std::string_view text, InputEncoder& out) {
 // A trace does not say what is in a list of tensors, beyond their shapes.
 void WriteTensors(std::string_view dtype, const Elements& sizes, const Elements& strides,
                   InputEncoder& out) {
-  if (sizes.empty() || !sizes[0].is_array())
+  if (sizes.empty() || !sizes[0].is_array()) {
     return out.Tensor(dtype, Integers(sizes), Integers(strides));
+  }
   out.BeginList();
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     WriteTensors("", ElementsAt(sizes, i), ElementsAt(strides, i), out);

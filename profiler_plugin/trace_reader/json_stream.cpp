@@ -86,8 +86,9 @@ JsonStream::JsonStream(std::string path, const ReadOptions& options)
   if (file_ == nullptr) throw std::bad_alloc();
   gzbuffer(file_.get(), kWindowBytes / 4);
 
-  if (!Fill() && gzdirect(file_.get()) == 0)
+  if (!Fill() && gzdirect(file_.get()) == 0) {
     Fail(0, "the gzip data is empty or damaged. Copy the file again");
+  }
   const std::string_view start(&buffer_[at_], end_ - at_);
   if (absl::StartsWith(start, "\xEF\xBB\xBF")) at_ += 3;
   if (absl::StartsWith(start, "\xFF\xFE") || absl::StartsWith(start, "\xFE\xFF")) {

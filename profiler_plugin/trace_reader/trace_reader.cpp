@@ -83,10 +83,12 @@ class FileReader {
     if (absl::StrContains(value, "NaN") || absl::StrContains(value, "Infinity")) {
       problem = "the value that starts here is not valid JSON, which has no NaN or Infinity";
     }
-    if (error == simdjson::DEPTH_ERROR)
+    if (error == simdjson::DEPTH_ERROR) {
       problem = "this value is nested past the limit of 128 levels";
-    if (error == simdjson::UTF8_ERROR)
+    }
+    if (error == simdjson::UTF8_ERROR) {
       problem = "the value that starts here is not UTF-8. Save it as that";
+    }
     stream_.Fail(stream_.position() - value.size(), problem);
   }
 

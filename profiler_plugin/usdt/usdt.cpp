@@ -87,8 +87,9 @@ void FireOperatorStart(Operator op, const Arguments& args) {
     const ValueView value = args[i];
     Touch(value.address());
     if (value.Is<std::string_view>()) Touch(value.As<std::string_view>());
-    if (value.Is<const char*>() && value.As<const char*>() != nullptr)
+    if (value.Is<const char*>() && value.As<const char*>() != nullptr) {
       Touched(value.As<const char*>());
+    }
   }
   types[args.size()] = nullptr;
   OperatorStart(Touched(op.name()), args.size(), args.addresses(), types);

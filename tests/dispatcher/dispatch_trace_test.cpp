@@ -44,8 +44,9 @@ TEST(EnvironmentTest, PrintsPyTorchsForm) {
 
 TEST(EnvironmentTest, IsOffUnlessAsked) {
   EXPECT_EQ(Stderr(kProgram), "");
-  for (const char* value : {"0", "", "off", "OFF", "False", "0,stack"})
+  for (const char* value : {"0", "", "off", "OFF", "False", "0,stack"}) {
     EXPECT_EQ(Traced(value), "");
+  }
 }
 
 TEST(EnvironmentTest, HonoursPyTorchsVariableOnlyWhenOursIsUnset) {

@@ -130,8 +130,9 @@ TEST(FormatTest, LongNamesStayApartAndColumnsLineUp) {
                 OpSlice("日本語のとても長い名前日本語のとても長い名前日本語のとても長い名前", 3, 1),
                 OpSlice(R"(größe\u001b[2J\n)", 4, 1)})));
   ASSERT_EQ(lines.size(), 10U);
-  for (int i = 0; i < 9; ++i)
+  for (int i = 0; i < 9; ++i) {
     EXPECT_EQ(keyway::support::DisplayWidth(lines[i]), 55U + (6 * 14)) << lines[i];
+  }
   EXPECT_NE(lines[3], lines[4]);
   EXPECT_THAT(lines[5], Mentions("...", "xC  "));
   EXPECT_THAT(lines[7], Mentions(R"(größe\x1b[2J\n)"));

@@ -145,10 +145,12 @@ void Deliver() {
       std::size_t max_records = 1;
       Buffer& buffer = buffers.emplace_back();
       state.request(&buffer.data, &buffer.size, &max_records);
-      if (buffer.data == nullptr && behaviour.version < 27)
+      if (buffer.data == nullptr && behaviour.version < 27) {
         state.violations.emplace_back("refused a buffer");
-      if (reinterpret_cast<std::uintptr_t>(buffer.data) % 8 != 0)
+      }
+      if (reinterpret_cast<std::uintptr_t>(buffer.data) % 8 != 0) {
         state.violations.emplace_back("misaligned");
+      }
     }
     Buffer& buffer = buffers.back();
     if (buffer.data == nullptr) {

@@ -22,8 +22,9 @@ void Check(cudaError_t status) {
 
 cudaStream_t Stream(int index) {
   static cudaStream_t streams[2];
-  if (streams[index] == nullptr)
+  if (streams[index] == nullptr) {
     Check(cudaStreamCreateWithFlags(&streams[index], cudaStreamNonBlocking));
+  }
   return streams[index];
 }
 

@@ -112,8 +112,9 @@ TEST(ReaderTest, KeepsTheRanksOfAFolderApart) {
 
 TEST(ReaderTest, IsNotFooledAtTheEdgeOfAWindow) {
   std::vector<std::string> events;
-  for (int i = 0; i < 6000; ++i)
+  for (int i = 0; i < 6000; ++i) {
     events.push_back(OpSlice(R"(\"},{)", i, 1, R"("x":[{},{"y":"},{"}])"));
+  }
   events.push_back(OpSlice(std::string(700'000, 'n'), 7000, 1));
   std::string text = TraceOf(events);
   EXPECT_EQ(ReadText(text).events().size(), events.size());
