@@ -1,6 +1,7 @@
 #include "keyway/dispatcher/boxed_call.h"
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <new>
 #include <utility>
@@ -11,7 +12,6 @@
 #include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/runtime/diagnosis.h"
-#include "keyway/dispatcher/runtime/dispatch.h"
 #include "keyway/dispatcher/runtime/entry.h"
 #include "keyway/dispatcher/runtime/ownership.h"
 #include "keyway/dispatcher/runtime/signature.h"
@@ -29,7 +29,8 @@ struct BoxedCall::Replacement {
   std::size_t index;
   void* original;
   OwnedValue value;
-  int attempts;  // The call's, when this was set. If it has more now, this may be consumed.
+  // The call's, when this was set. If it has more now, this may be consumed.
+  std::uintptr_t attempts;
   Replacement* older;
 };
 
@@ -46,25 +47,19 @@ void BoxedCall::SetArg(std::size_t index, ValueView value) {
   frame_.arguments[index] = Access::BoxOf(Access::ViewOf(replacements_->value)).address;
 }
 
-[[gnu::always_inline]] inline void BoxedCall::PassOn(KeySet keys) {
+void BoxedCall::RedispatchBelow() { Redispatch(keys_.Below(key())); }
+
+void BoxedCall::Redispatch(KeySet keys) {
+  if (attempts_ > 0 || frame_.result_type != nullptr) ClearEarlierAttempt();
 #ifndef NDEBUG
   const internal::NestingCheck check({frame_.table, nullptr}, internal::Entrance::kRedispatch,
                                      keys);
 #endif
   ++attempts_;
-  Dispatch(frame_, internal::Entrance::kRedispatch, keys);
+  Dispatch(frame_, nullptr, keys, internal::Entrance::kRedispatch);
 }
 
-void BoxedCall::Redispatch(KeySet keys) {
-  if (__builtin_expect(attempts_ > 0 || frame_.result_type != nullptr, 0)) {
-    return RedispatchAgain(keys);
-  }
-  PassOn(keys);
-}
-
-void BoxedCall::RedispatchByRank() { Redispatch(keys_.Below(key())); }
-
-[[gnu::noinline]] void BoxedCall::RedispatchAgain(KeySet keys) {
+void BoxedCall::ClearEarlierAttempt() {
   const Entry& entry = Entry::Of(frame_.table);
   for (std::size_t i = 0; i < entry.arity && attempts_ > 0; ++i) {
     const Passing passing = entry.signature->parameters[i].passing;
@@ -77,7 +72,6 @@ void BoxedCall::RedispatchByRank() { Redispatch(keys_.Below(key())); }
     }
   }
   DropResult();
-  PassOn(keys);
 }
 
 ValueView BoxedCall::result() const {

@@ -25,9 +25,6 @@ class BoxedCall {
  public:
   BoxedCall(const BoxedCall&) = delete;
   BoxedCall& operator=(const BoxedCall&) = delete;
-  ~BoxedCall() {
-    if (__builtin_expect(!finished_, 0)) Abandon();
-  }
 
   Operator op() const { return internal::Access::Make<Operator>(frame_.table); }
 
@@ -45,12 +42,7 @@ class BoxedCall {
 
   // Passes the call on to the keys below key(), or to `keys`, and keeps the result in place of any
   // earlier one. To do so twice, first set again each argument that was consumed.
-  void Redispatch() {
-    // Without a run-time layer, the keys below the highest are simply the rest.
-    const auto bits = keys_.bits();
-    if (__builtin_expect((bits & internal::kRunTimeLayerBits) != 0, 0)) return RedispatchByRank();
-    Redispatch(KeySet::FromBits(bits & (bits - 1)));
-  }
+  void Redispatch();
   void Redispatch(KeySet keys);
 
   // The result so far, which may be changed in place. Empty if there is none.
@@ -72,22 +64,33 @@ class BoxedCall {
     const auto has_result = reinterpret_cast<std::uintptr_t>(frame_.result_type) |
                             static_cast<std::uintptr_t>(frame_.table->returns_void);
     if (__builtin_expect(has_result == 0 || replacements_ != nullptr, 0)) CheckAndRestore();
-    finished_ = true;
   }
   void CheckAndRestore();
-  void RedispatchByRank();
-  void RedispatchAgain(KeySet keys);
-  void PassOn(KeySet keys);
+  // Called instead if it, or Finish, has thrown.
   void Abandon() noexcept;
+  void RedispatchBelow();
+  void ClearEarlierAttempt();
   void DropResult() noexcept;
   void RestoreArguments() noexcept;
 
   internal::Frame& frame_;
   KeySet keys_;
   Replacement* replacements_ = nullptr;  // Newest first.
-  int attempts_ = 0;                     // Redispatches begun.
-  bool finished_ = false;
+  std::uintptr_t attempts_ = 0;          // Redispatches begun.
 };
+
+inline void BoxedCall::Redispatch() {
+  // The usual case is a first attempt without a run-time layer. Then the keys below the highest are
+  // simply the rest, and have already lost their fallthroughs. Going down cannot be endless.
+  const std::uint64_t bits = keys_.bits();
+  const KeySet below = KeySet::FromBits(bits & (bits - 1));
+  const internal::KernelCode* const kernel = frame_.table->KernelFor(below);
+  const std::uint64_t unusual = (bits & internal::kRunTimeLayerBits) | attempts_ |
+                                reinterpret_cast<std::uintptr_t>(frame_.result_type);
+  if (__builtin_expect(unusual != 0 || kernel == nullptr, 0)) return RedispatchBelow();
+  attempts_ = 1;
+  kernel->boxed(*kernel, frame_, below);
+}
 
 }  // namespace keyway
 

@@ -45,7 +45,7 @@ struct PairsKey {
   Pairs pairs;
 };
 
-constexpr CallbackList kNoCallbacks = {nullptr, 0, &kUp, {}};
+constexpr CallbackList kNoCallbacks = {{}, &kUp, nullptr, 0};
 
 // The one word that says whether any of `pairs` may want an event of either kind.
 Gate SharedGate(const Pairs& pairs, Event::Kind kind, Event::Kind other_kind) {
@@ -64,7 +64,7 @@ const CallbackList* ListOf(Pairs pairs) {
   static absl::NoDestructor<absl::node_hash_map<PairsKey, CallbackList>> lists;
   auto& [key, list] = *lists->try_emplace({pairs}).first;
   if (list.size != 0) return &list;
-  list = {key.pairs.data(), key.pairs.size(), &kUp, {}};
+  list = {{}, &kUp, key.pairs.data(), key.pairs.size()};
   const auto sole = std::find_if(pairs.begin(), pairs.end(), [](const Callbacks& pair) {
     return pair.operators && pair.gate == nullptr && pair.sample_one_in <= 1;
   });

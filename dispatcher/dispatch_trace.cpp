@@ -135,7 +135,7 @@ bool Passes(const std::vector<std::string>& globs, std::initializer_list<const c
 
 bool Selects(const Options& options, const Decision& decision) {
   const Entry& entry = decision.entry();
-  return Passes(options.ops, {entry.full_name.c_str(), entry.schema().name.c_str()}) &&
+  return Passes(options.ops, {entry.full_name.c_str(), entry.name.data()}) &&
          Passes(options.keys, {decision.keys.Highest().name()});
 }
 
@@ -314,8 +314,8 @@ void Trace(const Decision& decision) noexcept {
   reporting = false;
 }
 
-std::string ExplainFrame(Operator op, Frame frame) {
-  frame.table = &Registry::Locked()->Get(op.id());
+std::string ExplainBoxed(Operator op, void** arguments, const Signature& signature) {
+  const Frame frame{arguments, &Registry::Locked()->Get(op), &signature, {}, {}, {}};
   Options options;
   options.level = 2;
   return Format(options, Decision(frame, Entrance::kCall, KeySet()), 1);

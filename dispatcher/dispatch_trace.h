@@ -17,7 +17,7 @@ namespace keyway {
 namespace internal {
 
 struct Tracer;
-std::string ExplainFrame(Operator op, Frame frame);
+std::string ExplainBoxed(Operator op, void** arguments, const Signature& signature);
 
 template <class T>
 struct NotDeduced {
@@ -57,8 +57,7 @@ template <class R, class... Args>
 std::string Explain(const Op<R(Args...)>& op,
                     const typename internal::NotDeduced<internal::Bare<Args>>::Type&... args) {
   void* arguments[] = {internal::AddressOf(args)..., nullptr};
-  return internal::ExplainFrame(op,
-                                {&arguments[0], &internal::kSignature<R, Args...>, {}, {}, {}, {}});
+  return internal::ExplainBoxed(op, &arguments[0], internal::kSignature<R, Args...>);
 }
 
 }  // namespace keyway

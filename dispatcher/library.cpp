@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <cstring>
 #include <deque>
 #include <initializer_list>
 #include <string_view>
@@ -23,6 +24,7 @@
 #include "keyway/dispatcher/runtime/strings.h"
 #include "keyway/dispatcher/schema.h"
 #include "keyway/dispatcher/source_location.h"
+#include "keyway/dispatcher/string_ref.h"
 
 namespace keyway {
 namespace internal {
@@ -42,12 +44,13 @@ void Claim(Owner& owner, Key key, SourceLocation where) {
   // not given out again while it has kernels.
   const bool is_run_time = KeySet::FromBits(kRunTimeLayerBits | kRunTimeBackendBits).Has(key);
   if (key.name() == known && !is_run_time) return;
-  if (owner.claimed.Has(key) && std::string_view(key.name()) == known) return;
+  if (owner.claimed.Has(key) && std::strcmp(key.name(), known) == 0) return;
   ClaimKey(key, where);
   owner.claimed |= key;
 }
 
-// `find_entry` runs under the lock, and gives the operator, or null for all of them.
+// `find_entry` runs under the lock. It gives the operator, or null for all of them, and sets the
+// kernel's signature if it has one.
 template <class FindEntry>
 void Register(Owner& owner, FindEntry find_entry, const Key* key, Kind kind, const NewKernel& given,
               Conflict conflict, SourceLocation where) {
@@ -58,20 +61,19 @@ void Register(Owner& owner, FindEntry find_entry, const Key* key, Kind kind, con
     FailAt(where, "is of a null function.");
   }
   if (key != nullptr) Claim(owner, *key, where);
-  Kernel kernel{given.code, kind, nullptr, Intern(where)};
+  if (std::strcmp(owner.last_file, StringRef(where.file).data()) != 0) {
+    owner.last_file = Intern(where).file;
+  }
+  Kernel kernel{given.code, kind, nullptr, {owner.last_file, where.line}};
 
   const Registry::Locked registry;
-  if (given.signature != nullptr) kernel.signature = &Keep(*given.signature);
-  registry->Add(find_entry(registry), key != nullptr ? key->index() : kNoKeyIndex, kernel,
+  Entry* const entry = find_entry(registry, kernel);
+  registry->Add(entry, key != nullptr ? key->index() : kNoKeyIndex, kernel,
                 conflict == Conflict::kOverride, owner);
   std::move(discard).Cancel();
 }
 
-auto EntryOf(Operator op) {
-  return [op](const Registry::Locked& registry) { return &registry->Get(op.id()); };
-}
-
-Entry* AllOperators(const Registry::Locked& /*registry*/) { return nullptr; }
+Entry* AllOperators(const Registry::Locked& /*registry*/, Kernel& /*kernel*/) { return nullptr; }
 
 // Keeps the binary that holds `code` loaded for good, and returns its address.
 const void* Pin(const void* code) {
@@ -145,8 +147,10 @@ void Library::IncludeEverywhere(Key key, SourceLocation where) {
 }
 
 void Library::Fallthrough(Operator op, Key key, Conflict conflict, SourceLocation where) {
-  internal::Register(owner(), internal::EntryOf(op), &key, internal::Kind::kFallthrough, {},
-                     conflict, where);
+  const auto find_entry = [op](const internal::Registry::Locked& registry, internal::Kernel&) {
+    return &registry->Get(op);
+  };
+  internal::Register(owner(), find_entry, &key, internal::Kind::kFallthrough, {}, conflict, where);
 }
 
 void Library::Fallthrough(Key key, Conflict conflict, SourceLocation where) {
@@ -157,12 +161,18 @@ void Library::Fallthrough(Key key, Conflict conflict, SourceLocation where) {
 void Library::Add(Operator op, const Key* key, const internal::NewKernel& kernel, Conflict conflict,
                   SourceLocation where) {
   const auto kind = key != nullptr ? internal::Kind::kKernel : internal::Kind::kDefault;
-  internal::Register(owner(), internal::EntryOf(op), key, kind, kernel, conflict, where);
+  const auto find_entry = [op](const internal::Registry::Locked& registry, internal::Kernel& kept) {
+    // The kernel was made for the handle's signature, which binding it has checked.
+    kept.signature = registry->Get(op).signature;
+    return &registry->Get(op);
+  };
+  internal::Register(owner(), find_entry, key, kind, kernel, conflict, where);
 }
 
 void Library::Add(std::string_view name, const Key* key, const internal::NewKernel& kernel,
                   Conflict conflict, SourceLocation where) {
-  const auto find_entry = [name](const internal::Registry::Locked& registry) {
+  const auto find_entry = [&](const internal::Registry::Locked& registry, internal::Kernel& kept) {
+    kept.signature = &Keep(*kernel.signature);
     return &registry->FindOrAdd(Schema::Parse(name));
   };
   internal::Register(owner(), find_entry, key, internal::Kind::kKernel, kernel, conflict, where);

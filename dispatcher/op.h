@@ -48,15 +48,15 @@ class Op<R(Args...)> {
 #ifndef NDEBUG
     const internal::NestingCheck check(handle_, internal::Entrance::kCall, wanted);
 #endif
+    const internal::DispatchTable& table = *handle_.Table();
+    const KeySet keys = table.WithoutFallthroughs(wanted);
     if (__builtin_expect(!internal::IsWatched(internal::process_context.operator_gate), 1)) {
-      const internal::DispatchTable& table = *handle_.Table();
-      const KeySet keys = table.WithoutFallthroughs(wanted);
       const internal::ErasedFunction slot = table.Slot(keys);
       if (__builtin_expect(slot != nullptr, 1)) {
         return Typed(slot)(static_cast<Args&&>(args)..., keys);
       }
     }
-    return Box<&internal::CallOutOfLine>(static_cast<Args&&>(args)..., wanted, handle_);
+    return Box<internal::Entrance::kCall>(static_cast<Args&&>(args)..., keys, handle_);
   }
 
   // Runs the kernel for the highest of `keys`, less the fallthroughs. It reads no thread state and
@@ -69,7 +69,7 @@ class Op<R(Args...)> {
     const KeySet left = table.WithoutFallthroughs(keys);
     const internal::ErasedFunction slot = table.Slot(left);
     if (__builtin_expect(slot == nullptr, 0)) {
-      return Box<&internal::RedispatchOutOfLine>(static_cast<Args&&>(args)..., keys, handle_);
+      return Box<internal::Entrance::kRedispatch>(static_cast<Args&&>(args)..., keys, handle_);
     }
     return Typed(slot)(static_cast<Args&&>(args)..., left);
   }
@@ -86,16 +86,19 @@ class Op<R(Args...)> {
   }
 
   // The way off the fast path: one copy for each signature, not for each operator or call site.
-  template <auto OutOfLine>
+  template <internal::Entrance kEntrance>
   [[gnu::noinline]] static R Box(internal::Passed<Args>... args, KeySet keys,
                                  const internal::Handle& handle) {
     void* arguments[sizeof...(Args) == 0 ? 1 : sizeof...(Args)] = {internal::AddressOf(args)...};
     internal::ResultSlot<R> result;
     internal::Frame frame;
     frame.arguments = &arguments[0];
+    frame.table = handle.Table();
     frame.signature = &signature();
     if constexpr (!std::is_void_v<R>) frame.result = result.address();
-    OutOfLine(handle, frame, keys);
+    frame.result_type = nullptr;
+    frame.result_ownership = nullptr;
+    internal::Dispatch(frame, &handle, keys, kEntrance);
     return result.Take();
   }
 

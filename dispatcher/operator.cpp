@@ -16,7 +16,6 @@
 #include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/runtime/diagnosis.h"
-#include "keyway/dispatcher/runtime/dispatch.h"
 #include "keyway/dispatcher/runtime/entry.h"
 #include "keyway/dispatcher/runtime/ownership.h"
 #include "keyway/dispatcher/runtime/registry.h"
@@ -48,13 +47,13 @@ OwnedValue Call(const Entry& entry, void** arguments, const internal::Parameter*
     storage = internal::AllocateStorage(signature.result_size, signature.result_alignment);
   }
   const internal::Signature given{parameters, entry.arity, {}, nullptr};
-  internal::Frame frame{arguments, &given, storage ? storage.get() : static_cast<void*>(&reference),
-                        &entry,    {},     {}};
+  void* const room = storage ? storage.get() : static_cast<void*>(&reference);
+  internal::Frame frame{arguments, &entry, &given, room, {}, {}};
   const KeySet keys = internal::WithAmbientKeys(argument_keys);
 #ifndef NDEBUG
   const internal::NestingCheck check({&entry, nullptr}, internal::Entrance::kBoxedCall, keys);
 #endif
-  Dispatch(frame, internal::Entrance::kBoxedCall, keys);
+  Dispatch(frame, nullptr, keys, internal::Entrance::kBoxedCall);
 
   OwnedValue result;
   Access::BoxOf(Access::ViewOf(result)) = {
@@ -65,15 +64,21 @@ OwnedValue Call(const Entry& entry, void** arguments, const internal::Parameter*
 
 }  // namespace
 
-std::string_view Operator::name() const { return Entry::Of(table_).first_schema.name; }
-std::string_view Operator::overload() const { return Entry::Of(table_).first_schema.overload; }
+std::string_view Operator::name() const { return Entry::Of(table_).name; }
 std::string_view Operator::full_name() const { return Entry::Of(table_).full_name; }
-const Schema& Operator::schema() const { return Entry::Of(table_).schema(); }
+
+std::string_view Operator::overload() const {
+  return full_name().substr(std::min(name().size() + 1, full_name().size()));
+}
+
+Schema Operator::schema() const {
+  const internal::KeptSchema& kept = Entry::Of(table_).schema;
+  return Schema::Parse(kept.has_value() ? kept.text() : full_name());
+}
 
 std::string_view Operator::arg_name(std::size_t index) const {
   CheckArgumentIndex(Entry::Of(table_), index);
-  const auto& named = schema().arguments;
-  return index < named.size() ? std::string_view(named[index].name) : "";
+  return Entry::Of(table_).schema.ArgumentName(index);
 }
 
 std::string_view Operator::arg_type(std::size_t index) const {

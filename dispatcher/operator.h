@@ -40,8 +40,8 @@ class Operator {
   std::string_view overload() const;
   std::string_view full_name() const;
 
-  // A bare name until some handle brings the whole schema.
-  const Schema& schema() const;
+  // Parsed on each call. It is a bare name until some handle brings the whole schema.
+  Schema schema() const;
 
   // A process can hold this many operators.
   static constexpr std::uint32_t kMaxCount = std::uint32_t{1} << 20;
@@ -81,7 +81,6 @@ class Operator {
 
  private:
   friend struct internal::Access;
-  friend class Library;
 
   explicit Operator(const internal::DispatchTable* table) : table_(table) {}
   void CheckSignature(const internal::Signature& signature) const;

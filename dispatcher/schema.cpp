@@ -31,7 +31,7 @@ class Parser {
     SkipSpace();
     schema_.name = Name();
     if (Skip('.')) schema_.overload = Word("an overload name");
-    if (Take("(")) {
+    if (Take('(')) {
       schema_.has_signature = true;
       Arguments();
       if (!Take("->")) Expected("'->' and the returns, or '-> ()' for none");
@@ -64,6 +64,10 @@ class Parser {
   }
   bool Skip(char c) { return Peek() == c && (++at_, true); }
   // Skips space, then `token` if it is next.
+  bool Take(char token) {
+    SkipSpace();
+    return Skip(token);
+  }
   bool Take(std::string_view token) {
     SkipSpace();
     return absl::StartsWith(text_.substr(at_), token) && (at_ += token.size(), true);
@@ -151,15 +155,15 @@ class Parser {
   // Reads the items of a list whose '(' has been taken. Returns whether it ends in "...".
   template <class ReadItem>
   bool List(ReadItem read_item) {
-    if (Take(")")) return false;
+    if (Take(')')) return false;
     for (std::size_t count = 0; count <= kMaxArguments; ++count) {
       if (Take("...")) {
-        if (!Take(")")) Expected("')' after '...'");
+        if (!Take(')')) Expected("')' after '...'");
         return true;
       }
       read_item();
-      if (Take(")")) return false;
-      if (!Take(",")) Expected("',' or ')'");
+      if (Take(')')) return false;
+      if (!Take(',')) Expected("',' or ')'");
     }
     Fail(at_, absl::StrCat("a list may have at most ", kMaxArguments, " items"));
   }
@@ -169,14 +173,14 @@ class Parser {
         std::min<std::size_t>(kMaxArguments, std::count(text_.begin(), text_.end(), ',') + 1));
     bool keyword_only = false;
     schema_.variadic_arguments = List([&] {
-      if (Take("*")) {
+      if (Take('*')) {
         if (std::exchange(keyword_only, true)) Fail(at_ - 1, "only one '*' is allowed");
-        if (!Take(",")) Expected("',' and an argument after '*'");
+        if (!Take(',')) Expected("',' and an argument after '*'");
       }
       const std::string_view type = Type();
       SkipSpace();
       const std::string_view name = Word("an argument name");
-      const std::string_view default_value = Take("=") ? DefaultValue() : "";
+      const std::string_view default_value = Take('=') ? DefaultValue() : "";
       schema_.arguments.push_back(
           {std::string(type), std::string(name), std::string(default_value), keyword_only});
     });

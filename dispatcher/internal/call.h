@@ -4,11 +4,14 @@
 #ifndef KEYWAY_DISPATCHER_INTERNAL_CALL_H_
 #define KEYWAY_DISPATCHER_INTERNAL_CALL_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <new>
 #include <type_traits>
 
 #include "keyway/dispatcher/internal/key_bits.h"
+#include "keyway/dispatcher/internal/relaxed.h"
+#include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/key_set.h"
 
@@ -18,7 +21,14 @@ namespace keyway::internal {
 // them finds its arguments already in the right registers.
 using ErasedFunction = void (*)();
 
-struct KernelCode;
+struct Frame;
+
+struct KernelCode {
+  // Runs the kernel on a frame's arguments, and leaves the result in the frame.
+  void (*boxed)(const KernelCode& code, Frame& frame, KeySet keys) = nullptr;
+  ErasedFunction typed = nullptr;  // Null if the kernel needs `state`.
+  void* state = nullptr;
+};
 
 // The part of an operator's entry that calls read. It changes in place, a word at a time. A reader
 // that sees half a change finds the old kernel, the new one, or nothing, and then looks again.
@@ -32,21 +42,23 @@ struct DispatchTable {
   std::uint32_t id;
   std::uint16_t arity;
   bool returns_void;
-  // As `slots`, but every kernel and fallback, for the boxed path.
-  const KernelCode* kernels[kKeyCount + 1];
+  // As `slots`, but every kernel and fallback, for the boxed path. Neighbouring operators share a
+  // page for each key, so that the keys which nobody uses take no memory.
+  const KernelCode** kernels;
+  static constexpr std::size_t kKernelStride = 512;
 
   KeySet WithoutFallthroughs(KeySet keys) const {
-    return keys & KeySet::FromBits(__atomic_load_n(&mask, __ATOMIC_RELAXED));
+    return KeySet::FromBits(AndRelaxed(keys.bits(), mask));
   }
   ErasedFunction Slot(KeySet keys) const {
     return __atomic_load_n(&slots[LowestBitFast(keys.bits())], __ATOMIC_ACQUIRE);
   }
-  const KernelCode* KernelAt(std::uint64_t index) const {
-    return __atomic_load_n(&kernels[index], __ATOMIC_ACQUIRE);
+  const KernelCode* KernelFor(KeySet keys) const {
+    return __atomic_load_n(&kernels[LowestBitFast(keys.bits()) * kKernelStride], __ATOMIC_ACQUIRE);
   }
 };
 
-// All empty, so that the first call through a handle needs no test of its own.
+// All empty, with no fallthrough, so that the first call through a handle needs no test of its own.
 extern const DispatchTable kUnboundTable;
 
 // The untyped part of an Op.
@@ -65,20 +77,42 @@ const DispatchTable& Bind(const Handle& handle, const Signature& signature);
 // A boxed call, on its caller's stack. Nested redispatches by fallbacks share it.
 struct Frame {
   void** arguments;
-  const Signature* signature;  // The caller's. In a boxed call, only its parameters are set.
-  void* result;                // Room for the result, or for its address if it is a reference.
   const DispatchTable* table;
-  const TypeInfo* result_type;        // Null until there is a result.
+  const Signature* signature;   // The caller's. In a boxed call, only its parameters are set.
+  void* result;                 // Room for the result, or for its address if it is a reference.
+  const TypeInfo* result_type;  // Null until there is a result.
   const Ownership* result_ownership;  // Null unless there is a result to destroy.
 };
 
 // The ways into the dispatcher.
 enum class Entrance : unsigned char { kCall, kRedispatch, kBoxedCall };
 
-// Finish a call that left the fast path. They fill in the frame from `table` on, and on return it
-// holds the result.
-void CallOutOfLine(const Handle& handle, Frame& frame, KeySet keys);
-void RedispatchOutOfLine(const Handle& handle, Frame& frame, KeySet keys);
+// Runs a kernel between its callbacks.
+void RunObserved(const KernelCode& kernel, Frame& frame, KeySet keys);
+
+// Runs a kernel, which leaves its result in the frame.
+[[gnu::always_inline]] inline void Run(const KernelCode& kernel, Frame& frame, Entrance entrance,
+                                       KeySet keys) {
+  const bool is_event = entrance != Entrance::kRedispatch;
+  if (is_event && __builtin_expect(IsWatched(process_context.operator_gate), 1)) {
+    return RunObserved(kernel, frame, keys);
+  }
+  kernel.boxed(kernel, frame, keys);
+}
+
+// For when the table has nothing: a handle's first call, a run-time layer, a trace, a missing
+// kernel or a registration seen half done. `handle` may be null if the frame's table is bound.
+[[gnu::cold]] void DispatchRare(Frame& frame, const Handle* handle, KeySet wanted,
+                                Entrance entrance);
+
+// The boxed path: runs what `wanted` selects.
+[[gnu::always_inline]] inline void Dispatch(Frame& frame, const Handle* handle, KeySet wanted,
+                                            Entrance entrance) {
+  const KeySet keys = frame.table->WithoutFallthroughs(wanted);
+  const KernelCode* const kernel = frame.table->KernelFor(keys);
+  if (__builtin_expect(kernel == nullptr, 0)) return DispatchRare(frame, handle, wanted, entrance);
+  Run(*kernel, frame, entrance, keys);
+}
 
 // Room for a result of type R.
 template <class R>

@@ -16,13 +16,6 @@
 
 namespace keyway::internal {
 
-struct KernelCode {
-  // Runs the kernel on a frame's arguments, and leaves the result in the frame.
-  void (*boxed)(const KernelCode& code, Frame& frame, KeySet keys) = nullptr;
-  ErasedFunction typed = nullptr;  // Null if the kernel needs `state`.
-  void* state = nullptr;
-};
-
 // What a registration hands to the runtime.
 struct NewKernel {
   KernelCode code;
@@ -201,11 +194,20 @@ template <class F>
 using ImpliedSignature = typename WithoutKeys<DeclaredFunction<F>>::Type;
 
 struct FallbackRunner {
+  struct Unfinished {
+    ~Unfinished() {
+      if (call != nullptr) call->Abandon();
+    }
+    BoxedCall* call;
+  };
+
   template <class Source>
   static void Run(const KernelCode& code, Frame& frame, KeySet keys) {
     BoxedCall call(frame, keys);
+    Unfinished guard{&call};
     Source::Get(code.state)(call);
     call.Finish();
+    guard.call = nullptr;
   }
 };
 

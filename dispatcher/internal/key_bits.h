@@ -51,7 +51,16 @@ struct KeyOrder {
 extern KeyOrder key_order;
 
 // The index of the highest-ranking key of a set that holds a run-time layer.
-int HighestByRank(std::uint64_t bits) noexcept;
+// It is inline because a call, however rare, makes its caller save registers.
+inline int HighestByRank(std::uint64_t bits) noexcept {
+  // Only the run-time layers and the highest of the other keys can win.
+  int best = LowestBit(bits & ~kRunTimeLayerBits);
+  for (std::uint64_t rest = bits & kRunTimeLayerBits; rest != 0; rest &= rest - 1) {
+    const std::uint64_t below = __atomic_load_n(&key_order.below[best], __ATOMIC_RELAXED);
+    if ((below & rest & (0 - rest)) == 0) best = LowestBit(rest);
+  }
+  return best;
+}
 
 // The registered name of a key, or a stand-in such as "Layer(3)". Never freed.
 const char* KeyName(int index) noexcept;

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "keyway/dispatcher/internal/relaxed.h"
 #include "keyway/dispatcher/key_set.h"
 
 namespace keyway::internal {
@@ -39,9 +40,8 @@ extern ProcessContext process_context;
 
 // Adds the included keys to those of a call's arguments, and takes away the excluded ones.
 inline KeySet WithAmbientKeys(KeySet argument_keys) {
-  const KeySet everywhere =
-      KeySet::FromBits(__atomic_load_n(&process_context.included, __ATOMIC_RELAXED));
-  return (argument_keys | thread_context.included | everywhere) & thread_context.allowed;
+  const KeySet own = argument_keys | thread_context.included;
+  return KeySet::FromBits(OrRelaxed(own.bits(), process_context.included)) & thread_context.allowed;
 }
 
 // Whether a callback may want this thread's events of the kind that `gate` stands for.

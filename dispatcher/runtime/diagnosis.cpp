@@ -87,10 +87,9 @@ std::string WhatThereIs(const Resolution& resolution, Key key) {
 }  // namespace
 
 std::string ShowArgument(const Entry& entry, std::size_t index) {
-  const auto& named = entry.schema().arguments;
-  return absl::StrCat(
-      "argument ", index,
-      index < named.size() ? absl::StrCat(" '", Printable(named[index].name), "'") : "");
+  const std::string_view name = entry.schema.ArgumentName(index);
+  return absl::StrCat("argument ", index,
+                      name.empty() ? "" : absl::StrCat(" '", Printable(name), "'"));
 }
 
 std::string Show(const Kernel& kernel) {

@@ -14,9 +14,9 @@
 #include "keyway/dispatcher/runtime/diagnosis.h"
 #include "keyway/dispatcher/runtime/entry.h"
 #include "keyway/dispatcher/runtime/key_registry.h"
+#include "keyway/dispatcher/runtime/observer.h"
 #include "keyway/dispatcher/runtime/registry.h"
 #include "keyway/dispatcher/runtime/trace_hook.h"
-#include "keyway/dispatcher/schema.h"
 #include "keyway/dispatcher/string_ref.h"
 
 namespace keyway::internal {
@@ -43,20 +43,6 @@ namespace {
   Run(*kernel, frame, entrance, keys);
 }
 
-[[gnu::cold, gnu::noinline]] void EnterRarely(const Handle& handle, Frame& frame, KeySet keys,
-                                              Entrance entrance) {
-  if (frame.table == &kUnboundTable) frame.table = &Bind(handle, *frame.signature);
-  DispatchRare(frame, entrance, keys);
-}
-
-[[gnu::always_inline]] inline void Enter(const Handle& handle, Frame& frame, KeySet keys,
-                                         Entrance entrance) {
-  frame.table = handle.Table();
-  frame.result_type = nullptr;
-  frame.result_ownership = nullptr;
-  if (!TryDispatch(frame, entrance, keys)) EnterRarely(handle, frame, keys, entrance);
-}
-
 }  // namespace
 
 __thread ThreadContext thread_context;
@@ -64,18 +50,15 @@ std::atomic<bool> tracing{false};
 
 const DispatchTable& Bind(const Handle& handle, const Signature& signature) {
   StartTraceFromEnvironment();  // No operator can be called before some handle is bound.
-  Schema schema = Schema::Parse(StringRef(handle.schema).data());
-  const DispatchTable& table = Registry::Locked()->Define(std::move(schema), signature);
+  const DispatchTable& table =
+      Registry::Locked()->Define(StringRef(handle.schema).data(), signature);
   __atomic_store_n(&handle.table, &table, __ATOMIC_RELEASE);
   return table;
 }
 
-void CallOutOfLine(const Handle& handle, Frame& frame, KeySet keys) {
-  Enter(handle, frame, keys, Entrance::kCall);
-}
-
-void RedispatchOutOfLine(const Handle& handle, Frame& frame, KeySet keys) {
-  Enter(handle, frame, keys, Entrance::kRedispatch);
+// Beside the definition of thread_context, which it then reaches without a register.
+[[gnu::aligned(64)]] void RunObserved(const KernelCode& kernel, Frame& frame, KeySet keys) {
+  Observer::Run(kernel, frame, keys);
 }
 
 Decision::Decision(const Frame& call, Entrance how, KeySet given)
@@ -98,13 +81,14 @@ Decision::Decision(const Frame& call, Entrance how, KeySet given)
   kernel = resolution[keys.Highest().index()];
 }
 
-void DispatchRare(Frame& frame, Entrance entrance, KeySet wanted) {
+void DispatchRare(Frame& frame, const Handle* handle, KeySet wanted, Entrance entrance) {
+  if (frame.table == &kUnboundTable) frame.table = &Bind(*handle, *frame.signature);
   const Entry& entry = Entry::Of(frame.table);
   const KeySet keys = entry.WithoutFallthroughs(wanted);
   const auto index = static_cast<std::size_t>(keys.Highest().index());
   const KernelCode* const kernel = index < entry.layer_kernels.size()
                                        ? entry.layer_kernels[index].load(std::memory_order_acquire)
-                                       : entry.KernelAt(index);
+                                       : entry.KernelFor(KeySet(keys.Highest()));
   if (kernel == nullptr) return DispatchUnderLock(frame, entrance, wanted);
   Run(*kernel, frame, entrance, keys);
 }

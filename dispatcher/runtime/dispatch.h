@@ -1,4 +1,4 @@
-// The out-of-line path: the dispatch rules, applied to a boxed frame.
+// The dispatch rules, applied under the lock to a boxed frame for which the table has nothing.
 
 #ifndef KEYWAY_DISPATCHER_RUNTIME_DISPATCH_H_
 #define KEYWAY_DISPATCHER_RUNTIME_DISPATCH_H_
@@ -6,11 +6,8 @@
 #include <atomic>
 
 #include "keyway/dispatcher/internal/call.h"
-#include "keyway/dispatcher/internal/key_bits.h"
-#include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/runtime/entry.h"
-#include "keyway/dispatcher/runtime/observer.h"
 
 namespace keyway::internal {
 
@@ -31,33 +28,6 @@ struct Decision {
   KeySet keys;           // After.
   const Kernel* kernel;  // Null if there is none.
 };
-
-// For when the table has nothing: a run-time layer, a trace, a missing kernel or a registration
-// seen half done.
-[[gnu::cold]] void DispatchRare(Frame& frame, Entrance entrance, KeySet wanted);
-
-[[gnu::always_inline]] inline void Run(const KernelCode& kernel, Frame& frame, Entrance entrance,
-                                       KeySet keys) {
-  auto* run = kernel.boxed;
-  if (entrance != Entrance::kRedispatch && IsWatched(process_context.operator_gate)) {
-    run = &Observer::Run;
-  }
-  run(kernel, frame, keys);
-}
-
-// Runs what `wanted` selects, which leaves the result in the frame. Returns false, having done
-// nothing, if the table has nothing.
-[[gnu::always_inline]] inline bool TryDispatch(Frame& frame, Entrance entrance, KeySet wanted) {
-  const KeySet keys = frame.table->WithoutFallthroughs(wanted);
-  const KernelCode* const kernel = frame.table->KernelAt(LowestBitFast(keys.bits()));
-  if (__builtin_expect(kernel == nullptr, 0)) return false;
-  Run(*kernel, frame, entrance, keys);
-  return true;
-}
-
-[[gnu::always_inline]] inline void Dispatch(Frame& frame, Entrance entrance, KeySet wanted) {
-  if (!TryDispatch(frame, entrance, wanted)) DispatchRare(frame, entrance, wanted);
-}
 
 }  // namespace keyway::internal
 

@@ -7,13 +7,14 @@
 #include <array>
 #include <atomic>
 #include <string>
-#include <vector>
+#include <string_view>
 
+#include "absl/container/inlined_vector.h"
 #include "keyway/dispatcher/internal/call.h"
 #include "keyway/dispatcher/internal/kernel.h"
 #include "keyway/dispatcher/internal/key_bits.h"
+#include "keyway/dispatcher/runtime/kept_schema.h"
 #include "keyway/dispatcher/runtime/signature.h"
-#include "keyway/dispatcher/schema.h"
 #include "keyway/dispatcher/source_location.h"
 
 namespace keyway::internal {
@@ -40,21 +41,17 @@ struct Registration {
 };
 
 // Of those with one index, the last is in force.
-using Registrations = std::vector<Registration>;
+using Registrations = absl::InlinedVector<Registration, 3>;
 
 struct Entry : DispatchTable {
   static const Entry& Of(const DispatchTable* table) { return *static_cast<const Entry*>(table); }
-
-  // Pairs with the release in Registry::Define.
-  const Schema& schema() const { return *current_schema.load(std::memory_order_acquire); }
 
   // What `kernels` leaves out for the run-time layers, ordered likewise.
   std::array<std::atomic<const Kernel*>, LowestBit(~kRunTimeLayerBits)> layer_kernels;
 
   std::string full_name;
-  Schema first_schema;
-  // `first_schema`, unless that was a bare name and the whole schema has come since.
-  std::atomic<const Schema*> current_schema{&first_schema};
+  std::string_view name;  // Without the overload. NUL-terminated.
+  KeptSchema schema;
 
   // Null until the operator is defined, and then fixed. No call reaches the entry before that.
   const KeptSignature* signature = nullptr;

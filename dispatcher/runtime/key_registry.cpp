@@ -105,16 +105,6 @@ void Rank(Key key, Key neighbour, bool above) {
 
 KeyOrder key_order = OrderOfBits();
 
-int HighestByRank(std::uint64_t bits) noexcept {
-  // Only the run-time layers and the highest of the other keys can win.
-  int best = LowestBit(bits & ~kRunTimeLayerBits);
-  for (std::uint64_t rest = bits & kRunTimeLayerBits; rest != 0; rest &= rest - 1) {
-    const int layer = LowestBit(rest);
-    if ((__atomic_load_n(&key_order.below[best], __ATOMIC_RELAXED) & Bit(layer)) == 0) best = layer;
-  }
-  return best;
-}
-
 const char* KeyName(int index) noexcept {
   if (index == kNoKeyIndex) return "Undefined";
   const char* const name = states[index].name.load(std::memory_order_acquire);

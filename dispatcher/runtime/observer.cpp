@@ -6,7 +6,6 @@
 #include <cstdio>
 #include <exception>
 #include <string>
-#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "keyway/dispatcher/callbacks.h"
@@ -19,24 +18,6 @@
 
 namespace keyway::internal {
 namespace {
-
-// To be called from a catch block.
-[[gnu::cold, gnu::noinline]] void ReportException(const Event& event) noexcept {
-  static std::atomic<bool> reported{false};
-  if (reported.exchange(true)) return;
-  const auto report = [&event](const char* what) {
-    static_cast<void>(std::fprintf(
-        stderr, "keyway: a callback threw during %s: %s. This and any more are ignored.\n",
-        support::Printable(event.name()).c_str(), support::Printable(what).c_str()));
-  };
-  try {
-    throw;
-  } catch (const std::exception& error) {
-    report(error.what());
-  } catch (...) {
-    report("not a std::exception");
-  }
-}
 
 // True with a chance of one in `n`, from a linear congruential sequence that differs by thread.
 bool Sample(ThreadContext& thread, std::uint32_t n) {
@@ -54,23 +35,24 @@ bool Sample(ThreadContext& thread, std::uint32_t n) {
          (callbacks.sample_one_in <= 1 || Sample(thread, callbacks.sample_one_in));
 }
 
-// Runs `callback` with this thread's events switched off. Returns false if it threw.
-template <class Callback>
-[[gnu::always_inline]] inline bool Shielded(const Event& event, std::uintptr_t was_in_callback,
-                                            Callback callback) noexcept {
-  bool returned = true;
-  thread_context.in_callback = 1;
-  try {
-    callback();
-  } catch (...) {
-    ReportException(event);
-    returned = false;
-  }
-  thread_context.in_callback = was_in_callback;
-  return returned;
-}
-
 }  // namespace
+
+void ReportException(const Event& event) noexcept {
+  static std::atomic<bool> reported{false};
+  if (reported.exchange(true)) return;
+  const auto report = [&event](const char* what) {
+    static_cast<void>(std::fprintf(
+        stderr, "keyway: a callback threw during %s: %s. This and any more are ignored.\n",
+        support::Printable(event.name()).c_str(), support::Printable(what).c_str()));
+  };
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    report(error.what());
+  } catch (...) {
+    report("not a std::exception");
+  }
+}
 
 bool Observer::Start(const Event& event, Observation& observation) noexcept {
   ThreadContext& thread = thread_context;
@@ -113,49 +95,6 @@ void Observer::End(const Event& event, const Observation& observation) noexcept 
   event.phase_ = Event::Phase::kFailed;
   kernel.boxed(kernel, frame, keys);
   event.phase_ = Event::Phase::kDone;
-}
-
-// An operator's event with one pair of callbacks. All that it needs is in this one object, whose
-// address the callbacks get, so no register has to be saved across them.
-class Observer::Call {
- public:
-  Call(const KernelCode& kernel, Frame& frame, KeySet keys, const Callbacks& pair)
-      : event_(&frame, keys), kernel_(&kernel), pair_(&pair) {}
-
-  [[gnu::always_inline]] void Run() {
-    if (!Shielded(event_, 0, [this] { state_ = pair_->start(event_, pair_->context); })) {
-      return RunKernel();
-    }
-    absl::Cleanup on_exception = [this] { EndAfterException(); };
-    RunKernel();
-    std::move(on_exception).Cancel();
-    End(Event::Phase::kDone);
-  }
-
- private:
-  [[gnu::always_inline]] void RunKernel() const {
-    kernel_->boxed(*kernel_, const_cast<Frame&>(*event_.frame_), event_.keys_);
-  }
-
-  [[gnu::always_inline]] void End(Event::Phase phase) noexcept {
-    event_.phase_ = phase;
-    Shielded(event_, 0, [this] { pair_->end(event_, pair_->context, state_); });
-  }
-  [[gnu::cold, gnu::noinline]] void EndAfterException() noexcept { End(Event::Phase::kFailed); }
-
-  Event event_;
-  const KernelCode* kernel_;
-  const Callbacks* pair_;
-  std::uint64_t state_;
-};
-
-void Observer::Run(const KernelCode& kernel, Frame& frame, KeySet keys) {
-  const CallbackList& list = *process_callbacks.load(std::memory_order_acquire);
-  const std::uint64_t unusual = __atomic_load_n(list.others, __ATOMIC_RELAXED) |
-                                reinterpret_cast<std::uintptr_t>(thread_context.callbacks) |
-                                thread_context.in_callback;
-  if (__builtin_expect(unusual != 0, 0)) return RunWithMany(kernel, frame, keys);
-  Call(kernel, frame, keys, list.sole).Run();
 }
 
 }  // namespace keyway::internal

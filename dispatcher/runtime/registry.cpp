@@ -1,11 +1,14 @@
 #include "keyway/dispatcher/runtime/registry.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <new>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -36,6 +39,18 @@ using support::Printable;
 // By id. Only the pages in use ever take memory. Stored with release, and loaded with acquire.
 std::array<std::atomic<const Entry*>, Operator::kMaxCount> defined_entries;
 
+// What DispatchTable::kernels points into, for kKernelStride operators.
+using KernelBlock = const KernelCode * [(kKeyCount + 1) * DispatchTable::kKernelStride];
+KernelBlock no_kernels;
+
+// All null, and never freed. A page of it takes no memory until it is written.
+const KernelCode** NewKernelBlock() {
+  void* const block = mmap(nullptr, sizeof(KernelBlock), PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (block == MAP_FAILED) throw std::bad_alloc();
+  return static_cast<const KernelCode**>(block);
+}
+
 auto Identity(const Kernel& k) {
   return std::make_tuple(k.boxed, k.typed, k.state, k.kind, k.signature,
                          static_cast<const void*>(k.where.file), k.where.line);
@@ -59,6 +74,12 @@ void CheckArgumentCount(const Schema& schema, const KeptSignature& signature) {
   throw Error(absl::StrCat("keyway: the schema ", Printable(schema.ToString()), " has ", named,
                            " argument(s), but the C++ signature ", signature.text, " has ", taken,
                            ". Make them agree."));
+}
+
+void CheckSameSchema(std::string_view first, std::string_view second) {
+  if (first == second) return;
+  throw Error(absl::StrCat("keyway: one operator has two schemas, ", Printable(first), " and ",
+                           Printable(second), ". Use one schema, or another overload name."));
 }
 
 void CheckKernel(const Entry& entry, const Kernel& kernel, const KeptSignature& signature) {
@@ -99,6 +120,14 @@ Registrations::const_iterator FindPlace(const Entry* entry, const Registrations&
   return list.end();
 }
 
+// Null if there is none.
+const Kernel* Newest(const Registrations& list, int index) {
+  for (auto r = list.rbegin(); r != list.rend(); ++r) {
+    if (r->index == index) return r->kernel;
+  }
+  return nullptr;
+}
+
 void Erase(Registrations& list, const Owner& owner) {
   list.erase(std::remove_if(list.begin(), list.end(),
                             [&](const Registration& r) { return r.owner == &owner; }),
@@ -107,7 +136,7 @@ void Erase(Registrations& list, const Owner& owner) {
 
 }  // namespace
 
-const DispatchTable kUnboundTable = {};
+const DispatchTable kUnboundTable = {{}, KeySet::All().bits(), 0, 0, false, &no_kernels[0]};
 
 Registry::Locked::Locked() : lock_(Lock(Mutex::kRegistry)) {
   static absl::NoDestructor<Registry> registry;
@@ -115,7 +144,7 @@ Registry::Locked::Locked() : lock_(Lock(Mutex::kRegistry)) {
 }
 
 std::size_t Registry::KernelHash::operator()(const Kernel& kernel) const {
-  return absl::HashOf(Identity(kernel));
+  return absl::HashOf(kernel.boxed, kernel.state, kernel.where.line);
 }
 
 bool Registry::KernelEqual::operator()(const Kernel& a, const Kernel& b) const {
@@ -141,15 +170,19 @@ Entry& Registry::FindOrAdd(const Schema& schema) {
                              Operator::kMaxCount, " operators. Reuse their names."));
   }
 
+  const bool starts_block = entries_.size() % DispatchTable::kKernelStride == 0;
+  const KernelCode** const kernels = starts_block ? NewKernelBlock() : entries_.back().kernels + 1;
   Entry& entry = entries_.emplace_back();
+  entry.kernels = kernels;
   entry.id = static_cast<std::uint32_t>(entries_.size() - 1);
-  entry.registrations.reserve(4);
   entry.full_name = std::move(full_name);
+  entry.name = schema.overload.empty() ? entry.full_name.c_str() : Intern(schema.name);
   by_name_.emplace(entry.full_name, &entry);
   return entry;
 }
 
-const Entry& Registry::Define(Schema schema, const Signature& signature) {
+const Entry& Registry::Define(std::string_view schema_text, const Signature& signature) {
+  const Schema schema = Schema::Parse(schema_text);
   const KeptSignature& kept = Keep(signature);
   CheckArgumentCount(schema, kept);
   Entry& entry = FindOrAdd(schema);
@@ -161,7 +194,7 @@ const Entry& Registry::Define(Schema schema, const Signature& signature) {
     entry.signature = &kept;
     entry.arity = static_cast<std::uint16_t>(kept.parameters.size());
     entry.returns_void = signature.result.type == nullptr;
-    entry.first_schema = std::move(schema);
+    if (schema.has_signature) entry.schema.Set(schema, schema_text);
     KeySet served;
     for (const Registration& r : fallbacks_) served |= KeysServedAt(r.index);
     for (const Registration& r : entry.registrations) served |= KeysServedAt(r.index);
@@ -172,13 +205,10 @@ const Entry& Registry::Define(Schema schema, const Signature& signature) {
     throw Error(absl::StrCat("keyway: ", Printable(entry.full_name), " is ", entry.signature->text,
                              ", but is declared again as ", kept.text,
                              ". Use one signature, or another overload name."));
-  } else if (schema.has_signature && !entry.schema().has_signature) {
-    entry.current_schema.store(&late_schemas_.emplace_back(std::move(schema)),
-                               std::memory_order_release);
-  } else if (schema.has_signature && schema.ToString() != entry.schema().ToString()) {
-    throw Error(absl::StrCat(
-        "keyway: one operator has two schemas, ", Printable(entry.schema().ToString()), " and ",
-        Printable(schema.ToString()), ". Use one schema, or another overload name."));
+  } else if (schema.has_signature && !entry.schema.has_value()) {
+    entry.schema.Set(schema, schema_text);
+  } else if (schema.has_signature && schema_text != entry.schema.text()) {
+    CheckSameSchema(Schema::Parse(entry.schema.text()).ToString(), schema.ToString());
   }
   return entry;
 }
@@ -208,14 +238,17 @@ void Registry::Remove(const Owner& owner) {
   }
 }
 
-Resolution Registry::Resolve(const Entry& entry) const {
-  Resolution resolution{};
-  for (const Registration& r : fallbacks_) resolution[r.index] = r.kernel;
-  for (const Registration& r : entry.registrations) {
-    if (r.index != kNoKeyIndex) continue;
-    std::fill(resolution.begin() + LowestBit(kBackendBits), resolution.end(), r.kernel);
+const Kernel* Registry::Resolve(const Entry& entry, int index) const {
+  const Kernel* kernel = Newest(entry.registrations, index);
+  if (kernel == nullptr && KeyAt(index).is_backend()) {
+    kernel = Newest(entry.registrations, kNoKeyIndex);
   }
-  for (const Registration& r : entry.registrations) resolution[r.index] = r.kernel;
+  return kernel != nullptr ? kernel : newest_fallbacks_[index];
+}
+
+Resolution Registry::Resolve(const Entry& entry) const {
+  Resolution resolution;
+  for (int i = 0; i <= kNoKeyIndex; ++i) resolution[i] = Resolve(entry, i);
   return resolution;
 }
 
@@ -225,19 +258,19 @@ void Registry::SetFastPath(bool enabled) {
 
 void Registry::Publish(Entry& entry, KeySet keys) const {
   if (entry.signature == nullptr) return;
-  const Resolution resolution = Resolve(entry);
   KeySet mask = KeySet::FromBits(entry.mask) | keys;
   // The slots go first: a reader with the old mask then finds an empty one, and looks again.
   for (std::uint64_t rest = keys.bits();; rest &= rest - 1) {
-    const auto i = static_cast<std::size_t>(LowestBit(rest));
-    const bool skipped = IsFallthrough(resolution[i]);
-    const Kernel* const kernel = fast_path_ && !skipped ? resolution[i] : nullptr;
-    if (skipped) mask -= KeyAt(static_cast<int>(i));
-    if (i < entry.layer_kernels.size()) {
+    const int i = LowestBit(rest);
+    const Kernel* kernel = Resolve(entry, i);
+    if (IsFallthrough(kernel)) mask -= KeyAt(i);
+    if (IsFallthrough(kernel) || !fast_path_) kernel = nullptr;
+    if (i < static_cast<int>(entry.layer_kernels.size())) {
       entry.layer_kernels[i].store(kernel, std::memory_order_release);
     } else {
       const bool direct = kernel != nullptr && kernel->signature == entry.signature;
-      __atomic_store_n(&entry.kernels[i], kernel, __ATOMIC_RELEASE);
+      const KernelCode*& boxed = entry.kernels[i * DispatchTable::kKernelStride];
+      if (boxed != kernel) __atomic_store_n(&boxed, kernel, __ATOMIC_RELEASE);
       __atomic_store_n(&entry.slots[i], direct ? kernel->typed : nullptr, __ATOMIC_RELEASE);
     }
     if (rest == 0) break;  // The entry for no key came last.
@@ -246,6 +279,7 @@ void Registry::Publish(Entry& entry, KeySet keys) const {
 }
 
 void Registry::PublishAll(KeySet keys) {
+  for (const Key key : keys) newest_fallbacks_[key.index()] = Newest(fallbacks_, key.index());
   for (Entry& entry : entries_) Publish(entry, keys);
 }
 

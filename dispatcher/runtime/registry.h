@@ -12,6 +12,7 @@
 #include "absl/container/node_hash_set.h"
 #include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/runtime/entry.h"
 #include "keyway/dispatcher/schema.h"
 
@@ -27,6 +28,7 @@ struct Owner {
   bool has_fallbacks = false;
   KeySet claimed;
   KeySet included;
+  const char* last_file = "";  // Interned. Most of a Library's registrations are in one file.
 };
 
 // The process's operators and fallbacks. It turns registrations into the tables that calls read.
@@ -47,13 +49,13 @@ class Registry {
   const std::deque<Entry>& entries() const { return entries_; }
   const Entry* Find(std::string_view full_name) const;
   Entry& FindOrAdd(const Schema& schema);
-  Entry& Get(std::uint32_t id) { return entries_[id]; }
+  Entry& Get(Operator op) { return entries_[op.id()]; }
 
   // Needs no lock. Null unless the operator is defined.
   static const Entry* FindDefined(std::uint32_t id) noexcept;
 
   // Gives an operator its schema and signature, or checks them against those that it has.
-  const Entry& Define(Schema schema, const Signature& signature);
+  const Entry& Define(std::string_view schema_text, const Signature& signature);
 
   // Registers for one operator or, if `entry` is null, for all. Throws if the place is taken.
   void Add(Entry* entry, int index, const Kernel& kernel, bool overrides, Owner& owner);
@@ -72,15 +74,19 @@ class Registry {
     bool operator()(const Kernel& a, const Kernel& b) const;
   };
 
+  // The first dispatch rule.
+  const Kernel* Resolve(const Entry& entry, int index) const;
+
   // Brings the table's entries for these keys, and for no key, up to date.
   void Publish(Entry& entry, KeySet keys) const;
+  // The same for every operator, after a change to the fallbacks.
   void PublishAll(KeySet keys);
 
   std::deque<Entry> entries_;
   absl::flat_hash_map<std::string_view, Entry*> by_name_;
-  std::deque<Schema> late_schemas_;
   absl::node_hash_set<Kernel, KernelHash, KernelEqual> kernels_;
   Registrations fallbacks_;
+  Resolution newest_fallbacks_{};
   bool fast_path_ = true;
 };
 

@@ -101,7 +101,7 @@ const Attachment* Attach(std::size_t slot) noexcept {
 
 // Room for a new record, or null if it must be dropped.
 Word* Reserve(const Attachment& held, std::size_t words) noexcept {
-  if (held.log->HasRoom(words)) return held.log->cursor();
+  if (Word* const at = held.log->cursor(); held.log->HasRoom(at, words)) return at;
   if (held.log->is_full()) return nullptr;
   const RecorderLock lock;
   if (held.recording->stopped()) return nullptr;
@@ -111,9 +111,9 @@ Word* Reserve(const Attachment& held, std::size_t words) noexcept {
 std::size_t SlotOf(void* context) { return reinterpret_cast<std::uintptr_t>(context); }
 
 [[gnu::always_inline]] inline Word HeadOf(const Event& event) {
-  const std::optional<Operator> op = event.op();
-  if (!op) return Head(Tag::kScope, 0);
-  return Head(Tag::kOperator, (op->id() << kKeyBits) | static_cast<Word>(event.key().index()));
+  if (event.kind() != Event::Kind::kOperator) return Head(Tag::kScope, 0);
+  return Head(Tag::kOperator,
+              (event.op()->id() << kKeyBits) | static_cast<Word>(event.key().index()));
 }
 
 // The records that follow a start.
@@ -194,15 +194,16 @@ class Details {
 // The same, with a short way for an operator that fits the current chunk and needs no stack. Its
 // shapes, if any, are written straight into the log.
 template <TickSource kSource, bool kShapes>
-std::uint64_t StartOperator(const Event& event, void* context) {
+[[gnu::aligned(64)]] std::uint64_t StartOperator(const Event& event, void* context) {
   constexpr std::size_t kWords =
       kTimedWords + (kShapes ? 1 + (kUsualInputBytes / sizeof(Word)) : 0);
   ThreadLog* const log = thread_slots.logs[SlotOf(context)];
-  if (__builtin_expect(
-          log == nullptr || event.kind() != Event::Kind::kOperator || !log->HasRoom(kWords), 0)) {
+  if (__builtin_expect(log == nullptr || event.kind() != Event::Kind::kOperator, 0)) {
     return StartAny(event, context);
   }
   Word* const at = log->cursor();
+  if (__builtin_expect(!log->HasRoom(at, kWords), 0)) return StartAny(event, context);
+  const Word head = HeadOf(event);
   Word* end = at + kTimedWords;
   if constexpr (kShapes) {
     char* const in_place = reinterpret_cast<char*>(end + 1);
@@ -215,14 +216,14 @@ std::uint64_t StartOperator(const Event& event, void* context) {
     *end = Head(Tag::kInputs, static_cast<Word>(encoder.bytes().size()));
     end += WordsFor(encoder.bytes());
   }
-  const Word head = HeadOf(event);
   const std::uint64_t token = log->NextToken();
   PutTimed(at, head, ReadTicks(kSource));
   log->Commit(end);
   return token;
 }
 
-[[gnu::noinline]] void EndSlowly(std::size_t slot, std::uint64_t token, std::uint64_t ticks) {
+[[gnu::cold, gnu::noinline]] void EndSlowly(std::size_t slot, std::uint64_t token,
+                                            std::uint64_t ticks) {
   if (token == 0 || RecorderBusy::IsSet()) return;
   const RecorderLock lock;
   const std::shared_ptr<Recording>& recording = Recording::Slots()[slot];
@@ -235,13 +236,14 @@ std::uint64_t StartOperator(const Event& event, void* context) {
 }
 
 template <TickSource kSource>
-void End(const Event& /*event*/, void* context, std::uint64_t token) {
+[[gnu::aligned(64)]] void End(const Event& /*event*/, void* context, std::uint64_t token) {
   const std::uint64_t ticks = ReadTicks(kSource);
   ThreadLog* const log = thread_slots.logs[SlotOf(context)];
-  if (__builtin_expect(log == nullptr || !log->Issued(token) || !log->HasRoomForEnd(), 0)) {
+  if (__builtin_expect(log == nullptr || !log->Issued(token), 0)) {
     return EndSlowly(SlotOf(context), token, ticks);
   }
   Word* const at = log->cursor();
+  if (__builtin_expect(!log->HasRoomForEnd(at), 0)) return EndSlowly(SlotOf(context), token, ticks);
   log->Commit(PutTimed(at, Head(Tag::kEnd, token & kDataMask), ticks));
 }
 

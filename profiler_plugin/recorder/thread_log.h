@@ -62,12 +62,13 @@ class alignas(64) ThreadLog {
 
   // Where the next record goes.
   Word* cursor() const { return cursor_.load(std::memory_order_relaxed); }
-  // Whether a start or another new record fits there. Never, once the log is full or closed.
-  bool HasRoom(std::size_t words) const {
-    return Fits(cursor(), words, limit_.load(std::memory_order_relaxed));
+  // Whether a start or another new record fits at the cursor, which is `at`. Never, once the log is
+  // full or closed.
+  bool HasRoom(const Word* at, std::size_t words) const {
+    return Fits(at, words, limit_.load(std::memory_order_relaxed));
   }
   // The same for an end, which a full or closed log still takes.
-  bool HasRoomForEnd() const { return Fits(cursor(), kTimedWords, chunk_end_); }
+  bool HasRoomForEnd(const Word* at) const { return Fits(at, kTimedWords, chunk_end_); }
   // Pairs with the acquire in CommittedSize.
   void Commit(Word* end) { cursor_.store(end, std::memory_order_release); }
 
