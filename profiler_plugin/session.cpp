@@ -73,7 +73,7 @@ Phase PhaseOf(const std::optional<Schedule>& schedule, std::int64_t step) {
   return place == cycle - 1 ? Phase::kLastActive : Phase::kActive;
 }
 
-Profile Build(const Options& options, const Capture& capture, const DeviceTrace& device) {
+Profile Build(const Options& options, Capture capture, const DeviceTrace& device) {
   auto data = std::make_unique<ProfileData>();
   data->process_name = program_invocation_short_name;
   data->device_name = absl::AsciiStrToUpper(options.device);
@@ -126,8 +126,8 @@ class Run {
   Capture Snapshot() const { return recording_->Take(false); }
 
   Profile Finish(const Options& options) {
-    const Capture capture = StopRecording();
-    return Build(options, capture, device_.Stop());
+    Capture capture = StopRecording();
+    return Build(options, std::move(capture), device_.Stop());
   }
 
  private:
@@ -193,9 +193,9 @@ class Session::Impl {
   Profile Snapshot() {
     std::unique_lock lock = LockRunning();
     if (!run_ || !is_active()) return latest_;
-    const Capture capture = run_->Snapshot();
+    Capture capture = run_->Snapshot();
     lock.unlock();
-    return Build(options_, capture, {});
+    return Build(options_, std::move(capture), {});
   }
 
   Profile Stop() {

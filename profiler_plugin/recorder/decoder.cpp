@@ -20,6 +20,7 @@
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
+#include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/recorder/recording.h"
 #include "keyway/profiler_plugin/recorder/records.h"
 #include "keyway/profiler_plugin/recorder/thread_log.h"
@@ -61,8 +62,8 @@ class Names {
 // Replays one thread's records against a stack of its open events.
 class LogDecoder {
  public:
-  LogDecoder(const Capture& capture, const LogView& log, Index track, Names& names,
-             ProfileData& data, TokenIndices& wanted)
+  LogDecoder(const Capture& capture, LogView& log, Index track, Names& names, ProfileData& data,
+             TokenIndices& wanted)
       : log_(log),
         clock_(capture.first, capture.last),
         stop_ns_(capture.last.unix_ns),
@@ -78,8 +79,11 @@ class LogDecoder {
         step_{first_, now_ns_, std::nullopt} {}
 
   void Decode() {
-    for (const Segment& segment : log_.segments) {
+    for (Segment& segment : log_.segments) {
       ReadRecords(segment.words(), segment.first_number, *this);
+      // The next results can have these pages, which lowers the peak and spares fresh ones.
+      const RecorderLock lock;
+      segment = {};
     }
     now_ns_ = std::max(now_ns_, stop_ns_);
     for (const Open& open : detached_) results_[open.index].finished = false;
@@ -248,7 +252,7 @@ class LogDecoder {
     }
   }
 
-  const LogView& log_;
+  LogView& log_;
   const TickConverter clock_;
   const std::int64_t stop_ns_;
   const Index track_;
@@ -267,11 +271,11 @@ class LogDecoder {
 
 }  // namespace
 
-void Decode(const Capture& capture, ProfileData& data, TokenIndices& wanted) {
+void Decode(Capture& capture, ProfileData& data, TokenIndices& wanted) {
   Names names(data.strings);
   absl::flat_hash_map<std::int64_t, Index> tracks;
   data.dropped_events += capture.dropped_events;
-  for (const LogView& log : capture.logs) {
+  for (LogView& log : capture.logs) {
     data.dropped_events += log.dropped_events;
     if (log.most_events == 0) continue;
     const auto [track, is_new] = tracks.emplace(log.thread_id, data.tracks.size());

@@ -15,8 +15,9 @@ namespace keyway::profiler::internal {
 // Asks for the results of some events: the caller puts in their tokens, each with kNone.
 using TokenIndices = absl::flat_hash_map<std::uint64_t, Index>;
 
-// Adds a track for each thread of `capture`, and its events with their recorded parents.
-void Decode(const Capture& capture, ProfileData& data, TokenIndices& wanted);
+// Adds a track for each thread of `capture`, and its events with their recorded parents. The
+// records are let go of as they are read.
+void Decode(Capture& capture, ProfileData& data, TokenIndices& wanted);
 
 }  // namespace keyway::profiler::internal
 
