@@ -30,8 +30,9 @@ namespace keyway {
 //   };
 //
 // Both functions may run on any thread that calls an operator. Scalars, enums, strings, pointers,
-// optionals, ranges and tuples need no specialisation, but one that is given wins. `Enable` is for
-// std::enable_if_t in a partial specialisation.
+// optionals, ranges and tuples need no specialisation, but one that is given wins. A `const char*`
+// must be NUL-terminated or null, and a pointer to a class is to one object or null: pass a buffer
+// as a span. `Enable` is for std::enable_if_t in a partial specialisation.
 template <class T, class Enable = void>
 struct ArgTraits {
   using Unspecialized = void;

@@ -23,7 +23,22 @@ bool IsWordCharacter(char c) {
   return absl::ascii_isalnum(c) || c == '_' || static_cast<unsigned char>(c) >= 0x80;
 }
 
-class Parser {
+std::string Join(const std::vector<Schema::Argument>& arguments, bool variadic) {
+  std::vector<std::string> items;
+  bool keyword_only = false;
+  for (const Schema::Argument& argument : arguments) {
+    if (argument.keyword_only && !std::exchange(keyword_only, true)) items.emplace_back("*");
+    items.push_back(absl::StrCat(argument.type, argument.name.empty() ? "" : " ", argument.name,
+                                 argument.default_value.empty() ? "" : "=",
+                                 argument.default_value));
+  }
+  if (variadic) items.emplace_back("...");
+  return absl::StrJoin(items, ", ");
+}
+
+}  // namespace
+
+class Schema::Parser {
  public:
   explicit Parser(std::string_view text) : text_(text) {}
 
@@ -200,10 +215,10 @@ class Parser {
     const std::size_t start = at_;
     if (Skip('(')) {
       schema_.variadic_returns = List([&] { Return(); });
-      schema_.parenthesized_returns = schema_.returns.size() == 1;
+      schema_.parenthesized_returns_ = schema_.returns.size() == 1;
       if (AtEnd() || (Peek() != '[' && Peek() != '?')) return;
       schema_.returns.clear();
-      schema_.variadic_returns = schema_.parenthesized_returns = false;
+      schema_.variadic_returns = schema_.parenthesized_returns_ = false;
       at_ = start;
     }
     Return();
@@ -214,27 +229,12 @@ class Parser {
   Schema schema_;
 };
 
-std::string Join(const std::vector<Schema::Argument>& arguments, bool variadic) {
-  std::vector<std::string> items;
-  bool keyword_only = false;
-  for (const Schema::Argument& argument : arguments) {
-    if (argument.keyword_only && !std::exchange(keyword_only, true)) items.emplace_back("*");
-    items.push_back(absl::StrCat(argument.type, argument.name.empty() ? "" : " ", argument.name,
-                                 argument.default_value.empty() ? "" : "=",
-                                 argument.default_value));
-  }
-  if (variadic) items.emplace_back("...");
-  return absl::StrJoin(items, ", ");
-}
-
-}  // namespace
-
 Schema Schema::Parse(std::string_view text) { return Parser(text).Parse(); }
 
 std::string Schema::ToString() const {
   std::string text = absl::StrCat(name, overload.empty() ? "" : ".", overload);
   if (!has_signature) return text;
-  const bool bare = !parenthesized_returns && returns.size() + (variadic_returns ? 1 : 0) == 1;
+  const bool bare = !parenthesized_returns_ && returns.size() + (variadic_returns ? 1 : 0) == 1;
   absl::StrAppend(&text, "(", Join(arguments, variadic_arguments), ") -> ", bare ? "" : "(",
                   Join(returns, variadic_returns), bare ? "" : ")");
   return text;

@@ -37,7 +37,10 @@ struct Schema {
   std::vector<Argument> returns;
   bool variadic_arguments = false;  // The list ends in `...`.
   bool variadic_returns = false;
-  bool parenthesized_returns = false;  // Written `-> (T)` where `-> T` would do.
+
+ private:
+  class Parser;
+  bool parenthesized_returns_ = false;  // Written `-> (T)` where `-> T` would do.
 };
 
 }  // namespace keyway

@@ -12,9 +12,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/flight_recorder.h"
 #include "keyway/profiler_plugin/recorder/crash_report.h"
+#include "keyway/profiler_plugin/recorder/recorder_lock.h"
 
 namespace keyway::profiler {
 namespace {
@@ -22,7 +22,7 @@ namespace {
 constexpr std::array<int, 5> kFatalSignals = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
 constexpr std::size_t kSignalStackBytes = std::size_t{256} << 10;
 
-std::atomic<bool> is_installed{false};
+int reporter_count = 0;  // Under the RecorderLock.
 std::array<struct sigaction, NSIG> previous_actions;
 std::atomic<std::int64_t> reporting_thread{0};
 
@@ -70,11 +70,10 @@ void GiveThisThreadASignalStack() {
 }  // namespace
 
 CrashReporter::CrashReporter() {
-  if (is_installed.exchange(true)) {
-    throw Error("keyway: there is a CrashReporter already. One serves the whole process.");
-  }
   internal::PrepareCrashReport();
   GiveThisThreadASignalStack();
+  const internal::RecorderLock lock;
+  if (++reporter_count > 1) return;
   struct sigaction action = {};
   action.sa_sigaction = &OnFatalSignal;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK;
@@ -82,6 +81,8 @@ CrashReporter::CrashReporter() {
 }
 
 CrashReporter::~CrashReporter() {
+  const internal::RecorderLock lock;
+  if (--reporter_count > 0) return;
   for (const int signal : kFatalSignals) {
     struct sigaction current = {};
     sigaction(signal, nullptr, &current);
@@ -90,7 +91,6 @@ CrashReporter::~CrashReporter() {
       sigaction(signal, &previous_actions[signal], nullptr);
     }
   }
-  is_installed = false;
 }
 
 }  // namespace keyway::profiler

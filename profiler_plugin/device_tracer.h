@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 namespace keyway::profiler {
@@ -14,8 +15,9 @@ namespace keyway::profiler {
 // What a device did during a session, in any order. Times are CLOCK_MONOTONIC in nanoseconds. A
 // record with a zero time, or one that ends before it starts, is dropped and counted.
 struct DeviceTrace {
-  // A key for the exported trace, and its value as JSON.
-  using Attributes = std::vector<std::pair<std::string, std::string>>;
+  // Keys and values for the exported trace.
+  using Value = std::variant<std::int64_t, double, std::string, std::vector<std::int64_t>>;
+  using Attributes = std::vector<std::pair<std::string, Value>>;
 
   // A call that the host made to the runtime or the driver.
   struct Call {

@@ -28,7 +28,8 @@ namespace keyway::profiler {
 namespace {
 
 constexpr std::string_view kValidForms =
-    "Valid forms: table, FILE.json or FILE.json.gz, and any of shapes, flops, memory, stack, ring, "
+    "Valid forms: table, FILE.json, FILE.json.gz or file=PATH, and any of shapes, flops, memory, "
+    "stack, ring, "
     "ring=BYTES, signal=USR1, signal=USR2 and crash, separated by commas.";
 constexpr std::size_t kDefaultRing = std::size_t{1} << 20;
 
@@ -61,9 +62,12 @@ bool ParseItem(std::string_view item, Request& request) {
   for (const auto& [name, value] : switches) {
     if (word == name) return *value = true;
   }
-  if (!absl::StartsWith(word, "ring=") && word.find_first_of("./") != std::string_view::npos) {
+  // Any other item with an '=' is kept for options, so that a new one never changes a path.
+  const bool is_named = absl::StartsWith(word, "file=");
+  if (is_named || (!absl::StrContains(word, '=') && word.find_first_of("./") != word.npos)) {
+    if (is_named) item.remove_prefix(word.find('=') + 1);
     // Now, since the program may change its folder.
-    return std::exchange(request.path, std::filesystem::absolute(item)).empty();
+    return !item.empty() && std::exchange(request.path, std::filesystem::absolute(item)).empty();
   }
   if (word == "ring" || absl::ConsumePrefix(&word, "ring=")) {
     options.ring_bytes = word == "ring" ? kDefaultRing : ParseBytes(word);

@@ -33,7 +33,7 @@ void ExportChromeTrace(const Profile& profile, const std::string& path,
 enum class StackMetric : unsigned char { kSelfCpuTime, kDeviceTime };
 
 // Folded stacks for a flame graph: sorted lines of "outer;inner <nanoseconds>". A stack is the path
-// through the events, under the outermost one's C++ stack if that was recorded. Events more than
+// through the events, with the C++ stack of the outermost one that has one. Events more than
 // 256 deep are charged to their ancestor at that depth.
 std::string FormatFoldedStacks(const Profile& profile,
                                StackMetric metric = StackMetric::kSelfCpuTime);

@@ -14,7 +14,8 @@ namespace keyway::profiler {
 // Exports a snapshot of `session` to `path` whenever the process gets `signal`. In the path, %p is
 // the process id and %n counts the snapshots. A thread of its own does the work, and reports on
 // stderr; a forked child has no such thread. The session must stay in place and outlive this.
-// Throws if the signal cannot be caught, or another SnapshotOnSignal has it.
+// Several may share a signal, and each then writes. Throws if the signal cannot be caught, or if
+// there are 16 already.
 class [[nodiscard]] SnapshotOnSignal {
  public:
   SnapshotOnSignal(const Session& session, int signal, std::string path);
@@ -31,7 +32,7 @@ class [[nodiscard]] SnapshotOnSignal {
 // flight on each thread, the last few that finished, and the crashing thread's C++ stack; then
 // hands over to the previous handler. It reads a session that is recording, by preference a ring,
 // and makes only async-signal-safe calls. A stack overflow is reported on threads that have an
-// alternate signal stack, which the constructing thread is given. Throws if there is one already.
+// alternate signal stack, which the constructing thread is given. Several at once give one report.
 class [[nodiscard]] CrashReporter {
  public:
   CrashReporter();

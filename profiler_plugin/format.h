@@ -4,6 +4,7 @@
 #define KEYWAY_PROFILER_PLUGIN_FORMAT_H_
 
 #include <cstddef>
+#include <optional>
 #include <string>
 
 #include "keyway/profiler_plugin/summary.h"
@@ -13,8 +14,8 @@ namespace keyway::profiler {
 struct FormatOptions {
   // A column as for Summary::SortBy. If empty, the rows stay in the summary's order.
   std::string sort_by;
-  // At most this many rows; -1 for all. If left at 0, that is 100 in a table and all otherwise.
-  int row_limit = 0;
+  // At most this many rows; -1 for all. If not set, 100 in a table and all otherwise.
+  std::optional<int> row_limit;
   // In a table, a longer name loses its middle, and is numbered if it then looks like another.
   std::size_t max_name_width = 55;
 };

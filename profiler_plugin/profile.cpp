@@ -129,19 +129,12 @@ std::optional<std::int64_t> KinetoEvent::stream() const {
 
 std::vector<std::string> KinetoEvent::stack() const { return data_->Frames(result_->stack); }
 
-KinetoEvent EventRange::operator[](std::size_t index) const {
-  return data_->View(data_->order[index]);
-}
+KinetoEvent EventRange::Iterator::operator*() const { return data_->View(data_->order[index_]); }
 
-EventRange Profile::events() const {
-  const ProfileData& data = ProfileData::Of(*this);
-  return {&data, data.order.size()};
-}
+EventRange Profile::events() const { return {data_, ProfileData::Of(*this).order.size()}; }
 
 std::uint64_t Profile::dropped_events() const { return ProfileData::Of(*this).dropped_events; }
 
-const std::vector<std::string>& Profile::warnings() const {
-  return ProfileData::Of(*this).warnings;
-}
+std::vector<std::string> Profile::warnings() const { return ProfileData::Of(*this).warnings; }
 
 }  // namespace keyway::profiler

@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "keyway/profiler_plugin/input.h"
@@ -102,7 +103,8 @@ class KinetoEvent {
   const internal::Result* result_;
 };
 
-// A profile's events in order of their start. A view, valid as a KinetoEvent is.
+// A profile's events in order of their start. It counts as a copy of the Profile, so a loop over
+// `session.Stop().events()` is safe. Iterators are valid as a KinetoEvent is.
 class EventRange {
  public:
   class Iterator;
@@ -115,9 +117,10 @@ class EventRange {
 
  private:
   friend class Profile;
-  EventRange(const internal::ProfileData* data, std::size_t size) : data_(data), size_(size) {}
+  EventRange(std::shared_ptr<const internal::ProfileData> data, std::size_t size)
+      : data_(std::move(data)), size_(size) {}
 
-  const internal::ProfileData* data_;
+  std::shared_ptr<const internal::ProfileData> data_;
   std::size_t size_;
 };
 
@@ -129,28 +132,32 @@ class EventRange::Iterator {
   using pointer = void;
   using reference = KinetoEvent;
 
-  KinetoEvent operator*() const { return range_[index_]; }
+  KinetoEvent operator*() const;
   Iterator& operator++() {
     ++index_;
     return *this;
   }
-  Iterator operator++(int) { return {range_, index_++}; }
+  Iterator operator++(int) { return {data_, index_++}; }
   friend bool operator==(const Iterator& a, const Iterator& b) { return a.index_ == b.index_; }
   friend bool operator!=(const Iterator& a, const Iterator& b) { return a.index_ != b.index_; }
 
  private:
   friend class EventRange;
-  Iterator(EventRange range, std::size_t index) : range_(range), index_(index) {}
+  Iterator(const internal::ProfileData* data, std::size_t index) : data_(data), index_(index) {}
 
-  EventRange range_;
+  const internal::ProfileData* data_;
   std::size_t index_;
 };
 
-inline EventRange::Iterator EventRange::begin() const { return {*this, 0}; }
-inline EventRange::Iterator EventRange::end() const { return {*this, size_}; }
+inline EventRange::Iterator EventRange::begin() const { return {data_.get(), 0}; }
+inline EventRange::Iterator EventRange::end() const { return {data_.get(), size_}; }
+inline KinetoEvent EventRange::operator[](std::size_t index) const {
+  return *Iterator(data_.get(), index);
+}
 
 // One tree of Results, of about 100 bytes each. It never changes, so any thread may read it, and
-// copies share it. It needs neither its session nor the code that it recorded.
+// copies share it. It does not need its session, and needs the code that it recorded only to name
+// the frames of stacks.
 class Profile {
  public:
   // With no events.
@@ -162,7 +169,7 @@ class Profile {
   std::uint64_t dropped_events() const;
 
   // What else is missing and why, such as device activity on a machine with no driver.
-  const std::vector<std::string>& warnings() const;
+  std::vector<std::string> warnings() const;
 
  private:
   friend struct internal::ProfileData;

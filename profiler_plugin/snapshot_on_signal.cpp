@@ -4,6 +4,7 @@
 #include <semaphore.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -19,6 +20,7 @@
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/flight_recorder.h"
+#include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/session.h"
 #include "keyway/support/quiet_write.h"
 #include "keyway/support/text.h"
@@ -28,39 +30,84 @@ namespace {
 
 // Static, so that a handler that is still running when its worker ends has something to post to.
 struct Mailbox {
-  std::atomic<bool> is_taken{false};
+  std::atomic<int> signal{0};  // Zero while it is free. Written under the RecorderLock.
   bool is_initialised = false;
   sem_t requests{};
 };
-std::array<Mailbox, NSIG> mailboxes;
+std::array<Mailbox, 16> mailboxes;
+std::array<struct sigaction, NSIG> previous_actions;  // Under the RecorderLock.
 
 void OnSignal(int signal) {
   const int saved_errno = errno;
-  sem_post(&mailboxes[signal].requests);
+  for (Mailbox& mailbox : mailboxes) {
+    if (mailbox.signal == signal) sem_post(&mailbox.requests);
+  }
   errno = saved_errno;
 }
 
-Mailbox& TakeMailbox(int signal) {
-  struct sigaction current = {};
-  const bool cannot_return_from = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL ||
-                                  signal == SIGFPE || signal == SIGKILL || signal == SIGSTOP;
-  if (cannot_return_from || sigaction(signal, nullptr, &current) != 0 ||
-      mailboxes[signal].is_taken.exchange(true)) {
-    throw Error(absl::StrCat("keyway: signal ", signal, " cannot be used for snapshots, or is ",
-                             "already. Choose another, such as SIGUSR2."));
-  }
-  Mailbox& mailbox = mailboxes[signal];
-  if (!std::exchange(mailbox.is_initialised, true)) sem_init(&mailbox.requests, 0, 0);
-  return mailbox;
+Mailbox* FindMailbox(int signal) {
+  const auto found = std::find_if(mailboxes.begin(), mailboxes.end(),
+                                  [signal](const Mailbox& box) { return box.signal == signal; });
+  return found != mailboxes.end() ? &*found : nullptr;
 }
+
+// Has a signal posted to a semaphore for as long as it lives.
+class Subscription {
+ public:
+  explicit Subscription(int signal) {
+    struct sigaction action = {};
+    const bool cannot_return_from = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL ||
+                                    signal == SIGFPE || signal == SIGKILL || signal == SIGSTOP;
+    if (cannot_return_from || sigaction(signal, nullptr, &action) != 0) {
+      throw Error(absl::StrCat("keyway: signal ", signal, " cannot be used for snapshots. ",
+                               "Choose another, such as SIGUSR2."));
+    }
+    const internal::RecorderLock lock;
+    mailbox_ = FindMailbox(0);
+    if (mailbox_ == nullptr) {
+      throw Error(absl::StrCat("keyway: there are ", mailboxes.size(), " SnapshotOnSignals, ",
+                               "which is the limit. Destroy one first."));
+    }
+    if (!std::exchange(mailbox_->is_initialised, true)) sem_init(&mailbox_->requests, 0, 0);
+    DropRequests();
+    const bool is_first = FindMailbox(signal) == nullptr;
+    mailbox_->signal = signal;
+    action = {};
+    action.sa_handler = &OnSignal;
+    action.sa_flags = SA_RESTART;
+    if (is_first) sigaction(signal, &action, &previous_actions[signal]);
+  }
+  Subscription(const Subscription&) = delete;
+  Subscription& operator=(const Subscription&) = delete;
+  ~Subscription() {
+    const internal::RecorderLock lock;
+    const int signal = mailbox_->signal.exchange(0);
+    if (FindMailbox(signal) == nullptr) sigaction(signal, &previous_actions[signal], nullptr);
+  }
+
+  // Returns after the signal, or Wake. A burst of them counts as one.
+  void Wait() {
+    while (sem_wait(&mailbox_->requests) != 0) {
+    }
+    DropRequests();
+  }
+  void Wake() { sem_post(&mailbox_->requests); }
+
+ private:
+  void DropRequests() {
+    while (sem_trywait(&mailbox_->requests) == 0) {
+    }
+  }
+
+  Mailbox* mailbox_;
+};
 
 }  // namespace
 
 class SnapshotOnSignal::Worker {
  public:
   Worker(const Session& session, int signal, std::string path)
-      : session_(session), signal_(signal), path_(std::move(path)), mailbox_(TakeMailbox(signal)) {
-    DropRequests();
+      : session_(session), path_(std::move(path)), subscription_(signal) {
     // The program's own signals must not go to this thread.
     sigset_t all;
     sigset_t previous_mask;
@@ -68,37 +115,23 @@ class SnapshotOnSignal::Worker {
     pthread_sigmask(SIG_SETMASK, &all, &previous_mask);
     thread_ = std::make_unique<std::thread>([this] { Serve(); });
     pthread_sigmask(SIG_SETMASK, &previous_mask, nullptr);
-
-    struct sigaction action = {};
-    action.sa_handler = &OnSignal;
-    action.sa_flags = SA_RESTART;
-    sigaction(signal, &action, &previous_);
   }
 
   ~Worker() {
-    sigaction(signal_, &previous_, nullptr);
     if (getpid() == pid_) {
       stopping_ = true;
-      sem_post(&mailbox_.requests);
+      subscription_.Wake();
       thread_->join();
     } else {
       [[maybe_unused]] const std::thread* const not_in_this_process = thread_.release();
     }
-    mailbox_.is_taken = false;
   }
 
  private:
-  void DropRequests() {
-    while (sem_trywait(&mailbox_.requests) == 0) {
-    }
-  }
-
   void Serve() {
     pthread_setname_np(pthread_self(), "keyway-snapshot");
     for (int count = 1;; ++count) {
-      while (sem_wait(&mailbox_.requests) != 0) {
-      }
-      DropRequests();  // A burst of signals is one request.
+      subscription_.Wait();
       if (stopping_) return;
       const std::string path =
           absl::StrReplaceAll(support::ExpandProcessId(path_), {{"%n", absl::StrCat(count)}});
@@ -113,11 +146,9 @@ class SnapshotOnSignal::Worker {
   }
 
   const Session& session_;
-  const int signal_;
   const std::string path_;
   const pid_t pid_ = getpid();
-  Mailbox& mailbox_;
-  struct sigaction previous_ = {};
+  Subscription subscription_;
   std::atomic<bool> stopping_{false};
   std::unique_ptr<std::thread> thread_;
 };

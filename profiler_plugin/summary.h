@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "keyway/profiler_plugin/profile.h"
@@ -73,8 +74,10 @@ struct SummaryOptions {
 // Rows and their totals. A plain value.
 class Summary {
  public:
-  // In order of first appearance, until sorted.
-  const std::vector<FunctionEvent>& rows() const { return rows_; }
+  // In order of first appearance, until sorted. A temporary gives them away, so a loop over
+  // `KeyAverages(profile).rows()` is safe.
+  const std::vector<FunctionEvent>& rows() const& { return rows_; }
+  std::vector<FunctionEvent> rows() && { return std::move(rows_); }
 
   // The self CPU time of all rows, and the time of all kernels, copies and memsets.
   double self_cpu_us() const { return self_cpu_us_; }
@@ -83,8 +86,8 @@ class Summary {
   // As in the profile.
   std::uint64_t dropped_events() const { return dropped_events_; }
   std::uint64_t unfinished_events() const { return unfinished_events_; }
-  const std::vector<std::string>& warnings() const { return warnings_; }
-  const std::string& device_name() const { return device_name_; }  // Such as "CUDA".
+  std::vector<std::string> warnings() const { return warnings_; }
+  std::string device_name() const { return device_name_; }  // Such as "CUDA".
 
   // A stable sort: text ascending, and numbers descending. `column` is the name of a field above,
   // or PyTorch's name for it, such as "self_cuda_time_total". Throws, with the names, for another.

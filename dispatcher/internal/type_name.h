@@ -62,6 +62,11 @@ struct NameWriter {
   }
 };
 
+constexpr bool IsStandard(StringRef name) {
+  const char* const c = name.data();
+  return name.size() > 5 && c[0] == 's' && c[1] == 't' && c[2] == 'd' && c[3] == ':';
+}
+
 template <class T>
 constexpr void WriteName(NameWriter& out);
 
@@ -104,7 +109,11 @@ constexpr void WriteName(NameWriter& out) {
     out.PutNumber(sizeof(T) * 8);
     out.Put("_t");
   } else if constexpr (kKind<T> == TypeKind::kString && IsTemplate<T>()) {
-    out.Put(kHas<AllocatorType, T> ? "std::string" : "std::string_view");
+    if (IsStandard(Spelling<T>())) {
+      out.Put(kHas<AllocatorType, T> ? "std::string" : "std::string_view");
+    } else {
+      out.PutQualified(Spelling<T>(), true);  // It may look like those, and be laid out otherwise.
+    }
   } else if constexpr (kIsContainer<T> && IsTemplate<T>()) {
     out.PutQualified(Spelling<T>(), true);
     out.Put('<');

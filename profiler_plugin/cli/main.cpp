@@ -7,10 +7,12 @@
 #include <cstdint>
 #include <cstdlib>
 #include <exception>
+#include <filesystem>
 #include <iostream>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 #include "absl/flags/commandlineflag.h"
@@ -129,7 +131,7 @@ SummaryOptions Grouping() {
     std::string_view word = item;
     if (word == "overload") {
       options.group_by_overload = true;
-    } else if (word == "shapes" || word == "shape") {
+    } else if (word == "shapes") {
       options.group_by_shapes = true;
     } else if (word == "graph") {
       options.group_by_graph = true;
@@ -152,7 +154,7 @@ std::string Summarize(const Paths& paths) {
     Fail("--format must be table, csv or json.");
   }
   const SummaryOptions grouping = Grouping();
-  FormatOptions options{absl::GetFlag(FLAGS_sort_by), absl::GetFlag(FLAGS_limit).value_or(0),
+  FormatOptions options{absl::GetFlag(FLAGS_sort_by), absl::GetFlag(FLAGS_limit),
                         absl::GetFlag(FLAGS_name_width)};
   if (!options.sort_by.empty()) Summary().SortBy(options.sort_by);  // Fails before the long read.
 
@@ -192,7 +194,6 @@ int Run(const Paths& words) {
   }
   const Paths paths = ParseArguments(command, {words.begin() + 1, words.end()});
   if (paths.empty()) Fail(command, " needs a trace to read.");
-  if (absl::GetFlag(FLAGS_limit) == 0) Fail("--limit must be 1 or more, or -1 for all.");
 
   Diff output;
   if (command == "summary") output.text = Summarize(paths);
@@ -208,16 +209,24 @@ int Run(const Paths& words) {
   return output.is_over_threshold ? 1 : 0;
 }
 
+// `bazel run` starts a program among its runfiles, and says where the user was. The variable alone
+// proves nothing, since whatever such a program starts inherits it.
+void ReturnToUsersFolder() {
+  const char* const folder = secure_getenv("BUILD_WORKING_DIRECTORY");
+  std::error_code ignored;
+  const std::string here = std::filesystem::current_path(ignored);
+  if (folder != nullptr && absl::StrContains(here, "/keyway-trace.runfiles/") &&
+      chdir(folder) != 0) {
+    throw Error("keyway-trace: the folder that it was run from is gone.");
+  }
+}
+
 }  // namespace
 }  // namespace keyway::profiler::cli
 
 int main(int argc, char** argv) {
-  // `bazel run` starts a program elsewhere, and says where the user was.
-  const char* const folder = secure_getenv("BUILD_WORKING_DIRECTORY");
   try {
-    if (folder != nullptr && chdir(folder) != 0) {
-      throw keyway::Error("keyway-trace: the folder is gone.");
-    }
+    keyway::profiler::cli::ReturnToUsersFolder();
     return keyway::profiler::cli::Run({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     std::cerr << error.what() << "\n";

@@ -21,12 +21,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "keyway/profiler_plugin/cupti/libraries.h"
 #include "keyway/profiler_plugin/cupti/records.h"
 #include "keyway/profiler_plugin/device_tracer.h"
-#include "keyway/profiler_plugin/model/json.h"
-#include "keyway/support/text.h"
 
 namespace keyway::cupti {
 namespace {
@@ -97,29 +94,29 @@ int OccupancyPercent(const Description& kernel, const DeviceInfo& device, int th
 
 DeviceTrace::Attributes AttributesOf(const Description& work,
                                      const std::vector<DeviceInfo>& devices) {
-  DeviceTrace::Attributes out = {{"context", absl::StrCat(work.context)}};
+  using List = std::vector<std::int64_t>;
+  DeviceTrace::Attributes out = {{"context", work.context}};
   if (work.graph != 0) {
-    out.emplace_back("graph id", absl::StrCat(work.graph));
-    out.emplace_back("graph node id", absl::StrCat(work.graph_node));
+    out.emplace_back("graph id", work.graph);
+    out.emplace_back("graph node id", static_cast<std::int64_t>(work.graph_node));
   }
   const int threads = work.block[0] * work.block[1] * work.block[2];
   if (threads <= 0) return out;
-  out.insert(out.end(), {{"queued", "0"},
-                         {"registers per thread", absl::StrCat(work.registers)},
-                         {"shared memory", absl::StrCat(work.shared_bytes)},
-                         {"grid", absl::StrCat("[", absl::StrJoin(work.grid, ", "), "]")},
-                         {"block", absl::StrCat("[", absl::StrJoin(work.block, ", "), "]")}});
+  out.insert(out.end(), {{"queued", 0},
+                         {"registers per thread", work.registers},
+                         {"shared memory", work.shared_bytes},
+                         {"grid", List(work.grid.begin(), work.grid.end())},
+                         {"block", List(work.block.begin(), work.block.end())}});
   const int sms = work.device < devices.size()
                       ? devices[work.device].Get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
                       : 0;
   if (sms <= 0) return out;
   constexpr int kWarpSize = 32;
   const double blocks_per_sm = 1.0 * work.grid[0] * work.grid[1] * work.grid[2] / sms;
-  out.emplace_back("blocks per SM", support::FormatDouble(blocks_per_sm));
-  out.emplace_back("warps per SM", support::FormatDouble(blocks_per_sm * threads / kWarpSize));
-  out.emplace_back(
-      "est. achieved occupancy %",
-      absl::StrCat(OccupancyPercent(work, devices[work.device], threads, blocks_per_sm)));
+  out.emplace_back("blocks per SM", blocks_per_sm);
+  out.emplace_back("warps per SM", blocks_per_sm * threads / kWarpSize);
+  out.emplace_back("est. achieved occupancy %",
+                   OccupancyPercent(work, devices[work.device], threads, blocks_per_sm));
   return out;
 }
 
@@ -128,11 +125,12 @@ class Joiner {
   Joiner(const Cupti& cupti, const std::vector<DeviceInfo>& devices)
       : cupti_(cupti), devices_(devices) {
     for (const DeviceInfo& device : devices) {
-      DeviceTrace::Attributes properties = {{"id", absl::StrCat(trace_.device_properties.size())},
-                                            {"name", profiler::internal::JsonString(device.name)},
-                                            {"totalGlobalMem", absl::StrCat(device.memory_bytes)}};
+      DeviceTrace::Attributes properties = {
+          {"id", static_cast<std::int64_t>(trace_.device_properties.size())},
+          {"name", device.name},
+          {"totalGlobalMem", static_cast<std::int64_t>(device.memory_bytes)}};
       for (const auto& [attribute, name] : kDeviceAttributes) {
-        properties.emplace_back(name, absl::StrCat(device.Get(attribute)));
+        properties.emplace_back(name, device.Get(attribute));
       }
       trace_.device_properties.push_back(std::move(properties));
     }
@@ -195,7 +193,7 @@ class Joiner {
         cupti_.get_callback_name(domain, id, &name) == CUPTI_SUCCESS && name != nullptr;
     return entry->second =
                NewLabel(known ? std::string(WithoutVersion(name)) : absl::StrCat("CUDA call ", id),
-                        {{"cbid", absl::StrCat(id)}});
+                        {{"cbid", id}});
   }
 
   const Cupti& cupti_;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -24,7 +25,13 @@ void Link(ProfileData& data, Index first, bool nest_all) {
     const bool is_call = result.kind() == EventKind::kRuntimeCall;
     // A driver call inside a runtime call is that call's child, whichever operator both belong to.
     const bool inside_call = around != kNone && !results[around].can_own();
-    if (nest_all || (is_call && (result.parent == kNone || inside_call))) result.parent = around;
+    // A step pushes no id, so a call directly inside one has been given the step's own parent.
+    const bool inside_step = is_call && around != kNone &&
+                             results[around].parent == result.parent &&
+                             absl::StartsWith(data.strings[results[around].name], kStepPrefix);
+    if (nest_all || (is_call && (result.parent == kNone || inside_call || inside_step))) {
+      result.parent = around;
+    }
     if (is_call && result.correlation_id != 0) launches.try_emplace(result.correlation_id, index);
   });
 

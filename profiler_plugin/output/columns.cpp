@@ -96,8 +96,8 @@ std::vector<const FunctionEvent*> SelectRows(const Summary& summary, const Forma
     std::stable_sort(rows.begin(), rows.end(),
                      [&column](const auto* a, const auto* b) { return column.Precedes(*a, *b); });
   }
-  if (options.row_limit >= 0) {
-    const std::size_t limit = options.row_limit == 0 ? default_limit : options.row_limit;
+  if (options.row_limit.value_or(0) >= 0) {
+    const std::size_t limit = options.row_limit ? *options.row_limit : default_limit;
     rows.resize(std::min(rows.size(), limit));
   }
   return rows;

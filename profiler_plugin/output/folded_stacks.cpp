@@ -35,7 +35,8 @@ constexpr std::size_t kMaxDepth = 256;
 struct Path {
   Index parent;
   Id name;
-  Id stack;  // Only at a root.
+  Id stack;        // Only for the outermost event that has one.
+  bool has_stack;  // Here or above.
   double ns;
 };
 
@@ -64,7 +65,9 @@ std::vector<Path> GatherPaths(const ProfileData& data, StackMetric metric) {
       paths[open.back()].ns += Weight(data, index, metric);
       return open.push_back(open.back());
     }
-    const Path path{open.back(), result.name, open.back() == kNone ? result.stack : 0, 0};
+    const bool is_under_stack = open.back() != kNone && paths[open.back()].has_stack;
+    const Path path{open.back(), result.name, is_under_stack ? 0 : result.stack,
+                    is_under_stack || result.stack != 0, 0};
     const auto [entry, is_new] =
         known.emplace(std::tuple(path.parent, path.name, path.stack), paths.size());
     if (is_new) paths.push_back(path);

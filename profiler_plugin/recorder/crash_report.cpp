@@ -157,6 +157,7 @@ void PrintThreads() {
       line.Add("thread ").AddNumber(log.thread_id()).Add(" (").AddPrintable(log.thread_name());
       line.Add(log.thread_id() == this_thread ? "), which crashed:" : "):");
     });
+    if (log.is_full()) PrintText("  its log is full, so this is out of date; use a ring");
     replay.Read(log);
     replay.Print({chosen->first_sample(), now}, now.ticks);
   }

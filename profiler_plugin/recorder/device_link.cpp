@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -12,6 +13,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "absl/base/no_destructor.h"
@@ -19,6 +21,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/profiler_plugin/device_tracer.h"
 #include "keyway/profiler_plugin/model/json.h"
@@ -29,6 +32,7 @@
 #include "keyway/profiler_plugin/recorder/decoder.h"
 #include "keyway/profiler_plugin/recorder/recorder.h"
 #include "keyway/profiler_plugin/recorder/recorder_lock.h"
+#include "keyway/support/text.h"
 
 namespace keyway::profiler {
 namespace internal {
@@ -60,9 +64,21 @@ Device* FindDevice(std::string_view name) {
   return nullptr;
 }
 
+struct ToJson {
+  std::string operator()(std::int64_t value) const { return absl::StrCat(value); }
+  std::string operator()(double value) const {
+    return std::isfinite(value) ? support::FormatDouble(value) : "null";
+  }
+  std::string operator()(const std::string& text) const { return JsonString(text); }
+  std::string operator()(const std::vector<std::int64_t>& list) const {
+    return absl::StrCat("[", absl::StrJoin(list, ", "), "]");
+  }
+};
+
 std::string Members(const DeviceTrace::Attributes& attributes) {
   std::string members;
-  for (const auto& [key, value] : attributes) JsonMembers(members).Raw(key, value);
+  for (const auto& [key, value] : attributes)
+    JsonMembers(members).Raw(key, std::visit(ToJson(), value));
   return members;
 }
 

@@ -238,4 +238,36 @@ TEST(ValueTest, OwnsMoveOnlyValues) {
   EXPECT_EQ(OwnedValue(std::move(pointers)).As<std::vector<std::unique_ptr<int>>>().size(), 2U);
 }
 
+TEST(OperatorTest, KeepsItsNamesAndASchemaThatComesLate) {
+  const keyway::Operator op = keyway::Op<void(int, int)>{"late::f.out"};
+  EXPECT_EQ(op.schema().ToString(), "late::f.out");
+  EXPECT_EQ(op.arg_name(1), "");
+  {
+    const std::string text = "late::f.out(int a,  *, int bc=1) -> ()";
+    EXPECT_EQ(keyway::Operator(keyway::Op<void(int, int)>{text.c_str()}), op);
+  }
+  EXPECT_EQ(keyway::Operator(keyway::Op<void(int, int)>{"late::f.out(int a, *, int bc=1)->()"}),
+            op);
+  EXPECT_EQ(op.schema().ToString(), "late::f.out(int a, *, int bc=1) -> ()");
+  EXPECT_STREQ(op.name().data(), "late::f");
+  EXPECT_STREQ(op.overload().data(), "out");
+  EXPECT_STREQ(op.arg_name(0).data(), "a");
+  EXPECT_STREQ(op.arg_name(1).data(), "bc");
+}
+
+TEST(OperatorTest, ManyOperatorsEachKeepTheirOwnBoxedKernels) {
+  keyway::Library lib;
+  std::vector<keyway::Op<int(const Tensor&)>> ops;
+  for (int i = 0; i < 1100; ++i) {
+    const std::string name = "many::op" + std::to_string(i);
+    lib.Kernel(ops.emplace_back(name.c_str()), kCpu, [i](const Tensor&) { return i; });
+    lib.Default(ops.back(), [i](const Tensor&) { return -i; });
+  }
+  for (int i = 0; i < 1100; ++i) {
+    ASSERT_EQ(ops[i](Cpu()), i);
+    ASSERT_EQ(ops[i](Tensor({kGpu})), -i);
+    ASSERT_EQ(ops[i](Tensor()), -i);
+  }
+}
+
 }  // namespace

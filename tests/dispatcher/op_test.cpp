@@ -178,6 +178,24 @@ std::pair<KeySet, std::string> Inspect(const T& value) {
   return {op(value), std::string(keyway::Operator(op).arg_type(0))};
 }
 
+// Like std::string_view in shape and size, but with its fields in an order of its own.
+template <class Char>
+struct OtherView {
+  using traits_type = std::char_traits<Char>;
+  const Char* data() const { return text; }
+  std::size_t size() const { return length; }
+  const Char* text = "";
+  std::size_t length = 0;
+};
+
+TEST(TypeNameTest, OnlyTheStandardStringsHaveTheStandardNames) {
+  EXPECT_EQ(Inspect(std::string()).second, "std::string");
+  EXPECT_EQ(Inspect(std::string_view()).second, "std::string_view");
+  const OtherView<char> other;
+  EXPECT_EQ(Inspect(other).second, "OtherView");
+  EXPECT_FALSE(keyway::ValueView(other).Is<std::string_view>());
+}
+
 TEST(ArgumentKeysTest, ComeFromAnyNestingOfContainers) {
   const Tensor cpu = Cpu();
   const Tensor gpu({kGpu});

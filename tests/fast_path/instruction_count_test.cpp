@@ -33,7 +33,7 @@ TEST(InstructionCountTest, OverAFunctionPointer) {
   EXPECT_GT(call, floor);
   EXPECT_LE(with_usdt - call, 3);
 #if defined(__x86_64__)
-  EXPECT_LE(call - floor, 22);
+  EXPECT_LE(call - floor, 19);
   EXPECT_LE(layer - call, 20);
 #endif
 }

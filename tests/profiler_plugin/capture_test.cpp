@@ -1,9 +1,13 @@
 // KEYWAY_PROFILE, snapshots on a signal and crash reports, in a real program.
 
 #include <csignal>
+#include <cstdlib>
+#include <deque>
+#include <memory>
 #include <string>
 #include <utility>
 
+#include "keyway/dispatcher/scope.h"
 #include "keyway/profiler_plugin/flight_recorder.h"
 #include "keyway/tests/testing/fixtures.h"
 #include "keyway/tests/testing/profiles.h"
@@ -31,14 +35,19 @@ TEST(CaptureTest, RecordsFromStartToExit) {
   EXPECT_THAT(EventNamed(profile, "run").stack(), testing::Contains("main"));
 }
 
+TEST(CaptureTest, TakesAnyPathAfterFile) {
+  EXPECT_EQ(Captured("File=Rank=0").err, "");
+  EXPECT_EQ(OutlineOf("Rank=0"), "constructor run(leaf) destructor");
+}
+
 TEST(CaptureTest, PrintsTheTable) {
   EXPECT_THAT(Captured("TABLE").err, Mentions("Self CPU %", "leaf", "Self CPU time total"));
 }
 
 TEST(CaptureTest, IsOffUnlessAskedAndWarnsOnceAboutNonsense) {
   for (const char* value : {"", " ", "0", "Off", "FALSE", "no"}) EXPECT_EQ(Captured(value).err, "");
-  for (const char* value :
-       {"1", "tabel", "shapes", "table,ring=1", "table,signal=usr2", "a.json,b.json"}) {
+  for (const char* value : {"1", "tabel", "shapes", "table,ring=1", "table,signal=usr2",
+                            "a.json,b.json", "file=", "interval=0.5"}) {
     const Outcome outcome = Captured(value);
     EXPECT_EQ(outcome.status, 0);
     EXPECT_THAT(Lines(outcome.err),
@@ -59,13 +68,50 @@ TEST(CaptureTest, ASignalWritesASnapshotAndRecordingGoesOn) {
               Mentions("snap.1.json"));
   EXPECT_EQ(OutlineOf("snap.1.json"), "constructor run(leaf)");
   EXPECT_EQ(OutlineOf("snap.exit.json"), "constructor run(leaf) leaf destructor");
+}
 
+TEST(SnapshotOnSignalTest, SeveralShareASignalAndTheLastPutsItBack) {
+  const auto wait_for = [](const std::string& name) {
+    return Succeeds("timeout 20 sh -c 'until [ -e " + TempPath(name) + " ]; do sleep 0.01; done'");
+  };
+  std::signal(SIGUSR1, SIG_IGN);
+  {
+    const kp::Session session;
+    auto first = std::make_unique<kp::SnapshotOnSignal>(session, SIGUSR1, TempPath("a%n.json"));
+    const kp::SnapshotOnSignal second(session, SIGUSR1, TempPath("b%n.json"));
+    std::raise(SIGUSR1);
+    EXPECT_TRUE(wait_for("a1.json") && wait_for("b1.json"));
+    first.reset();
+    std::raise(SIGUSR1);
+    EXPECT_TRUE(wait_for("b2.json"));
+  }
+  EXPECT_EQ(std::signal(SIGUSR1, SIG_DFL), SIG_IGN);
+}
+
+TEST(SnapshotOnSignalTest, RefusesWhatItCannotServe) {
   const kp::Session session;
-  const kp::SnapshotOnSignal first(session, SIGUSR1, "x.json");
-  for (const int signal : {SIGUSR1, SIGKILL, SIGSEGV, 0, 1000}) {
-    EXPECT_THAT(ErrorOf([&] { const kp::SnapshotOnSignal bad(session, signal, "x.json"); }),
+  std::deque<kp::SnapshotOnSignal> all;
+  for (const int signal : {SIGKILL, SIGSEGV, 0, 1000}) {
+    EXPECT_THAT(ErrorOf([&] { all.emplace_back(session, signal, "x.json"); }),
                 Mentions("Choose another"));
   }
+  while (all.size() < 16) all.emplace_back(session, SIGUSR1, "x.json");
+  EXPECT_THAT(ErrorOf([&] { all.emplace_back(session, SIGUSR2, "x.json"); }), Mentions("limit"));
+}
+
+TEST(CrashDeathTest, ASecondReporterIsHarmlessAndAFullLogIsOwnedUpTo) {
+  const auto crash = [] {
+    kp::Options options;
+    options.max_bytes = 1000;
+    const kp::Session session(options);
+    const kp::CrashReporter reporter;
+    {
+      const kp::CrashReporter second;
+    }
+    for (int i = 0; i < 100; ++i) const keyway::Scope scope("filler");
+    std::abort();
+  };
+  EXPECT_DEATH(crash(), "which crashed:\n  its log is full");
 }
 
 TEST(CrashTest, ReportsEveryThreadAndThenDiesAsItWouldHave) {

@@ -163,6 +163,23 @@ TEST(SessionTest, RecordsTheCallersStack) {
   EXPECT_THAT(session.Stop().events()[0].stack().at(0), Mentions("CallsLeaf"));
 }
 
+TEST(SessionTest, AStepDoesNotHideTheStackFromAFlameGraph) {
+  kp::Session session(With(&kp::Options::with_stack));
+  CallsLeaf();
+  session.Step();
+  EXPECT_THAT(kp::FormatFoldedStacks(session.Stop()),
+              testing::ContainsRegex("ProfilerStep\\*;.*CallsLeaf[^;]*;leaf "));
+}
+
+TEST(SessionTest, ALoopCanRunOverATemporary) {
+  kp::Session session;
+  run([] { leaf(); });
+  std::string names;
+  for (const kp::FunctionEvent& row : kp::KeyAverages(session.Snapshot()).rows()) names += row.name;
+  for (const kp::KinetoEvent event : session.Stop().events()) names += event.name();
+  EXPECT_EQ(names, "runleafrunleaf");
+}
+
 TEST(SessionTest, SeesThreadsThatAlreadyRunAndKeepsWhatIsUnfinished) {
   std::promise<void> started;
   std::promise<void> entered;

@@ -122,6 +122,12 @@ TEST(FormatTest, PrintsPyTorchsColumnsFromTheRowsOwnNumbers) {
               Mentions("Self CUDA %", "CUDA time avg", "Self CUDA time total: 50.000us"));
 }
 
+TEST(FormatTest, ALimitOfZeroGivesNoRows) {
+  const kp::Summary summary = kp::KeyAverages(ReadText(TraceOf({OpSlice("mm", 0, 1)})));
+  EXPECT_EQ(Lines(kp::FormatCsv(summary, {"", 0})).size(), 1U);
+  EXPECT_EQ(Lines(kp::FormatCsv(summary, {"", -1})).size(), 2U);
+}
+
 TEST(FormatTest, LongNamesStayApartAndColumnsLineUp) {
   const std::string side(80, 'x');
   const std::vector<std::string> lines = Lines(kp::FormatTable(

@@ -179,7 +179,7 @@ TEST(StressTest, ForkWhileAnotherThreadIsInsideTheSession) {
   EXPECT_EQ(status, 0);
   forked.set_value();
   stepper.join();
-  EXPECT_EQ(Outline(session.Stop()), "ProfilerStep#0(leaf)");
+  EXPECT_EQ(EventNamed(session.Stop(), "leaf").flops(), 1U);
 }
 
 TEST(StressTest, OperatorsInThreadExitDestructors) {

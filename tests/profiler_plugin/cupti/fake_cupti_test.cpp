@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -90,6 +91,19 @@ TEST_F(CuptiTest, LinksEachKindOfWorkToWhatLaunchedIt) {
                R"("shared memory": 48)", R"("warps per SM": 8, "est. achieved occupancy %": 13)",
                R"("graph id": 3)"));
   EXPECT_EQ(DeviceTotalsOf(kp::ReadChromeTrace(TempPath("gpu.json"))), DeviceTotalsOf(profile));
+}
+
+TEST_F(CuptiTest, WorkLaunchedDirectlyInAStepBelongsToIt) {
+  kp::Session session = Cuda();
+  {
+    const keyway::Scope epoch("epoch");
+    LaunchOne("k");
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));  // More than the clocks can differ.
+    session.Step();
+  }
+  const kp::Profile profile = session.Stop();
+  EXPECT_EQ(EventNamed(profile, "cudaLaunchKernel").parent()->name(), "ProfilerStep#0");
+  EXPECT_EQ(EventNamed(profile, "k").parent()->name(), "ProfilerStep#0");
 }
 
 TEST_F(CuptiTest, DropsAndCountsBadRecords) {

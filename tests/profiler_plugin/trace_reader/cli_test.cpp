@@ -20,10 +20,10 @@ class CliTest : public testing::Test {
                            OpSlice("new", 200, 7), OpSlice("relu", 300, 10)}));
   }
 
-  // As under `bazel run`, from the folder of the two traces.
-  static Outcome Trace(const std::string& arguments) {
-    return Shell("BUILD_WORKING_DIRECTORY=" + TempPath("") + " profiler_plugin/cli/keyway-trace " +
-                 arguments);
+  // From the folder of the two traces, unless `setup` goes elsewhere.
+  static Outcome Trace(const std::string& arguments, const std::string& setup = "") {
+    return Shell("program=$PWD/profiler_plugin/cli/keyway-trace; cd " + TempPath("") + "; " +
+                 setup + " $program " + arguments);
   }
 };
 
@@ -56,6 +56,13 @@ TEST_F(CliTest, DiffSaysWhatChangedAndTheThresholdSetsTheStatus) {
   EXPECT_EQ(Trace("diff before.json after.json --threshold=1 --min-us=11").status, 0);
   EXPECT_THAT(Trace("diff before.json before.json --threshold=0").out,
               StartsWith("No row changed."));
+}
+
+TEST_F(CliTest, GoesToTheUsersFolderOnlyUnderBazelRun) {
+  const std::string as_bazel =
+      "d=keyway-trace.runfiles/_main; mkdir -p $d; cd $d; BUILD_WORKING_DIRECTORY=" + TempPath("");
+  EXPECT_EQ(Trace("summary before.json", as_bazel).status, 0);
+  EXPECT_EQ(Trace("summary before.json", "BUILD_WORKING_DIRECTORY=/").status, 0);
 }
 
 TEST_F(CliTest, FoldsStacks) {
