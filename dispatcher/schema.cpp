@@ -194,18 +194,18 @@ class Schema::Parser {
       }
       const std::string_view type = Type();
       SkipSpace();
-      const std::string_view name = Word("an argument name");
+      const std::string_view label = Word("an argument name");
       const std::string_view default_value = Take('=') ? DefaultValue() : "";
       schema_.arguments.push_back(
-          {std::string(type), std::string(name), std::string(default_value), keyword_only});
+          {std::string(type), std::string(label), std::string(default_value), keyword_only});
     });
   }
 
   void Return() {
     const std::string_view type = Type();
     SkipSpace();
-    const std::string_view name = IsWordCharacter(Peek()) ? Word("a name") : "";
-    schema_.returns.push_back({std::string(type), std::string(name), "", false});
+    const std::string_view label = IsWordCharacter(Peek()) ? Word("a name") : "";
+    schema_.returns.push_back({std::string(type), std::string(label), "", false});
   }
 
   void Returns() {

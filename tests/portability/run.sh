@@ -6,26 +6,40 @@ cd "$(dirname "$0")/../.."
 # shellcheck source=bazel/conda.sh
 source bazel/conda.sh
 env=$(bazel_env)
+cuda=$(cuda12_env)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 ln -s "$PWD" "$work/keyway"
-flags=(-Wall -Wextra -Werror -I"$work" -isystem "$env/include" -DBOOST_STACKTRACE_USE_BACKTRACE)
+flags=(-Wall -Wextra -Werror -Wno-deprecated-declarations -I"$work" -isystem "$env/include"
+  -idirafter "$(gcc -print-file-name=include)" -DBOOST_STACKTRACE_USE_BACKTRACE)
+
+# The library's sources: those that run on AArch64 below, and the rest.
+core=({dispatcher{,/runtime},support,profiler_plugin/{model,recorder,usdt}}/*.cpp
+  profiler_plugin/{profile,session}.cpp)
+mapfile -t rest < <(git ls-files 'profiler_plugin/*.cpp' | grep -vxFf <(printf '%s\n' "${core[@]}"))
+
+# check COMPILER STANDARD FILE...: compiles the files, against CUDA 12, for their warnings.
+check() {
+  printf '%s\0' "${@:3}" | xargs -0 -n1 -P"$(nproc)" "$1" -std="$2" -fsyntax-only "${flags[@]}" \
+    -DKEYWAY_CUPTI_DIR='""' -isystem "$cuda/targets/x86_64-linux/include"
+}
 
 echo "portability: clang 19, C++20"
 CXX=clang++-19 ./bazelw test --noshow_progress --config=clang --config=strict --cxxopt=-std=c++20 \
-  --build_tests_only //tests/dispatcher:{op,boxed_call,compile}_test //tests/profiler_plugin:session_test
+  --build_tests_only //tests/dispatcher:{op,boxed_call,compile}_test \
+  //tests/profiler_plugin:session_test //tests/profiler_plugin/trace_reader:cli_test
+check clang++-19 c++20 profiler_plugin/{cupti,usdt}/*.cpp
 
-echo "portability: CUDA 12"
-cuda=$(cuda12_env)
-printf '%s\0' profiler_plugin/cupti/{join,libraries,parse,tracer}.cpp |
-  xargs -0 -n1 -P"$(nproc)" g++ -std=c++17 -fsyntax-only "${flags[@]}" -DKEYWAY_CUPTI_DIR='""' \
-    -isystem "$cuda/targets/x86_64-linux/include"
+echo "portability: clang 19, C++17"
+check clang++-19 c++17 "${core[@]}" "${rest[@]}"
+
+echo "portability: g++, C++20"
+check g++ c++20 "${rest[@]}"
 
 echo "portability: g++, C++20, AArch64"
 arm=$(conda_env aarch64 --platform=linux-aarch64 libabseil=20260107.1)
 mkdir -p "$work"/out/{dispatcher/runtime,support,profiler_plugin/{model,recorder,usdt},tests/portability}
-printf '%s\0' {dispatcher{,/runtime},support,profiler_plugin/{model,recorder,usdt}}/*.cpp \
-  profiler_plugin/{profile,session}.cpp tests/portability/aarch64_smoke.cpp |
+printf '%s\0' "${core[@]}" tests/portability/aarch64_smoke.cpp |
   xargs -0 -P"$(nproc)" -I{} aarch64-linux-gnu-g++ -std=c++20 -DNDEBUG "${flags[@]}" -c {} -o "$work/out/{}.o"
 mapfile -t objects < <(find "$work/out" -name '*.o')
 aarch64-linux-gnu-g++ "${objects[@]}" -o "$work/smoke" -Wl,--as-needed "$arm"/lib/libabsl_*.so \
