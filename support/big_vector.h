@@ -1,5 +1,8 @@
-// Memory for the few things that can be very large. Touching fresh pages is most of the cost of
-// filling them, so from 2 MiB up it is asked for as huge pages, and goes straight back when freed.
+// Memory for the few things that can be very large. It is taken only as it is touched, and goes
+// straight back to the system when freed.
+//
+// It does not ask for huge pages. Getting one stalls an operator that is being timed, and on a
+// virtual machine that returns free memory to its host, they cost five times as much to touch.
 
 #ifndef KEYWAY_SUPPORT_BIG_VECTOR_H_
 #define KEYWAY_SUPPORT_BIG_VECTOR_H_
@@ -8,8 +11,6 @@
 #include <vector>
 
 namespace keyway::support {
-
-inline constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
 
 // As operator new and delete.
 void* AllocateBig(std::size_t bytes);

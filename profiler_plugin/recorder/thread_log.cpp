@@ -24,9 +24,9 @@
 namespace keyway::profiler::internal {
 namespace {
 
-// Chunks start small, since most threads record little, and double up to a huge page.
+// Chunks start small, since most threads record little, and double up to 2 MiB.
 constexpr std::size_t kSmallestChunkWords = 256;
-constexpr std::size_t kLargestChunkWords = support::kHugePageBytes / sizeof(Word);
+constexpr std::size_t kLargestChunkWords = (std::size_t{2} << 20) / sizeof(Word);
 // A ring gives up an eighth of itself at a time.
 constexpr std::size_t kChunksInARing = 8;
 constexpr std::size_t kMaxCarriedWords = 4096;
