@@ -4,11 +4,17 @@ import argparse
 import re
 import statistics
 import sys
+import time
 from pathlib import Path
 
 from chart import bar_chart
 from measure import Bench, Round
 from rows import ROWS, Row
+
+Cases = tuple[str, ...]
+
+# In each round, a quick row is measured again and again for this long.
+SECONDS_A_ROW = 3
 
 
 def case_of(name: str) -> str:
@@ -16,18 +22,25 @@ def case_of(name: str) -> str:
     return re.sub(r"/(bytes\w*|\w+_s)$", "", name)
 
 
-def measure_round(bench: Bench, rows: list[Row]) -> Round:
-    """Measures the two sides of each row back to back, since a machine's speed drifts."""
-    values: Round = {}
-    for name in (name for row in rows for name in (row.ours, row.other) if name):
-        if name in values:
-            continue
-        program, case = case_of(name).split("/", 1)
-        if case.startswith("Compile"):
-            values |= bench.compile(program, int(case.removeprefix("Compile")))
-        else:
-            values |= bench.run(program, case)
-    return values
+def measure(bench: Bench, case: str) -> Round:
+    """Runs one case."""
+    program, name = case.split("/", 1)
+    if name.startswith("Compile"):
+        return bench.compile(program, int(name.removeprefix("Compile")))
+    return bench.run(program, name)
+
+
+def cases_of(row: Row) -> Cases:
+    """The runs that a row needs."""
+    return tuple(case_of(name) for name in (row.ours, row.other) if name)
+
+
+def measure_round(bench: Bench, samples: dict[Cases, list[Round]]) -> None:
+    """Adds samples, each of a row's two sides back to back, since a machine's speed drifts."""
+    for cases, taken in samples.items():
+        deadline = time.monotonic() + SECONDS_A_ROW
+        while time.monotonic() < deadline:
+            taken.append({k: v for case in cases for k, v in measure(bench, case).items()})
 
 
 def show(name: str, value: float) -> str:
@@ -41,20 +54,14 @@ def show(name: str, value: float) -> str:
     return f"{ns / (size or 1):.3g} {unit}"
 
 
-def report(row: Row, medians: Round) -> tuple[list[str], float | None]:
-    """A row's cells, and its ratio if it has one."""
-    ours = medians[row.ours]
-    if row.other is not None and row.other not in medians:
-        return [
-            row.label,
-            show(row.ours, ours),
-            f"{row.other_label}: not run",
-            "",
-            "",
-            "",
-        ], None
-    other = medians[row.other] if row.other else 1
-    ratio = ours / other if row.is_cost else other / ours
+def report(row: Row, samples: list[Round]) -> tuple[list[str], float | None]:
+    """A row's cells, and its ratio if it has one: the median of the samples' own ratios."""
+    ours = statistics.median(each[row.ours] for each in samples)
+    if row.other is not None and row.other not in samples[0]:
+        return [row.label, show(row.ours, ours), f"{row.other_label}: not run", "", "", ""], None
+    pairs = [(each[row.ours], each[row.other] if row.other else 1) for each in samples]
+    other = statistics.median(theirs for _, theirs in pairs)
+    ratio = statistics.median(a / b if row.is_cost else b / a for a, b in pairs)
     cells = [row.label, show(row.ours, ours), "", "", "", ""]
     if row.other:
         cells[2] = f"{row.other_label}: {show(row.other, other)}"
@@ -80,13 +87,12 @@ def main() -> None:
     print("Building...", file=sys.stderr)
     bench = Bench()
     bench.build()
-    rounds = []
+    samples: dict[Cases, list[Round]] = {cases_of(row): [] for row in rows}
     for number in range(args.rounds):
         print(f"Round {number + 1} of {args.rounds}...", file=sys.stderr)
-        rounds.append(measure_round(bench, rows))
-    medians = {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
+        measure_round(bench, samples)
 
-    reports = [report(row, medians) for row in rows]
+    reports = [report(row, samples[cases_of(row)]) for row in rows]
     table = [["Case", "keyway", "Compared with", "Ratio", "Target", "Met"]]
     table += [cells for cells, _ in reports]
     widths = [max(len(cell) for cell in column) for column in zip(*table, strict=True)]

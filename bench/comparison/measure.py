@@ -116,7 +116,7 @@ class Bench:
             return {}
         options = [
             f"--benchmark_filter=^{case}(/iter|/threads|$)",
-            "--benchmark_min_time=0.3s",
+            "--benchmark_min_time=0.1s",
         ]
         text = output_of([*self.programs[program], *options, "--benchmark_format=json"])
         (result,) = json.loads(text)["benchmarks"]
