@@ -120,7 +120,7 @@ Callbacks Completed(Callbacks callbacks) {
 
 }  // namespace
 
-ProcessContext process_context = {0, &kDown, &kDown};
+ProcessContext process_context = {0, &kDown, &kDown, 0};
 std::atomic<const CallbackList*> process_callbacks{&kNoCallbacks};
 
 }  // namespace internal

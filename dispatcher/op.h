@@ -44,13 +44,16 @@ class Op<R(Args...)> {
   // Runs the kernel for the highest of the arguments' keys and the included keys, less the excluded
   // keys and the fallthroughs. Throws Error if there is none, and whatever the kernel throws.
   [[gnu::always_inline]] R operator()(Args... args) const {
-    const KeySet wanted = internal::WithAmbientKeys((KeySet() | ... | internal::KeysOf(args)));
+    const internal::ThreadContext& thread = internal::ThisThread();
+    const KeySet wanted =
+        internal::WithAmbientKeys((KeySet() | ... | internal::KeysOf(args)), thread);
 #ifndef NDEBUG
     const internal::NestingCheck check(handle_, internal::Entrance::kCall, wanted);
 #endif
     const internal::DispatchTable& table = *handle_.Table();
     const KeySet keys = table.WithoutFallthroughs(wanted);
-    if (__builtin_expect(!internal::IsWatched(internal::process_context.operator_gate), 1)) {
+    if (__builtin_expect(!internal::IsWatched(internal::process_context.operator_gate, thread),
+                         1)) {
       const internal::ErasedFunction slot = table.Slot(keys);
       if (__builtin_expect(slot != nullptr, 1)) {
         return Typed(slot)(static_cast<Args&&>(args)..., keys);

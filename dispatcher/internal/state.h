@@ -35,19 +35,33 @@ struct alignas(64) ProcessContext {
   std::uint64_t included;
   Gate operator_gate;
   Gate scope_gate;
+  std::intptr_t thread_context_offset;  // From the thread pointer; zero unless it is known.
 };
 extern ProcessContext process_context;
 
+// `thread_context`, for the paths that every call takes. In a shared library, naming that costs a
+// call to __tls_get_addr, which is as much again as the rest of a dispatch.
+inline const ThreadContext& ThisThread() {
+#if defined(__x86_64__) && defined(__PIC__) && !defined(__PIE__)
+  const auto offset = __atomic_load_n(&process_context.thread_context_offset, __ATOMIC_RELAXED);
+  if (__builtin_expect(offset != 0, 1)) {
+    return *reinterpret_cast<ThreadContext*>(static_cast<char*>(__builtin_thread_pointer()) +
+                                             offset);
+  }
+#endif
+  return thread_context;
+}
+
 // Adds the included keys to those of a call's arguments, and takes away the excluded ones.
-inline KeySet WithAmbientKeys(KeySet argument_keys) {
-  const KeySet own = argument_keys | thread_context.included;
-  return KeySet::FromBits(OrRelaxed(own.bits(), process_context.included)) & thread_context.allowed;
+inline KeySet WithAmbientKeys(KeySet argument_keys, const ThreadContext& thread = ThisThread()) {
+  const KeySet own = argument_keys | thread.included;
+  return KeySet::FromBits(OrRelaxed(own.bits(), process_context.included)) & thread.allowed;
 }
 
 // Whether a callback may want this thread's events of the kind that `gate` stands for.
-inline bool IsWatched(const Gate& gate) {
+inline bool IsWatched(const Gate& gate, const ThreadContext& thread = ThisThread()) {
   return (__atomic_load_n(__atomic_load_n(&gate, __ATOMIC_ACQUIRE), __ATOMIC_RELAXED) |
-          reinterpret_cast<std::uintptr_t>(thread_context.callbacks)) != 0;
+          reinterpret_cast<std::uintptr_t>(thread.callbacks)) != 0;
 }
 
 }  // namespace keyway::internal

@@ -7,7 +7,9 @@
 #include <mutex>
 
 #include "absl/base/no_destructor.h"
+#include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/runtime/second_copy.h"
+#include "keyway/dispatcher/runtime/static_tls.h"
 
 namespace keyway::internal {
 namespace {
@@ -20,6 +22,8 @@ struct Mutexes : std::array<std::mutex, static_cast<std::size_t>(Mutex::kCount)>
   Mutexes() {
     pthread_atfork(&LockAll, &UnlockAll, &UnlockAll);
     ReportOtherRuntimes();
+    __atomic_store_n(&process_context.thread_context_offset, FindThreadContextOffset(),
+                     __ATOMIC_RELAXED);
   }
 
   static void LockAll() {

@@ -3,6 +3,8 @@
 #ifndef KEYWAY_TESTS_SHARED_LIBRARY_FRAMEWORK_H_
 #define KEYWAY_TESTS_SHARED_LIBRARY_FRAMEWORK_H_
 
+#include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "keyway/dispatcher/op.h"
@@ -26,6 +28,9 @@ struct Plugin {
   keyway::Key (*backend)();
   keyway::KeySet (*included_keys)();
   int (*call)(keyway::Key backend, int value);
+  // Runs `body` with the plugin's backend excluded.
+  void (*without_backend)(const std::function<void()>& body);
+  std::intptr_t (*thread_context_offset)();
 };
 
 #endif  // KEYWAY_TESTS_SHARED_LIBRARY_FRAMEWORK_H_

@@ -1,6 +1,7 @@
 // A backend that can be unloaded, with an operator of its own. NAME says which plugin this is.
 
 #include <array>
+#include <functional>
 #include <vector>
 
 #include "keyway/dispatcher/library.h"
@@ -31,7 +32,13 @@ int Call(keyway::Key backend, int value) {
   return twice({{{backend}, value}}).value + own({{{registration.backend}, 0}}).value;
 }
 
+void WithoutBackend(const std::function<void()>& body) {
+  const keyway::ExcludeKeys excluded{registration.backend};
+  body();
+}
+
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] const Plugin plugin = {
-    [] { return registration.backend; }, [] { return keyway::IncludedKeys(); }, &Call};
+    [] { return registration.backend; }, [] { return keyway::IncludedKeys(); }, &Call,
+    &WithoutBackend, [] { return keyway::internal::process_context.thread_context_offset; }};

@@ -2,8 +2,10 @@
 
 #include <dlfcn.h>
 
+#include <future>
 #include <stdexcept>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "gmock/gmock.h"
@@ -64,6 +66,27 @@ TEST(SharedLibraryTest, AllShareOneRegistryThreadStateAndProfiler) {
   EXPECT_EQ(b->included_keys(), keyway::KeySet{kLayer});
 }
 
+// Two new threads call at once, so that neither could be right by reading the other's state.
+void ExpectEachThreadsOwnState(const Loaded& plugin) {
+  std::promise<void> excluded;
+  std::promise<void> called;
+  std::thread other(
+      [&] { plugin->without_backend([&] { excluded.set_value(), called.get_future().wait(); }); });
+  excluded.get_future().wait();
+  std::thread([&] { EXPECT_EQ(plugin->call(plugin->backend(), 1), 2); }).join();
+  called.set_value();
+  other.join();
+  plugin->without_backend([&] { EXPECT_ANY_THROW(plugin->call(plugin->backend(), 1)); });
+}
+
+TEST(SharedLibraryTest, APluginReachesEachThreadsStateByAFixedOffset) {
+  const Loaded a("a");
+  ExpectEachThreadsOwnState(a);
+#if defined(__x86_64__)
+  EXPECT_NE(a->thread_context_offset(), 0);
+#endif
+}
+
 TEST(SharedLibraryTest, AnUnloadedPluginLeavesNothingDangling) {
   kp::Options options;
   options.record_shapes = true;
@@ -113,6 +136,10 @@ TEST(SharedLibraryTest, ASecondCopyOfTheRuntimeIsReported) {
   EXPECT_THAT(
       testing::internal::GetCapturedStderr(),
       testing::ContainsRegex("2 copies.*libkeyway.so and .*libwith_own_runtime.so.*:shared"));
+
+  // Its 64 KiB do not fit in static TLS, so this is the way without an offset.
+  ExpectEachThreadsOwnState(*kPlugin);
+  EXPECT_EQ((*kPlugin)->thread_context_offset(), 0);
 }
 
 }  // namespace
