@@ -71,7 +71,7 @@ class Session {
   Profile Snapshot() const;
 
   // Ends the session. What is still running is kept, and marked unfinished. Under a schedule, and
-  // outside its active steps, this is the last finished profile. It takes about 50 ns an event.
+  // outside its active steps, this is the last finished profile. It takes about 100 ns an event.
   Profile Stop();
 
  private:

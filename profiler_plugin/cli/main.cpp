@@ -53,7 +53,7 @@ using Paths = std::vector<std::string>;
 constexpr std::string_view kUsage = R"(Usage:
   keyway-trace summary FILE...    the profiler's table
       --format=table|csv|json
-      --torch-compatible          follow PyTorch's rules exactly
+      --torch-compatible          follow PyTorch's rules
       --group-by=LIST             any of name, overload, shapes, graph, thread, stack, stack:N
       --sort-by=COLUMN            a column of the CSV; by default the self time
       --limit=N                   rows; by default 100 in a table, and all otherwise; -1 for all
