@@ -141,10 +141,14 @@ bool Selects(const Options& options, const Decision& decision) {
 
 // Formatting.
 
+// Without a limit, the trace of a runaway recursion would grow with the square of its depth.
+constexpr int kMaxIndent = 256;
+
 // The lines for one dispatch.
 class Record {
  public:
-  Record(const Options& options, int depth) : margin_(depth, ' ') {
+  Record(const Options& options, int depth) : margin_(std::min(depth, kMaxIndent), ' ') {
+    if (depth > kMaxIndent) absl::StrAppend(&margin_, "(depth ", depth, ") ");
     if (options.thread) margin_ = absl::StrCat("[tid ", syscall(SYS_gettid), "]", margin_);
   }
 

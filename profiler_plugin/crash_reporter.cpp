@@ -24,6 +24,8 @@ constexpr std::size_t kSignalStackBytes = std::size_t{256} << 10;
 
 int reporter_count = 0;  // Under the RecorderLock.
 std::array<struct sigaction, NSIG> previous_actions;
+// Whether a later handler was over ours when the last reporter ended, and so may still call ours.
+std::array<bool, NSIG> is_left_in_chain;
 std::atomic<std::int64_t> reporting_thread{0};
 
 void Report(int signal) {
@@ -77,7 +79,14 @@ CrashReporter::CrashReporter() {
   struct sigaction action = {};
   action.sa_sigaction = &OnFatalSignal;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  for (const int signal : kFatalSignals) sigaction(signal, &action, &previous_actions[signal]);
+  for (const int signal : kFatalSignals) {
+    struct sigaction current = {};
+    sigaction(signal, nullptr, &current);
+    // Going on top of a chain that already leads to us would make a loop.
+    const bool has_handler = current.sa_handler != SIG_DFL && current.sa_handler != SIG_IGN;
+    if (is_left_in_chain[signal] && has_handler) continue;
+    sigaction(signal, &action, &previous_actions[signal]);
+  }
 }
 
 CrashReporter::~CrashReporter() {
@@ -87,9 +96,8 @@ CrashReporter::~CrashReporter() {
     struct sigaction current = {};
     sigaction(signal, nullptr, &current);
     // A handler that came after ours stays.
-    if (current.sa_sigaction == &OnFatalSignal) {
-      sigaction(signal, &previous_actions[signal], nullptr);
-    }
+    is_left_in_chain[signal] = current.sa_sigaction != &OnFatalSignal;
+    if (!is_left_in_chain[signal]) sigaction(signal, &previous_actions[signal], nullptr);
   }
 }
 

@@ -177,6 +177,16 @@ TEST_F(ScopedTraceTest, NamesAnEndlessRedispatchInAnyBuild) {
   EXPECT_THAT(ErrorOf([] { op(Tensor({kAutograd}), 0); }), Mentions("endless redispatch"));
 }
 
+TEST_F(ScopedTraceTest, GivesAGreatDepthAsANumber) {
+  lib.Kernel(op, kAutograd,
+             [](const Tensor& t, std::int64_t left) { return left > 1 ? op(t, left - 1) : 0; });
+  const auto trace = Start("1");
+  op(Tensor({kAutograd}), 300);
+  const std::string line = "[call] op=[nn::op.T], key=[Autograd]";
+  EXPECT_EQ(Lines(log).at(255), std::string(256, ' ') + line);
+  EXPECT_EQ(Lines(log).at(299), std::string(256, ' ') + "(depth 300) " + line);
+}
+
 TEST_F(ScopedTraceTest, ASinkMayCallOperatorsAndThrowBesideAnother) {
   int calls = 0;
   const keyway::ScopedDispatchTrace rude("1", [&](std::string_view) {

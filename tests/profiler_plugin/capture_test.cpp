@@ -1,5 +1,7 @@
 // KEYWAY_PROFILE, snapshots on a signal and crash reports, in a real program.
 
+#include <unistd.h>
+
 #include <csignal>
 #include <cstdlib>
 #include <deque>
@@ -112,6 +114,26 @@ TEST(CrashDeathTest, ASecondReporterIsHarmlessAndAFullLogIsOwnedUpTo) {
     std::abort();
   };
   EXPECT_DEATH(crash(), "which crashed:\n  its log is full");
+}
+
+TEST(CrashDeathTest, AHandlerThatChainsToAnEarlierReporterMakesNoLoop) {
+  static struct sigaction chained;
+  const auto crash = [] {
+    {
+      const kp::CrashReporter first;
+      struct sigaction action = {};
+      action.sa_flags = SA_SIGINFO;
+      action.sa_sigaction = [](int signal, siginfo_t* info, void* context) {
+        static int calls = 0;
+        if (++calls > 1) _exit(1);
+        chained.sa_sigaction(signal, info, context);
+      };
+      sigaction(SIGABRT, &action, &chained);
+    }
+    const kp::CrashReporter second;
+    std::abort();
+  };
+  EXPECT_EXIT(crash(), testing::KilledBySignal(SIGABRT), "crashed with signal 6");
 }
 
 TEST(CrashTest, ReportsEveryThreadAndThenDiesAsItWouldHave) {
