@@ -10,7 +10,7 @@ cuda=$(cuda12_env)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 ln -s "$PWD" "$work/keyway"
-flags=(-Wall -Wextra -Werror -Wno-deprecated-declarations -I"$work" -isystem "$env/include"
+flags=(-Wall -Wextra -Werror -I"$work" -isystem "$env/include"
   -idirafter "$(gcc -print-file-name=include)" -DBOOST_STACKTRACE_USE_BACKTRACE)
 
 # The library's sources: those that run on AArch64 below, and the rest.
@@ -20,18 +20,23 @@ mapfile -t rest < <(git ls-files 'profiler_plugin/*.cpp' | grep -vxFf <(printf '
 
 # check COMPILER STANDARD FILE...: compiles the files, against CUDA 12, for their warnings.
 check() {
+  local excused=()
+  [[ $1 != clang* ]] || excused=(-Wno-deprecated-declarations) # As in .bazelrc.
   printf '%s\0' "${@:3}" | xargs -0 -n1 -P"$(nproc)" "$1" -std="$2" -fsyntax-only "${flags[@]}" \
-    -DKEYWAY_CUPTI_DIR='""' -isystem "$cuda/targets/x86_64-linux/include"
+    "${excused[@]}" -DKEYWAY_CUPTI_DIR='""' -isystem "$cuda/targets/x86_64-linux/include"
 }
 
 echo "portability: clang 19, C++20"
-CXX=clang++-19 ./bazelw test --noshow_progress --config=clang --config=strict --cxxopt=-std=c++20 \
+CXX=clang++-19 ./bazelw test --noshow_progress --config=strict --config=clang --cxxopt=-std=c++20 \
   --build_tests_only //tests/dispatcher:{op,boxed_call,compile}_test \
   //tests/profiler_plugin:session_test //tests/profiler_plugin/trace_reader:cli_test
 check clang++-19 c++20 profiler_plugin/{cupti,usdt}/*.cpp
 
 echo "portability: clang 19, C++17"
 check clang++-19 c++17 "${core[@]}" "${rest[@]}"
+
+echo "portability: g++, C++17, CUDA 12"
+check g++ c++17 profiler_plugin/cupti/*.cpp
 
 echo "portability: g++, C++20"
 check g++ c++20 "${rest[@]}"
