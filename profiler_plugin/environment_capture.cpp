@@ -29,8 +29,7 @@ namespace {
 
 constexpr std::string_view kValidForms =
     "Valid forms: table, FILE.json, FILE.json.gz or file=PATH, and any of shapes, flops, memory, "
-    "stack, ring, "
-    "ring=BYTES, signal=USR1, signal=USR2 and crash, separated by commas.";
+    "stack, ring, ring=BYTES, signal=USR1, signal=USR2 and crash, separated by commas.";
 constexpr std::size_t kDefaultRing = std::size_t{1} << 20;
 
 struct Request {

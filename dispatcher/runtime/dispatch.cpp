@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include "keyway/dispatcher/internal/boxing.h"
@@ -17,6 +18,7 @@
 #include "keyway/dispatcher/runtime/observer.h"
 #include "keyway/dispatcher/runtime/registry.h"
 #include "keyway/dispatcher/runtime/trace_hook.h"
+#include "keyway/dispatcher/schema.h"
 #include "keyway/dispatcher/string_ref.h"
 
 namespace keyway::internal {
@@ -50,8 +52,9 @@ std::atomic<bool> tracing{false};
 
 const DispatchTable& Bind(const Handle& handle, const Signature& signature) {
   StartTraceFromEnvironment();  // No operator can be called before some handle is bound.
-  const DispatchTable& table =
-      Registry::Locked()->Define(StringRef(handle.schema).data(), signature);
+  const std::string_view text = StringRef(handle.schema).data();
+  const Schema schema = Schema::Parse(text);
+  const DispatchTable& table = Registry::Locked()->Define(schema, text, signature);
   __atomic_store_n(&handle.table, &table, __ATOMIC_RELEASE);
   return table;
 }

@@ -181,8 +181,8 @@ Entry& Registry::FindOrAdd(const Schema& schema) {
   return entry;
 }
 
-const Entry& Registry::Define(std::string_view schema_text, const Signature& signature) {
-  const Schema schema = Schema::Parse(schema_text);
+const Entry& Registry::Define(const Schema& schema, std::string_view schema_text,
+                              const Signature& signature) {
   const KeptSignature& kept = Keep(signature);
   CheckArgumentCount(schema, kept);
   Entry& entry = FindOrAdd(schema);

@@ -55,7 +55,8 @@ class Registry {
   static const Entry* FindDefined(std::uint32_t id) noexcept;
 
   // Gives an operator its schema and signature, or checks them against those that it has.
-  const Entry& Define(std::string_view schema_text, const Signature& signature);
+  const Entry& Define(const Schema& schema, std::string_view schema_text,
+                      const Signature& signature);
 
   // Registers for one operator or, if `entry` is null, for all. Throws if the place is taken.
   void Add(Entry* entry, int index, const Kernel& kernel, bool overrides, Owner& owner);

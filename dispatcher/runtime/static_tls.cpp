@@ -18,8 +18,8 @@ std::intptr_t FindThreadContextOffset() noexcept {
   // itself. Offsets are negative, and addresses are not.
   std::intptr_t word = 0;
   __asm__("lea keyway_tls_probe@tlsdesc(%%rip), %0" : "=a"(word));
-  if (word > 0)
-    word = reinterpret_cast<std::intptr_t*>(word)[1];  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  if (word > 0) word = reinterpret_cast<std::intptr_t*>(word)[1];
 
   const std::intptr_t offset = reinterpret_cast<std::intptr_t>(&thread_context) -
                                reinterpret_cast<std::intptr_t>(__builtin_thread_pointer());

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/match.h"
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -28,7 +27,7 @@ void Link(ProfileData& data, Index first, bool nest_all) {
     // A step pushes no id, so a call directly inside one has been given the step's own parent.
     const bool inside_step = is_call && around != kNone &&
                              results[around].parent == result.parent &&
-                             absl::StartsWith(data.strings[results[around].name], kStepPrefix);
+                             IsStep(data.strings[results[around].name]);
     if (nest_all || (is_call && (result.parent == kNone || inside_call || inside_step))) {
       result.parent = around;
     }

@@ -23,9 +23,11 @@ namespace keyway::profiler::internal {
 inline constexpr std::string_view kStepPrefix = "ProfilerStep#";
 inline constexpr std::string_view kAllocationName = "[memory]";
 
+inline bool IsStep(std::string_view name) { return absl::StartsWith(name, kStepPrefix); }
+
 // The name under which an event is added up: its own, except that all steps share one.
 inline std::string_view GroupName(std::string_view name) {
-  return absl::StartsWith(name, kStepPrefix) ? "ProfilerStep*" : name;
+  return IsStep(name) ? "ProfilerStep*" : name;
 }
 
 // A thread of a process, or a stream of a device.

@@ -77,8 +77,9 @@ struct ToJson {
 
 std::string Members(const DeviceTrace::Attributes& attributes) {
   std::string members;
-  for (const auto& [key, value] : attributes)
+  for (const auto& [key, value] : attributes) {
     JsonMembers(members).Raw(key, std::visit(ToJson(), value));
+  }
   return members;
 }
 
