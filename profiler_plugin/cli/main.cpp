@@ -26,9 +26,10 @@
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "keyway/dispatcher/error.h"
-#include "keyway/profiler_plugin/cli/diff.h"
+#include "keyway/profiler_plugin/analysis/diff.h"
 #include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/format.h"
+#include "keyway/profiler_plugin/output/diff_table.h"
 #include "keyway/profiler_plugin/summary.h"
 #include "keyway/profiler_plugin/trace_reader.h"
 #include "keyway/support/text.h"
@@ -169,17 +170,24 @@ std::string Summarize(const Paths& paths) {
   return FormatCsv(summary, options);
 }
 
-Diff Difference(const Paths& paths) {
+struct Output {
+  std::string text;
+  int exit_status = 0;
+};
+
+Output Difference(const Paths& paths) {
   if (paths.size() != 2) Fail("diff takes two traces.");
-  const int limit = absl::GetFlag(FLAGS_limit).value_or(100);
-  const DiffOptions options{absl::GetFlag(FLAGS_threshold), absl::GetFlag(FLAGS_min_us),
-                            limit < 0 ? SIZE_MAX : static_cast<std::size_t>(limit),
-                            absl::GetFlag(FLAGS_name_width)};
+  const internal::DiffOptions options{absl::GetFlag(FLAGS_threshold), absl::GetFlag(FLAGS_min_us)};
   if (!(options.threshold_percent.value_or(0) >= 0 && options.min_us >= 0)) {
     Fail("--threshold and --min-us must be 0 or more.");
   }
   const Summary before = KeyAverages(Read({paths[0]}, false), Grouping());
-  return Compare(before, KeyAverages(Read({paths[1]}, false), Grouping()), options);
+  const internal::Diff diff =
+      internal::Compare(before, KeyAverages(Read({paths[1]}, false), Grouping()), options);
+  const int limit = absl::GetFlag(FLAGS_limit).value_or(100);
+  return {FormatDiff(diff, limit < 0 ? SIZE_MAX : static_cast<std::size_t>(limit),
+                     absl::GetFlag(FLAGS_name_width)),
+          diff.count_over_threshold > 0 ? 1 : 0};
 }
 
 int Run(const Paths& words) {
@@ -195,7 +203,7 @@ int Run(const Paths& words) {
   const Paths paths = ParseArguments(command, {words.begin() + 1, words.end()});
   if (paths.empty()) Fail(command, " needs a trace to read.");
 
-  Diff output;
+  Output output;
   if (command == "summary") output.text = Summarize(paths);
   if (command == "diff") output = Difference(paths);
   if (command == "flame") {
@@ -206,7 +214,7 @@ int Run(const Paths& words) {
   if (!(std::cout << output.text << std::flush)) {
     throw Error("keyway-trace: cannot write the output.");
   }
-  return output.is_over_threshold ? 1 : 0;
+  return output.exit_status;
 }
 
 // `bazel run` starts a program among its runfiles, and says where the user was. The variable alone

@@ -12,9 +12,10 @@
 
 #include "absl/strings/match.h"
 #include "absl/types/span.h"
+#include "keyway/profiler_plugin/model/attributes.h"
 #include "keyway/profiler_plugin/model/forest.h"
+#include "keyway/profiler_plugin/model/intern_table.h"
 #include "keyway/profiler_plugin/model/result.h"
-#include "keyway/profiler_plugin/model/text_table.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/support/big_vector.h"
 
@@ -70,10 +71,11 @@ struct ProfileData {
   // Arrays of return addresses or, if `stacks_are_text`, frames joined by ';'.
   TextTable stacks;
   bool stacks_are_text = false;
+  AttributeTable attributes;
   std::vector<Sequence> sequences{1};
   std::string process_name;
   std::string device_name;
-  std::vector<std::string> device_properties;  // Each the members of a JSON object.
+  std::vector<Attributes> device_properties;
   std::uint64_t dropped_events = 0;
   std::vector<std::string> warnings;
 

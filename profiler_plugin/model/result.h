@@ -46,7 +46,7 @@ struct AllocationPayload {
 // Its device and stream are its track's pid and tid.
 struct DevicePayload {
   DeviceTrace::Activity::Kind kind{};
-  Id attributes = 0;  // strings: members of a JSON object
+  Id attributes = 0;
   Index launch = kNone;
   std::int64_t bytes = 0;
 };

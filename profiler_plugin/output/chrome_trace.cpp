@@ -14,12 +14,13 @@
 #include "absl/strings/str_join.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/export.h"
-#include "keyway/profiler_plugin/model/json.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/output/json.h"
 #include "keyway/profiler_plugin/output/output_file.h"
 #include "keyway/profiler_plugin/output/trace_args.h"
 #include "keyway/profiler_plugin/profile.h"
+#include "keyway/support/try.h"
 
 namespace keyway::profiler {
 namespace internal {
@@ -95,8 +96,8 @@ class TraceWriter {
         .AddString("device", data_.device_name)
         .Add("droppedEvents", data_.dropped_events)
         .Add("warnings", JsonStrings(data_.warnings));
-    const auto object = [](std::string* out, std::string_view members) {
-      absl::StrAppend(out, "{", members, "}");
+    const auto object = [](std::string* out, const Attributes& members) {
+      absl::StrAppend(out, "{", JsonMembersOf(members), "}");
     };
 
     out_ = "{";
@@ -221,7 +222,7 @@ void ExportChromeTrace(const Profile& profile, const std::string& path,
 
 bool TryExportChromeTrace(const Profile& profile, const std::string& path, std::string* error,
                           const TraceOptions& options) noexcept {
-  return internal::Try(error, [&] { ExportChromeTrace(profile, path, options); });
+  return support::Try(error, [&] { ExportChromeTrace(profile, path, options); });
 }
 
 }  // namespace keyway::profiler

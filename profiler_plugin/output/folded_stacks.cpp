@@ -18,6 +18,7 @@
 #include "keyway/profiler_plugin/output/output_file.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/support/text.h"
+#include "keyway/support/try.h"
 
 namespace keyway::profiler {
 namespace {
@@ -110,7 +111,7 @@ void ExportFoldedStacks(const Profile& profile, const std::string& path, StackMe
 
 bool TryExportFoldedStacks(const Profile& profile, const std::string& path, std::string* error,
                            StackMetric metric) noexcept {
-  return internal::Try(error, [&] { ExportFoldedStacks(profile, path, metric); });
+  return support::Try(error, [&] { ExportFoldedStacks(profile, path, metric); });
 }
 
 }  // namespace keyway::profiler

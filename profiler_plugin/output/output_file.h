@@ -1,7 +1,6 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_OUTPUT_FILE_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_OUTPUT_FILE_H_
 
-#include <exception>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -36,18 +35,6 @@ class OutputFile {
   int fd_ = -1;
   std::unique_ptr<Gzip> gzip_;
 };
-
-// The non-throwing form of an export.
-template <class Export>
-bool Try(std::string* error, Export run) noexcept {
-  try {
-    run();
-    return true;
-  } catch (const std::exception& failure) {
-    if (error != nullptr) *error = failure.what();
-    return false;
-  }
-}
 
 }  // namespace keyway::profiler::internal
 

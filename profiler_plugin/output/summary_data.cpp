@@ -12,9 +12,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "keyway/profiler_plugin/analysis/columns.h"
 #include "keyway/profiler_plugin/format.h"
-#include "keyway/profiler_plugin/model/json.h"
-#include "keyway/profiler_plugin/output/columns.h"
+#include "keyway/profiler_plugin/output/json.h"
 #include "keyway/profiler_plugin/summary.h"
 #include "keyway/support/text.h"
 

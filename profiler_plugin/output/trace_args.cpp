@@ -13,9 +13,9 @@
 #include "absl/strings/str_replace.h"
 #include "keyway/profiler_plugin/input.h"
 #include "keyway/profiler_plugin/model/input_codec.h"
-#include "keyway/profiler_plugin/model/json.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/output/json.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/support/text.h"
 
@@ -106,7 +106,8 @@ void TraceArgs::Visit(const Result& /*result*/, const AllocationPayload& allocat
 void TraceArgs::Visit(const Result& result, const DevicePayload& activity, JsonMembers& out) {
   WriteLinkedIds(result, out);
   const Track& track = data_.tracks[result.track];
-  out.Add("device", track.pid).Add("stream", track.tid).Splice(data_.strings[activity.attributes]);
+  out.Add("device", track.pid).Add("stream", track.tid);
+  WriteAttributes(activity.attributes, out);
   if (activity.kind == DeviceTrace::Activity::Kind::kKernel) return;
   out.Add("bytes", activity.bytes);
   if (result.duration_ns() == 0) return;
@@ -117,7 +118,12 @@ void TraceArgs::Visit(const Result& result, const DevicePayload& activity, JsonM
 
 void TraceArgs::Visit(const Result& result, const RuntimePayload& call, JsonMembers& out) {
   WriteLinkedIds(result, out);
-  out.Splice(data_.strings[call.attributes]);
+  WriteAttributes(call.attributes, out);
+}
+
+void TraceArgs::WriteAttributes(Id attributes, JsonMembers& out) {
+  out.Splice(
+      Cached(attributes_, attributes, [&] { return JsonMembersOf(data_.attributes[attributes]); }));
 }
 
 void TraceArgs::WriteOwnIds(const Result& result, JsonMembers& out) {

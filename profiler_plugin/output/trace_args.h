@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "keyway/profiler_plugin/model/json.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/output/json.h"
 
 namespace keyway::profiler::internal {
 
@@ -35,6 +35,7 @@ class TraceArgs {
   void Visit(const Result& result, const DevicePayload& activity, JsonMembers& out);
   void Visit(const Result& result, const RuntimePayload& call, JsonMembers& out);
 
+  void WriteAttributes(Id attributes, JsonMembers& out);
   void WriteOwnIds(const Result& result, JsonMembers& out);
   void WriteLinkedIds(const Result& result, JsonMembers& out) const;
 
@@ -42,6 +43,7 @@ class TraceArgs {
   std::vector<std::string> strings_;
   absl::flat_hash_map<Id, std::string> inputs_;
   absl::flat_hash_map<Id, std::string> stacks_;
+  absl::flat_hash_map<Id, std::string> attributes_;
   absl::flat_hash_map<int, std::uint64_t> allocated_;  // By device, modulo 2^64.
 };
 

@@ -17,7 +17,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "keyway/profiler_plugin/model/json.h"
+#include "keyway/profiler_plugin/model/attributes.h"
 #include "keyway/profiler_plugin/model/linking.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -92,7 +92,28 @@ std::optional<Result::Payload> PayloadFor(std::string_view category) {
   return ScopePayload{};
 }
 
+// The parser limits how deep this recurses.
+AttributeValue ValueOf(element value) {
+  if (value.is_bool()) return {value.get_bool().value_unsafe()};
+  if (value.is_int64()) return {value.get_int64().value_unsafe()};
+  if (value.is_uint64()) return {value.get_uint64().value_unsafe()};
+  if (value.is_number()) return {value.get_double().value_unsafe()};
+  if (value.is_string()) return {std::string(TextOf(value))};
+  if (value.is_object()) return {AttributesOf(value.get_object().value_unsafe())};
+  simdjson::dom::array array;
+  if (value.get(array) != simdjson::SUCCESS) return {};
+  AttributeValue::List list;
+  for (const element each : array) list.push_back(ValueOf(each));
+  return {std::move(list)};
+}
+
 }  // namespace
+
+Attributes AttributesOf(simdjson::dom::object object) {
+  Attributes attributes;
+  for (const auto [key, value] : object) attributes.push_back({std::string(key), ValueOf(value)});
+  return attributes;
+}
 
 std::optional<std::int64_t> IntegerOf(element value) {
   std::int64_t integer = 0;
@@ -196,7 +217,7 @@ void EventReader::ReadArguments(simdjson::dom::object args, Result& result) {
   bool is_backward = false;
   bool is_graph = false;
   bool is_host_memory = false;
-  std::string attributes;
+  Attributes attributes;
 
   for (const auto field : args) {
     const std::string_view key = field.key;
@@ -228,13 +249,14 @@ void EventReader::ReadArguments(simdjson::dom::object args, Result& result) {
       activity->bytes = integer();
     } else if (with_details_ && key != "device" && key != "stream" && key != "Graph id" &&
                key != "memory bandwidth (GB/s)") {
-      JsonMembers(attributes).Raw(key, simdjson::minify(value));
+      attributes.push_back({std::string(key), ValueOf(value)});
     }
   }
 
   if (is_host_memory) allocation->device = -1;
   if (!attributes.empty()) {
-    (activity != nullptr ? activity->attributes : call->attributes) = data_.strings.Add(attributes);
+    (activity != nullptr ? activity->attributes : call->attributes) =
+        data_.attributes.Add(attributes);
   }
   if (is_graph && graph_id) result.payload = GraphPayload{*graph_id};
   if (sequence_number && *sequence_number >= 0) {

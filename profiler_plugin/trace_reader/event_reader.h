@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
+#include "keyway/profiler_plugin/model/attributes.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "simdjson.h"
@@ -61,6 +62,8 @@ class EventReader {
   TextTable labels_;  // Ids that are given as text.
   std::vector<Half> halves_;
 };
+
+Attributes AttributesOf(simdjson::dom::object object);
 
 // A JSON number, or a string that holds one, as an integer.
 std::optional<std::int64_t> IntegerOf(simdjson::dom::element value);

@@ -11,8 +11,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "keyway/profiler_plugin/model/input_codec.h"
+#include "keyway/profiler_plugin/model/intern_table.h"
 #include "keyway/profiler_plugin/model/result.h"
-#include "keyway/profiler_plugin/model/text_table.h"
 #include "simdjson.h"
 
 namespace keyway::profiler::internal {

@@ -1,8 +1,8 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_INPUTS_H_
 #define KEYWAY_PROFILER_PLUGIN_TRACE_READER_INPUTS_H_
 
+#include "keyway/profiler_plugin/model/intern_table.h"
 #include "keyway/profiler_plugin/model/result.h"
-#include "keyway/profiler_plugin/model/text_table.h"
 #include "simdjson.h"
 
 namespace keyway::profiler::internal {

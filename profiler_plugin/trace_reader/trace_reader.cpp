@@ -16,11 +16,11 @@
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
-#include "keyway/profiler_plugin/output/output_file.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/trace_reader/event_reader.h"
 #include "keyway/profiler_plugin/trace_reader/json_stream.h"
 #include "keyway/support/text.h"
+#include "keyway/support/try.h"
 #include "simdjson.h"
 
 namespace keyway::profiler {
@@ -115,8 +115,8 @@ class FileReader {
     } else if (key == "deviceProperties" && data_.device_properties.empty() &&
                value.get(list) == SUCCESS) {
       for (const element device : list) {
-        const std::string text = simdjson::minify(device);
-        if (device.is_object()) data_.device_properties.push_back(text.substr(1, text.size() - 2));
+        if (!device.is_object()) continue;
+        data_.device_properties.push_back(AttributesOf(device.get_object().value_unsafe()));
       }
     } else if (key == "keyway") {
       std::uint64_t dropped = 0;
@@ -226,7 +226,7 @@ Profile ReadChromeTraces(const std::vector<std::string>& paths, const ReadOption
 
 bool TryReadChromeTraces(const std::vector<std::string>& paths, Profile* profile,
                          std::string* error, const ReadOptions& options) noexcept {
-  return internal::Try(error, [&] { *profile = ReadChromeTraces(paths, options); });
+  return support::Try(error, [&] { *profile = ReadChromeTraces(paths, options); });
 }
 
 }  // namespace keyway::profiler

@@ -14,8 +14,8 @@ flags=(-Wall -Wextra -Werror -I"$work" -isystem "$env/include"
   -idirafter "$(gcc -print-file-name=include)" -DBOOST_STACKTRACE_USE_BACKTRACE)
 
 # The library's sources: those that run on AArch64 below, and the rest.
-core=({dispatcher{,/runtime},support,profiler_plugin/{model,recorder,usdt}}/*.cpp
-  profiler_plugin/{profile,session}.cpp)
+core=({dispatcher{,/runtime},support,profiler_plugin/{assemble,model,recorder,usdt}}/*.cpp
+  profiler_plugin/capture/{device_hold,session}.cpp)
 mapfile -t rest < <(git ls-files 'profiler_plugin/*.cpp' | grep -vxFf <(printf '%s\n' "${core[@]}"))
 
 # check COMPILER STANDARD FILE...: compiles the files, against CUDA 12, for their warnings.
@@ -43,7 +43,7 @@ check g++ c++20 "${rest[@]}"
 
 echo "portability: g++, C++20, AArch64"
 arm=$(conda_env aarch64 --platform=linux-aarch64 libabseil=20260107.1)
-mkdir -p "$work"/out/{dispatcher/runtime,support,profiler_plugin/{model,recorder,usdt},tests/portability}
+dirname "${core[@]/#/$work/out/}" "$work/out/tests/portability/file" | xargs mkdir -p
 printf '%s\0' "${core[@]}" tests/portability/aarch64_smoke.cpp |
   xargs -0 -P"$(nproc)" -I{} aarch64-linux-gnu-g++ -std=c++20 -DNDEBUG "${flags[@]}" -c {} -o "$work/out/{}.o"
 mapfile -t objects < <(find "$work/out" -name '*.o')

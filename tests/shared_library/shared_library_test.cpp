@@ -12,6 +12,7 @@
 #include "gtest/gtest.h"
 #include "keyway/dispatcher/library.h"
 #include "keyway/profiler_plugin/profiler.h"
+#include "keyway/profiler_plugin/trace_reader.h"
 #include "keyway/tests/shared_library/framework.h"
 #include "keyway/tests/testing/shell.h"
 
@@ -64,6 +65,19 @@ TEST(SharedLibraryTest, AllShareOneRegistryThreadStateAndProfiler) {
 
   const keyway::IncludeKeys included{kLayer};
   EXPECT_EQ(b->included_keys(), keyway::KeySet{kLayer});
+}
+
+TEST(SharedLibraryTest, TheTraceReaderBringsNoSecondRuntime) {
+  testing::internal::CaptureStderr();
+  const Loaded a("a");
+  kp::Session session;
+  a->call(a->backend(), 5);
+  const kp::Profile recorded = session.Stop();
+  kp::ExportChromeTrace(recorded, TempPath("shared.json"));
+  EXPECT_EQ(Names(kp::ReadChromeTrace(TempPath("shared.json"))), Names(recorded));
+  EXPECT_THAT(Names(recorded), ElementsAre("in a@", "fw::twice@a", "a::own@a"));
+  EXPECT_THROW(kp::ReadChromeTrace("/no/such.json"), keyway::Error);
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
 }
 
 // Two new threads call at once, so that neither could be right by reading the other's state.

@@ -1,16 +1,11 @@
-// Joins a device tracer to a recording, and its records to the recording's events.
-
-#ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_DEVICE_LINK_H_
-#define KEYWAY_PROFILER_PLUGIN_RECORDER_DEVICE_LINK_H_
+#ifndef KEYWAY_PROFILER_PLUGIN_CAPTURE_DEVICE_HOLD_H_
+#define KEYWAY_PROFILER_PLUGIN_CAPTURE_DEVICE_HOLD_H_
 
 #include <cstddef>
 #include <string>
 
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/profiler_plugin/device_tracer.h"
-#include "keyway/profiler_plugin/model/profile_data.h"
-#include "keyway/profiler_plugin/recorder/clock.h"
-#include "keyway/profiler_plugin/recorder/decoder.h"
 
 namespace keyway::profiler::internal {
 
@@ -37,11 +32,6 @@ class DeviceHold {
   DeviceTrace nothing_;  // With the reason.
 };
 
-// Adds the calls and activities of `trace` to a decoded recording. `owners` has the results of its
-// external ids.
-void AddDeviceTrace(const DeviceTrace& trace, const TickConverter& clock,
-                    const TokenIndices& owners, ProfileData& data);
-
 }  // namespace keyway::profiler::internal
 
-#endif  // KEYWAY_PROFILER_PLUGIN_RECORDER_DEVICE_LINK_H_
+#endif  // KEYWAY_PROFILER_PLUGIN_CAPTURE_DEVICE_HOLD_H_

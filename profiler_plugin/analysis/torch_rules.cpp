@@ -1,4 +1,4 @@
-#include "keyway/profiler_plugin/model/torch_rules.h"
+#include "keyway/profiler_plugin/analysis/torch_rules.h"
 
 #include <algorithm>
 #include <array>

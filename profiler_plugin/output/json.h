@@ -1,12 +1,13 @@
 // Writing JSON. Any bytes go in, and strict JSON comes out, whatever the locale.
 
-#ifndef KEYWAY_PROFILER_PLUGIN_MODEL_JSON_H_
-#define KEYWAY_PROFILER_PLUGIN_MODEL_JSON_H_
+#ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_JSON_H_
+#define KEYWAY_PROFILER_PLUGIN_OUTPUT_JSON_H_
 
 #include <string>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "keyway/profiler_plugin/model/attributes.h"
 
 namespace keyway::profiler::internal {
 
@@ -22,6 +23,9 @@ std::string JsonStrings(const Range& texts) {
   }
   return array + "]";
 }
+
+// The members of an object, without its braces. A number that is not finite becomes null.
+std::string JsonMembersOf(const Attributes& attributes);
 
 // Appends members to an object, with a comma first unless `out` is empty or ends in '{'.
 class JsonMembers {
@@ -54,4 +58,4 @@ class JsonMembers {
 
 }  // namespace keyway::profiler::internal
 
-#endif  // KEYWAY_PROFILER_PLUGIN_MODEL_JSON_H_
+#endif  // KEYWAY_PROFILER_PLUGIN_OUTPUT_JSON_H_

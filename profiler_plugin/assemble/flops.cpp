@@ -1,4 +1,4 @@
-#include "keyway/profiler_plugin/recorder/flops.h"
+#include "keyway/profiler_plugin/assemble/flops.h"
 
 #include <cstdint>
 #include <map>

@@ -1,4 +1,4 @@
-#include "keyway/profiler_plugin/recorder/decoder.h"
+#include "keyway/profiler_plugin/assemble/decoder.h"
 
 #include <unistd.h>
 

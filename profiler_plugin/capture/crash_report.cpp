@@ -1,4 +1,4 @@
-#include "keyway/profiler_plugin/recorder/crash_report.h"
+#include "keyway/profiler_plugin/capture/crash_report.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>

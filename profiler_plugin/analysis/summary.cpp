@@ -12,13 +12,13 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
+#include "keyway/profiler_plugin/analysis/columns.h"
+#include "keyway/profiler_plugin/analysis/torch_rules.h"
 #include "keyway/profiler_plugin/model/forest.h"
 #include "keyway/profiler_plugin/model/input_codec.h"
+#include "keyway/profiler_plugin/model/intern_table.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
-#include "keyway/profiler_plugin/model/text_table.h"
-#include "keyway/profiler_plugin/model/torch_rules.h"
-#include "keyway/profiler_plugin/output/columns.h"
 #include "keyway/profiler_plugin/profile.h"
 
 namespace keyway::profiler {

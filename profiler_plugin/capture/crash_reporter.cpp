@@ -1,4 +1,4 @@
-// CrashReporter: the signal handling. recorder/crash_report.cpp has what is printed.
+// CrashReporter: the signal handling. crash_report.cpp has what is printed.
 
 #include <poll.h>
 #include <sys/mman.h>
@@ -12,8 +12,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "keyway/profiler_plugin/capture/crash_report.h"
 #include "keyway/profiler_plugin/flight_recorder.h"
-#include "keyway/profiler_plugin/recorder/crash_report.h"
 #include "keyway/profiler_plugin/recorder/recorder_lock.h"
 
 namespace keyway::profiler {

@@ -1,5 +1,5 @@
-#ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_FLOPS_H_
-#define KEYWAY_PROFILER_PLUGIN_RECORDER_FLOPS_H_
+#ifndef KEYWAY_PROFILER_PLUGIN_ASSEMBLE_FLOPS_H_
+#define KEYWAY_PROFILER_PLUGIN_ASSEMBLE_FLOPS_H_
 
 #include "keyway/profiler_plugin/model/profile_data.h"
 
@@ -10,4 +10,4 @@ void CountFlops(ProfileData& data);
 
 }  // namespace keyway::profiler::internal
 
-#endif  // KEYWAY_PROFILER_PLUGIN_RECORDER_FLOPS_H_
+#endif  // KEYWAY_PROFILER_PLUGIN_ASSEMBLE_FLOPS_H_

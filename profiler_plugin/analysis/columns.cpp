@@ -1,4 +1,4 @@
-#include "keyway/profiler_plugin/output/columns.h"
+#include "keyway/profiler_plugin/analysis/columns.h"
 
 #include <algorithm>
 #include <cstddef>

@@ -1,7 +1,7 @@
 // Turns what was recorded into Results.
 
-#ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_DECODER_H_
-#define KEYWAY_PROFILER_PLUGIN_RECORDER_DECODER_H_
+#ifndef KEYWAY_PROFILER_PLUGIN_ASSEMBLE_DECODER_H_
+#define KEYWAY_PROFILER_PLUGIN_ASSEMBLE_DECODER_H_
 
 #include <cstdint>
 
@@ -21,4 +21,4 @@ void Decode(Capture& capture, ProfileData& data, TokenIndices& wanted);
 
 }  // namespace keyway::profiler::internal
 
-#endif  // KEYWAY_PROFILER_PLUGIN_RECORDER_DECODER_H_
+#endif  // KEYWAY_PROFILER_PLUGIN_ASSEMBLE_DECODER_H_

@@ -1,5 +1,5 @@
-#ifndef KEYWAY_PROFILER_PLUGIN_MODEL_TORCH_RULES_H_
-#define KEYWAY_PROFILER_PLUGIN_MODEL_TORCH_RULES_H_
+#ifndef KEYWAY_PROFILER_PLUGIN_ANALYSIS_TORCH_RULES_H_
+#define KEYWAY_PROFILER_PLUGIN_ANALYSIS_TORCH_RULES_H_
 
 #include "keyway/profiler_plugin/model/forest.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
@@ -13,4 +13,4 @@ Forest TorchForest(const ProfileData& data);
 
 }  // namespace keyway::profiler::internal
 
-#endif  // KEYWAY_PROFILER_PLUGIN_MODEL_TORCH_RULES_H_
+#endif  // KEYWAY_PROFILER_PLUGIN_ANALYSIS_TORCH_RULES_H_

@@ -1,5 +1,5 @@
-#ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_CRASH_REPORT_H_
-#define KEYWAY_PROFILER_PLUGIN_RECORDER_CRASH_REPORT_H_
+#ifndef KEYWAY_PROFILER_PLUGIN_CAPTURE_CRASH_REPORT_H_
+#define KEYWAY_PROFILER_PLUGIN_CAPTURE_CRASH_REPORT_H_
 
 namespace keyway::profiler::internal {
 
@@ -12,4 +12,4 @@ void PrintCrashReport(int signal) noexcept;
 
 }  // namespace keyway::profiler::internal
 
-#endif  // KEYWAY_PROFILER_PLUGIN_RECORDER_CRASH_REPORT_H_
+#endif  // KEYWAY_PROFILER_PLUGIN_CAPTURE_CRASH_REPORT_H_

@@ -1,7 +1,7 @@
 // The fields of a FunctionEvent by name, for sorting and for CSV and JSON.
 
-#ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_COLUMNS_H_
-#define KEYWAY_PROFILER_PLUGIN_OUTPUT_COLUMNS_H_
+#ifndef KEYWAY_PROFILER_PLUGIN_ANALYSIS_COLUMNS_H_
+#define KEYWAY_PROFILER_PLUGIN_ANALYSIS_COLUMNS_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -38,4 +38,4 @@ std::vector<const FunctionEvent*> SelectRows(const Summary& summary, const Forma
 
 }  // namespace keyway::profiler::internal
 
-#endif  // KEYWAY_PROFILER_PLUGIN_OUTPUT_COLUMNS_H_
+#endif  // KEYWAY_PROFILER_PLUGIN_ANALYSIS_COLUMNS_H_

@@ -1,0 +1,48 @@
+// Compares two summaries by self time: on the device for device work, and on the CPU for the rest.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_ANALYSIS_DIFF_H_
+#define KEYWAY_PROFILER_PLUGIN_ANALYSIS_DIFF_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "keyway/profiler_plugin/summary.h"
+
+namespace keyway::profiler::internal {
+
+struct DiffOptions {
+  std::optional<double> threshold_percent;
+  double min_us = 0;  // Smaller changes are neither listed nor judged.
+};
+
+// A row, or a total, in both summaries. Its count is zero in a summary that lacks it.
+struct Change {
+  struct Side {
+    double us = 0;
+    std::int64_t count = 0;
+  };
+
+  double us() const { return after.us - before.us; }
+  bool in_both() const { return before.count > 0 && after.count > 0; }
+
+  std::string name;
+  Side before;
+  Side after;
+  bool is_over_threshold = false;
+};
+
+struct Diff {
+  std::vector<Change> rows;    // Only those that changed, with the largest change first.
+  std::vector<Change> totals;  // "CPU" and "device", unless zero in both summaries.
+  std::size_t count_over_threshold = 0;
+  std::vector<std::string> warnings;  // Those of both summaries, each saying which it is from.
+};
+
+Diff Compare(const Summary& before, const Summary& after, const DiffOptions& options);
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_ANALYSIS_DIFF_H_

@@ -1,0 +1,111 @@
+#include "keyway/profiler_plugin/capture/device_hold.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <exception>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/base/no_destructor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "keyway/dispatcher/callbacks.h"
+#include "keyway/profiler_plugin/device_tracer.h"
+#include "keyway/profiler_plugin/recorder/recorder.h"
+#include "keyway/profiler_plugin/recorder/recorder_lock.h"
+
+namespace keyway::profiler {
+namespace internal {
+
+// Never freed, so that a callback can still pop after its session has gone.
+struct Device {
+  Device(std::string_view device_name, DeviceTracer& device_tracer)
+      : name(device_name), tracer(device_tracer) {}
+
+  const std::string name;
+  DeviceTracer& tracer;
+  std::atomic<bool> is_held{false};
+  std::atomic<std::size_t> slot{0};
+};
+
+namespace {
+
+// Under the RecorderLock. Newest first.
+std::deque<Device>& Devices() {
+  static absl::NoDestructor<std::deque<Device>> devices;
+  return *devices;
+}
+
+Device* FindDevice(std::string_view name) {
+  const RecorderLock lock;
+  for (Device& device : Devices()) {
+    if (absl::EqualsIgnoreCase(device.name, name)) return &device;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+DeviceHold::DeviceHold(const std::string& name) {
+  if (name.empty()) return;
+  Device* const device = FindDevice(name);
+  std::string problem;
+  if (device == nullptr) {
+    problem = "no tracer for it is linked. For \"cuda\", depend on @keyway//:cupti.";
+  } else if (device->is_held.exchange(true)) {
+    problem = "another session is tracing it. Stop that one first.";
+  } else {
+    try {
+      device->tracer.Start();
+      device_ = device;
+      return;
+    } catch (const std::exception& error) {
+      device->is_held = false;
+      problem = error.what();
+    }
+  }
+  nothing_.warnings.push_back(
+      absl::StrCat("No ", absl::AsciiStrToUpper(name), " activity was recorded: ", problem));
+}
+
+Callbacks DeviceHold::CallbacksFor(std::size_t slot) const {
+  device_->slot = slot;
+  Callbacks callbacks;
+  callbacks.context = device_;
+  callbacks.start = [](const Event& /*event*/, void* context) -> std::uint64_t {
+    Device& device = *static_cast<Device*>(context);
+    return device.tracer.PushExternalId(LatestToken(device.slot)) ? pthread_self() : 0;
+  };
+  callbacks.end = [](const Event& /*event*/, void* context, std::uint64_t pusher) {
+    if (pusher == pthread_self()) static_cast<Device*>(context)->tracer.PopExternalId();
+  };
+  return callbacks;
+}
+
+DeviceTrace DeviceHold::Stop() {
+  DeviceTrace trace = std::move(nothing_);
+  if (Device* const device = std::exchange(device_, nullptr)) {
+    try {
+      trace = device->tracer.Stop();
+    } catch (const std::exception& error) {
+      trace.warnings.push_back(absl::StrCat("The device's activity was lost: ", error.what()));
+    }
+    device->is_held = false;
+  }
+  return trace;
+}
+
+}  // namespace internal
+
+void RegisterDeviceTracer(std::string_view name, DeviceTracer& tracer) {
+  const internal::RecorderLock lock;
+  internal::Devices().emplace_front(name, tracer);
+}
+
+}  // namespace keyway::profiler

@@ -1,0 +1,53 @@
+// What a producer says about an event or a device beyond the fields that keyway understands, such
+// as a kernel's grid. The values are typed, so that each output can write them in its own format.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_MODEL_ATTRIBUTES_H_
+#define KEYWAY_PROFILER_PLUGIN_MODEL_ATTRIBUTES_H_
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace keyway::profiler::internal {
+
+struct Attribute;
+
+// In the producer's order.
+using Attributes = std::vector<Attribute>;
+
+struct AttributeValue {
+  using List = std::vector<AttributeValue>;
+
+  template <class Hash>
+  friend Hash AbslHashValue(Hash hash, const AttributeValue& value) {
+    return Hash::combine(std::move(hash), value.held);
+  }
+
+  std::variant<std::monostate, bool, std::int64_t, std::uint64_t, double, std::string, List,
+               Attributes>
+      held;
+};
+
+struct Attribute {
+  template <class Hash>
+  friend Hash AbslHashValue(Hash hash, const Attribute& attribute) {
+    return Hash::combine(std::move(hash), attribute.key, attribute.value);
+  }
+
+  std::string key;
+  AttributeValue value;
+};
+
+inline bool operator==(const Attribute& a, const Attribute& b);
+inline bool operator==(const AttributeValue& a, const AttributeValue& b) {
+  return a.held == b.held;
+}
+inline bool operator==(const Attribute& a, const Attribute& b) {
+  return a.key == b.key && a.value == b.value;
+}
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_MODEL_ATTRIBUTES_H_

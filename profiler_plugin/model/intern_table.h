@@ -1,0 +1,46 @@
+#ifndef KEYWAY_PROFILER_PLUGIN_MODEL_INTERN_TABLE_H_
+#define KEYWAY_PROFILER_PLUGIN_MODEL_INTERN_TABLE_H_
+
+#include <cstddef>
+#include <deque>
+#include <string>
+#include <string_view>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/types/span.h"
+#include "keyway/profiler_plugin/model/attributes.h"
+#include "keyway/profiler_plugin/model/result.h"
+
+namespace keyway::profiler::internal {
+
+// Holds each distinct sequence once, and numbers them in order from 0, which is the empty one.
+// `View` is a borrowed form of `Sequence`.
+template <class Sequence, class View>
+class InternTable {
+ public:
+  InternTable() { Add({}); }
+  InternTable(const InternTable&) = delete;
+  InternTable& operator=(const InternTable&) = delete;
+
+  Id Add(View view) {
+    if (const auto found = ids_.find(view); found != ids_.end()) return found->second;
+    const auto id = static_cast<Id>(values_.size());
+    ids_.emplace(values_.emplace_back(view.begin(), view.end()), id);
+    return id;
+  }
+
+  // The reference is valid for as long as the table.
+  const Sequence& operator[](Id id) const { return values_[id]; }
+  std::size_t size() const { return values_.size(); }
+
+ private:
+  std::deque<Sequence> values_;
+  absl::flat_hash_map<View, Id> ids_;
+};
+
+using TextTable = InternTable<std::string, std::string_view>;
+using AttributeTable = InternTable<Attributes, absl::Span<const Attribute>>;
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_MODEL_INTERN_TABLE_H_
