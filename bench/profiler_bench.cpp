@@ -5,6 +5,8 @@
 #include "benchmark/benchmark.h"
 #include "keyway/bench/measure.h"
 #include "keyway/bench/noop.h"
+#include "keyway/dispatcher/external_events.h"
+#include "keyway/dispatcher/scope.h"
 #include "keyway/examples/tinynet/spirals.h"
 #include "keyway/profiler_plugin/profiler.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
@@ -47,6 +49,27 @@ void Record(benchmark::State& state, bool shapes) {
 BENCHMARK_CAPTURE(Record, plain, false)->Name("Record")->Iterations(kMillion);
 BENCHMARK_CAPTURE(Record, plain, false)->Name("RecordTenMillion")->Iterations(10 * kMillion);
 BENCHMARK_CAPTURE(Record, shapes, true)->Name("RecordShapes")->Iterations(kMillion);
+
+// The same for the two other ways to raise an event.
+template <class Raise>
+void RecordEvents(benchmark::State& state, Raise raise) {
+  kp::Session session;
+  for ([[maybe_unused]] auto iteration : state) raise();
+  if (session.Stop().events().size() != static_cast<std::size_t>(state.iterations())) {
+    state.SkipWithError("some events were lost");
+  }
+}
+
+void RecordExternal(benchmark::State& state) {
+  const keyway::Operator op = keyway::DeclareOperator("bench::external");
+  RecordEvents(state, [op] { keyway::EndEvent(keyway::BeginOperator(op)); });
+}
+BENCHMARK(RecordExternal)->Iterations(kMillion);
+
+void RecordScope(benchmark::State& state) {
+  RecordEvents(state, [] { const keyway::Scope scope("load batch"); });
+}
+BENCHMARK(RecordScope)->Iterations(kMillion);
 
 void Ring(benchmark::State& state) {
   kp::Options options;

@@ -14,6 +14,7 @@
 #include "keyway/dispatcher/error.h"
 #include "keyway/dispatcher/internal/observation.h"
 #include "keyway/dispatcher/internal/state.h"
+#include "keyway/dispatcher/runtime/interest_hook.h"
 #include "keyway/dispatcher/runtime/locks.h"
 #include "keyway/dispatcher/runtime/observer.h"
 
@@ -28,7 +29,7 @@ using Pairs = std::vector<Callbacks>;
 
 auto Identity(const Callbacks& c) {
   return std::make_tuple(c.start, c.end, c.context, c.operators, c.scopes, c.graphs,
-                         c.sample_one_in, c.gate);
+                         c.sample_one_in, c.gate, c.reads_inputs, c.reads_stacks);
 }
 
 struct PairsKey {
@@ -45,7 +46,7 @@ struct PairsKey {
   Pairs pairs;
 };
 
-constexpr CallbackList kNoCallbacks = {{}, &kUp, nullptr, 0};
+constexpr CallbackList kNoCallbacks = {{{}, &kUp}, {{}, &kUp}, nullptr, 0};
 
 // The one word that says whether any of `pairs` may want an event of either kind.
 Gate SharedGate(const Pairs& pairs, Event::Kind kind, Event::Kind other_kind) {
@@ -58,20 +59,27 @@ Gate SharedGate(const Pairs& pairs, Event::Kind kind, Event::Kind other_kind) {
   return shared;
 }
 
+// The first pair that sees every event of both kinds, and the gate of the rest.
+SoleCallbacks FindSole(Pairs pairs, Event::Kind kind, Event::Kind other_kind) {
+  const auto found = std::find_if(pairs.begin(), pairs.end(), [&](const Callbacks& pair) {
+    return Wants(pair, kind) && Wants(pair, other_kind) && pair.gate == nullptr &&
+           pair.sample_one_in <= 1;
+  });
+  if (found == pairs.end()) return {{}, &kUp};
+  const Callbacks sole = *found;
+  pairs.erase(found);
+  return {sole, SharedGate(pairs, kind, other_kind)};
+}
+
 // Null if there are none. Needs Mutex::kCallbacks.
 const CallbackList* ListOf(Pairs pairs) {
   if (pairs.empty()) return nullptr;
   static absl::NoDestructor<absl::node_hash_map<PairsKey, CallbackList>> lists;
   auto& [key, list] = *lists->try_emplace({pairs}).first;
-  if (list.size != 0) return &list;
-  list = {{}, &kUp, key.pairs.data(), key.pairs.size()};
-  const auto sole = std::find_if(pairs.begin(), pairs.end(), [](const Callbacks& pair) {
-    return pair.operators && pair.gate == nullptr && pair.sample_one_in <= 1;
-  });
-  if (sole != pairs.end()) {
-    list.sole = *sole;
-    pairs.erase(sole);
-    list.others = SharedGate(pairs, Event::Kind::kOperator, Event::Kind::kOperator);
+  if (list.size == 0) {
+    list = {FindSole(pairs, Event::Kind::kOperator, Event::Kind::kOperator),
+            FindSole(pairs, Event::Kind::kScope, Event::Kind::kGraph), key.pairs.data(),
+            key.pairs.size()};
   }
   return &list;
 }
@@ -127,26 +135,36 @@ std::atomic<const CallbackList*> process_callbacks{&kNoCallbacks};
 
 CallbackRegistration AddCallbacks(const Callbacks& callbacks) {
   const Callbacks pair = internal::Completed(callbacks);
-  const auto lock = internal::Lock(internal::Mutex::kCallbacks);
-  internal::PublishForProcess(internal::With(internal::process_callbacks, pair));
+  {
+    const auto lock = internal::Lock(internal::Mutex::kCallbacks);
+    internal::PublishForProcess(internal::With(internal::process_callbacks, pair));
+  }
+  internal::NotifyInterestWatches();
   return {pair, CallbackRegistration::Reach::kProcess};
 }
 
 CallbackRegistration AddThreadCallbacks(const Callbacks& callbacks) {
   const Callbacks pair = internal::Completed(callbacks);
-  const auto lock = internal::Lock(internal::Mutex::kCallbacks);
-  internal::thread_context.callbacks = internal::With(internal::thread_context.callbacks, pair);
+  {
+    const auto lock = internal::Lock(internal::Mutex::kCallbacks);
+    internal::thread_context.callbacks = internal::With(internal::thread_context.callbacks, pair);
+  }
+  internal::CountThreadCallbacks(pair, 1);
   return {pair, CallbackRegistration::Reach::kThread};
 }
 
 CallbackRegistration::~CallbackRegistration() {
   if (reach_ == Reach::kNone) return;
-  const auto lock = internal::Lock(internal::Mutex::kCallbacks);
+  auto lock = internal::Lock(internal::Mutex::kCallbacks);
   if (reach_ == Reach::kProcess) {
     internal::PublishForProcess(internal::Without(internal::process_callbacks, callbacks_));
+    lock.unlock();
+    internal::NotifyInterestWatches();
   } else {
     internal::thread_context.callbacks =
         internal::Without(internal::thread_context.callbacks, callbacks_);
+    lock.unlock();
+    internal::CountThreadCallbacks(callbacks_, -1);
   }
 }
 

@@ -17,6 +17,7 @@
 
 #include "keyway/dispatcher/internal/boxing.h"
 #include "keyway/dispatcher/internal/call.h"
+#include "keyway/dispatcher/internal/observation.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
 
@@ -25,6 +26,13 @@ namespace keyway {
 namespace internal {
 class Observer;
 }  // namespace internal
+
+// One frame of a host's own stack, such as an interpreter's. The host owns it, and once it has been
+// given to an event must neither change nor free it, its text or its callers.
+struct StackFrame {
+  const char* text;          // Such as "model.py(12): forward". A frame with no text is left out.
+  const StackFrame* caller;  // Null for the outermost.
+};
 
 // One operator call or one scope. It, and all that it returns but op(), is valid only during the
 // callback. A redispatch is not an event.
@@ -36,10 +44,15 @@ class Event {
 
   // An operator's name without its overload, or a scope's. NUL-terminated.
   std::string_view name() const {
-    return kind_ == Kind::kOperator ? op()->name() : std::string_view(name_, name_size_);
+    return kind_ == Kind::kOperator ? op()->name() : std::string_view(label_->name, label_->size);
   }
 
-  // For operators: which one, the keys that its kernel gets, and the highest of them.
+  // For a scope or a graph whose name has been repeated, a number below 2^20 that FindScopeById
+  // turns back into the name. Otherwise zero.
+  std::uint32_t scope_id() const { return kind_ == Kind::kOperator ? 0 : label_->id; }
+
+  // For operators: which one, the keys that its kernel gets, and the highest of them. An external
+  // operator has no keys.
   std::optional<Operator> op() const {
     if (kind_ != Kind::kOperator) return std::nullopt;
     return internal::Access::Make<Operator>(frame_->table);
@@ -56,8 +69,11 @@ class Event {
   // For a GraphScope, its id.
   std::optional<std::int64_t> graph_id() const {
     if (kind_ != Kind::kGraph) return std::nullopt;
-    return graph_id_;
+    return label_->graph_id;
   }
+
+  // At the start of an external event, the stack that its host gave. Otherwise null.
+  const StackFrame* stack() const { return has_stack_ ? stack_ : nullptr; }
 
   // At an operator's end, whether its kernel threw.
   bool failed() const { return phase_ == Phase::kFailed; }
@@ -69,18 +85,35 @@ class Event {
 
   Event(const internal::Frame* frame, KeySet keys)
       : kind_(Kind::kOperator), keys_(keys), frame_(frame) {}
-  Event(Kind kind, std::string_view name, std::int64_t graph_id)
-      : kind_(kind), name_(name.data()), name_size_(name.size()), graph_id_(graph_id) {}
+  Event(const internal::Frame* frame, const StackFrame* stack)
+      : kind_(Kind::kOperator), has_stack_(true), frame_(frame), stack_(stack) {}
+  Event(const internal::ScopeLabel* label, const StackFrame* stack)
+      : kind_(label->is_graph ? Kind::kGraph : Kind::kScope),
+        has_stack_(true),
+        label_(label),
+        stack_(stack) {}
 
   Kind kind_;
   Phase phase_ = Phase::kStart;
+  // Whether `stack_` is initialised. The flag is stored along with the two bytes above, which
+  // spares an operator call a store of its own for the pointer.
+  bool has_stack_ = false;
   KeySet keys_;
-  // Only those of its kind are initialised.
-  const internal::Frame* frame_;
-  const char* name_;
-  std::size_t name_size_;
-  std::int64_t graph_id_;
+  union {
+    const internal::Frame* frame_;       // Of an operator.
+    const internal::ScopeLabel* label_;  // Of a scope or a graph.
+  };
+  const StackFrame* stack_;
 };
+
+// What an Event::scope_id() stands for. The name is never freed, and is NUL-terminated.
+struct RepeatedScope {
+  std::string_view name;
+  std::optional<std::int64_t> graph_id;
+};
+
+// It takes no lock, and may be called from a signal handler.
+std::optional<RepeatedScope> FindScopeById(std::uint32_t id) noexcept;
 
 // A pair of callbacks, and which events they are for.
 //
@@ -108,6 +141,11 @@ struct Callbacks {
   // as long as `context`. While the process's callbacks all share one gate and it is down, calls
   // stay on the fast path.
   const std::uint64_t* gate = nullptr;
+
+  // Whether they read Event::args() and Event::stack(). A runtime that raises external events
+  // gathers these only while some pair does.
+  bool reads_inputs = true;
+  bool reads_stacks = false;
 };
 
 // Removes its callbacks when it is destroyed, or assigned an empty one. Move-only.
@@ -138,7 +176,7 @@ class [[nodiscard]] CallbackRegistration {
 // Registers callbacks for every thread, or for this thread alone, which must then remove them too.
 // Adding and removing take a lock that calls never do, and are safe at any time, inside a callback
 // too. The process and each thread can hold 16 pairs; one more throws. Each distinct set of
-// callbacks that has ever been in force keeps about 50 bytes a pair, so reuse contexts.
+// callbacks that has ever been in force keeps about 200 bytes, and 60 a pair, so reuse contexts.
 CallbackRegistration AddCallbacks(const Callbacks& callbacks);
 CallbackRegistration AddThreadCallbacks(const Callbacks& callbacks);
 

@@ -37,6 +37,11 @@ std::optional<Operator> IfDefined(const Entry* entry) {
   return Access::Make<Operator>(entry);
 }
 
+void CheckCallable(const Entry& entry) {
+  if (entry.is_external)
+    FailCall(entry, "it is an external operator. Call it through its own runtime.");
+}
+
 // Runs a boxed call whose arguments are ready.
 OwnedValue Call(const Entry& entry, void** arguments, const internal::Parameter* parameters,
                 KeySet argument_keys) {
@@ -72,6 +77,13 @@ std::string_view Operator::overload() const {
 }
 
 Schema Operator::schema() const {
+  if (is_external()) {
+    // Another runtime's names need not be valid in a schema, so they are not parsed.
+    Schema bare;
+    bare.name = name();
+    bare.overload = overload();
+    return bare;
+  }
   const internal::KeptSchema& kept = Entry::Of(table_).schema;
   return Schema::Parse(kept.has_value() ? kept.text() : full_name());
 }
@@ -88,6 +100,7 @@ std::string_view Operator::arg_type(std::size_t index) const {
 
 void Operator::CheckSignature(const internal::Signature& signature) const {
   const Entry& entry = Entry::Of(table_);
+  CheckCallable(entry);
   if (entry.signature->Matches(signature)) return;
   const Registry::Locked registry;
   const internal::KeptSignature& asked = Keep(signature);
@@ -104,6 +117,7 @@ void Operator::CheckSignature(const internal::Signature& signature) const {
 
 OwnedValue Operator::CallBoxed(const ValueView* args, std::size_t count) const {
   const Entry& entry = Entry::Of(table_);
+  CheckCallable(entry);
   if (count != entry.arity) {
     FailCall(entry, absl::StrCat("it takes ", entry.arity, " argument(s), but was given ", count,
                                  ". It is ", entry.signature->text, "."));
@@ -144,7 +158,7 @@ std::vector<Operator> ListOperators() {
   std::vector<Operator> operators;
   const Registry::Locked registry;
   for (const Entry& entry : registry->entries()) {
-    if (const auto op = IfDefined(&entry)) operators.push_back(*op);
+    if (const auto op = IfDefined(&entry); op && !op->is_external()) operators.push_back(*op);
   }
   std::sort(operators.begin(), operators.end(),
             [](Operator a, Operator b) { return a.full_name() < b.full_name(); });

@@ -49,6 +49,9 @@ class Operator {
   // A number below kMaxCount, unique in this process, to record or to index by.
   std::uint32_t id() const { return table_->id; }
 
+  // Whether it came from DeclareOperator, and so is run by another runtime and cannot be called.
+  bool is_external() const { return table_->is_external; }
+
   std::size_t arg_count() const { return table_->arity; }
   // For each argument, its name in the schema or "", and the name of its C++ type. Both throw if
   // `index` is out of range.

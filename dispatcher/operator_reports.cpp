@@ -74,6 +74,7 @@ std::vector<std::string> ValidateOperators() {
   std::vector<std::string> problems;
   const Registry::Locked registry;
   for (const Entry& entry : registry->entries()) {
+    if (entry.is_external) continue;
     if (entry.signature != nullptr && !HasKernel(entry)) {
       problems.push_back(absl::StrCat(Printable(entry.full_name), " has no kernel."));
     } else if (entry.signature == nullptr && HasKernel(entry)) {
@@ -88,6 +89,7 @@ std::vector<std::string> ValidateOperators() {
 
 std::string Operator::DumpTable() const {
   const Entry& entry = Entry::Of(table_);
+  if (is_external()) return absl::StrCat(Printable(full_name()), "\n  run by another runtime\n");
   const Registry::Locked registry;
   const internal::Resolution resolution = registry->Resolve(entry);
 

@@ -1,56 +1,67 @@
 #include "keyway/dispatcher/scope.h"
 
-#include <algorithm>
-#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <new>
-#include <string_view>
+#include <optional>
 
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/internal/boxing.h"
+#include "keyway/dispatcher/internal/observation.h"
+#include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/runtime/observer.h"
+#include "keyway/dispatcher/runtime/scope_labels.h"
 #include "keyway/dispatcher/string_ref.h"
 
-namespace keyway::internal {
-namespace {
-
-Event ScopeEvent(bool is_graph, std::int64_t graph_id, std::string_view name) {
-  return Access::Make<Event>(is_graph ? Event::Kind::kGraph : Event::Kind::kScope, name, graph_id);
-}
-
-}  // namespace
+namespace keyway {
+namespace internal {
 
 void ScopeBase::Start(bool is_graph, std::int64_t graph_id, StringRef name) noexcept {
-  char* const buffer = &short_name_[0];
-  char* end = buffer;
-  if (is_graph) {
-    constexpr std::string_view kPrefix = "graph_";
-    end = std::copy(kPrefix.begin(), kPrefix.end(), end);
-    end = std::to_chars(end, buffer + sizeof(short_name_), graph_id).ptr;
-    *end++ = '_';
-  }
-  name_size_ = static_cast<std::size_t>(end - buffer) + name.size();
-  char* text = buffer;
-  if (name_size_ >= sizeof(short_name_)) {
-    text = new (std::nothrow) char[name_size_ + 1];
-    if (text == nullptr) return;
-    end = std::copy(buffer, end, text);
-  }
-  *std::copy_n(name.data(), name.size(), end) = '\0';
-
-  is_graph_ = is_graph;
-  graph_id_ = graph_id;
-  if (Observer::Start(ScopeEvent(is_graph, graph_id, {text, name_size_}), observation_)) {
-    name_ = text;
-  } else if (text != buffer) {
-    delete[] text;
+  const ScopeLabel* label = FindRepeatedLabel({{name.data(), name.size()}, graph_id, is_graph});
+  if (label == nullptr) label = CopyName(is_graph, graph_id, name);
+  if (label == nullptr) return;
+  const auto event = Access::Make<Event>(label, nullptr);
+  sole_pair_ = SolePair(&CallbackList::for_scopes, ThisThread());
+  if (sole_pair_ != nullptr ? Observer::StartOne(event, *sole_pair_, observation_.states[0])
+                            : Observer::Start(event, observation_)) {
+    label_ = label;
+  } else {
+    FreeName(label);
   }
 }
 
 void ScopeBase::End() noexcept {
-  Observer::End(ScopeEvent(is_graph_, graph_id_, {name_, name_size_}), observation_);
-  if (name_ != &short_name_[0]) delete[] name_;
+  const Event event = Observer::AtEnd(Access::Make<Event>(label_, nullptr), false);
+  if (sole_pair_ != nullptr) {
+    Observer::EndOne(event, *sole_pair_, observation_.states[0]);
+  } else {
+    Observer::End(event, observation_);
+  }
+  FreeName(label_);
 }
 
-}  // namespace keyway::internal
+[[gnu::noinline]] const ScopeLabel* ScopeBase::CopyName(bool is_graph, std::int64_t graph_id,
+                                                        StringRef name) noexcept {
+  const ScopeName given{{name.data(), name.size()}, graph_id, is_graph};
+  const std::size_t bytes = LabelBytes(given);
+  char* const buffer =
+      bytes <= sizeof(short_name_) ? &short_name_[0] : new (std::nothrow) char[bytes];
+  if (buffer == nullptr) return nullptr;
+  own_label_ = WriteLabel(given, buffer);
+  return &own_label_;
+}
+
+inline void ScopeBase::FreeName(const ScopeLabel* label) noexcept {
+  if (label == &own_label_ && label->name != &short_name_[0]) delete[] label->name;
+}
+
+}  // namespace internal
+
+std::optional<RepeatedScope> FindScopeById(std::uint32_t id) noexcept {
+  const internal::ScopeLabel* const label = internal::FindLabelById(id);
+  if (label == nullptr) return std::nullopt;
+  const auto event = internal::Access::Make<Event>(label, nullptr);
+  return RepeatedScope{event.name(), event.graph_id()};
+}
+
+}  // namespace keyway

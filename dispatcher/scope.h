@@ -11,6 +11,9 @@
 #include "keyway/dispatcher/string_ref.h"
 
 namespace keyway {
+
+struct Callbacks;
+
 namespace internal {
 
 // The common part of Scope and GraphScope.
@@ -24,19 +27,22 @@ class ScopeBase {
     if (__builtin_expect(IsWatched(process_context.scope_gate), 0)) Start(is_graph, graph_id, name);
   }
   ~ScopeBase() {
-    if (__builtin_expect(name_ != nullptr, 0)) End();
+    if (__builtin_expect(label_ != nullptr, 0)) End();
   }
 
  private:
   void Start(bool is_graph, std::int64_t graph_id, StringRef name) noexcept;
   void End() noexcept;
+  const ScopeLabel* CopyName(bool is_graph, std::int64_t graph_id, StringRef name) noexcept;
+  void FreeName(const ScopeLabel* label) noexcept;
 
-  // The rest is initialised only once this is not null.
-  char* name_ = nullptr;  // short_name_, or on the heap.
-  std::size_t name_size_;
-  std::int64_t graph_id_;
-  bool is_graph_;
+  // Null if nobody saw the start. Only otherwise are the other members initialised.
+  const ScopeLabel* label_ = nullptr;
+  // If not null, the only pair that saw the start. Its state is observation_.states[0].
+  const Callbacks* sole_pair_;
   Observation observation_;
+  // For a name that is not interned. Its text is in `short_name_`, or else on the heap.
+  ScopeLabel own_label_;
   char short_name_[128];
 };
 
@@ -47,8 +53,9 @@ class ScopeBase {
 //   keyway::Scope scope("load batch");
 //
 // The name may be any string, and need not outlive the constructor. While nobody watches, a Scope
-// costs a few loads; otherwise it copies the name, to the heap if that is over 127 bytes. It never
-// throws, and should end on the thread that began it.
+// costs a few loads. Otherwise it costs about what an observed operator call does, if its name is
+// one of the first 4,096 to be repeated; any other name is copied, to the heap if it is over 127
+// bytes. It never throws, and should end on the thread that began it.
 class [[nodiscard]] Scope : internal::ScopeBase {
  public:
   explicit Scope(StringRef name) : ScopeBase(false, 0, name) {}

@@ -27,6 +27,10 @@ inline constexpr std::int64_t kNoSequence = -1;
 std::int64_t MarkForward() noexcept;
 void MarkBackward(std::int64_t sequence_number) noexcept;
 
+// MarkForward for a runtime that has sequence numbers of its own. They must not be negative. A
+// backward event is linked to the latest forward one with its number, on any thread.
+void MarkForwardAs(std::int64_t sequence_number) noexcept;
+
 // Sets how to count an operator's floating-point operations; null unsets it, as a plugin must
 // before it is unloaded. The formula runs when a profile is built, once for each distinct set of
 // inputs, and never during a call. If it throws, the count is 0 and the profile has a warning.

@@ -88,7 +88,8 @@ class KinetoEvent {
   std::optional<int> device() const;
   std::optional<std::int64_t> stream() const;
 
-  // The C++ stack, innermost first. It is symbolised now, so its code must still be loaded.
+  // The stack, innermost first: the host's own if it gave one, and otherwise the C++ stack. That is
+  // symbolised now, so its code must still be loaded.
   std::vector<std::string> stack() const;
 
   friend bool operator==(KinetoEvent a, KinetoEvent b) { return a.result_ == b.result_; }

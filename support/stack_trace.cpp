@@ -1,7 +1,5 @@
 #include "keyway/support/stack_trace.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -19,6 +17,7 @@
 #include "absl/types/span.h"
 #include "boost/stacktrace/frame.hpp"
 #include "boost/stacktrace/safe_dump_to.hpp"
+#include "keyway/support/fork_handlers.h"
 
 namespace keyway::support {
 namespace {
@@ -106,8 +105,9 @@ absl::Span<const void*> CaptureStack(absl::Span<const void*> frames) {
 
 std::vector<std::string> Symbolize(absl::Span<const void* const> frames) {
   static std::mutex mutex;  // Also guards libbacktrace, whose one state is not thread-safe.
-  [[maybe_unused]] static const int kForkSafe =
-      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+  static constexpr ForkHandlers kHandlers = {[] { mutex.lock(); }, [] { mutex.unlock(); },
+                                             [] { mutex.unlock(); }};
+  SetForkHandlers(ForkStage::kSymbols, kHandlers);
   static absl::NoDestructor<absl::flat_hash_map<const void*, Symbol>> cache;
   const std::scoped_lock lock(mutex);
 

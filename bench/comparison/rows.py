@@ -69,6 +69,8 @@ ROWS = [
     ),
     kineto("recorded call", "Record", 7),
     Row("recorded call", "profiler/Record", "tracy/Record", "Tracy zone", 1),
+    cost("recorded external event", "profiler/RecordExternal", "profiler/Record", "a call", 1.2),
+    cost("recorded scope", "profiler/RecordScope", "profiler/Record", "a call", 1.2),
     kineto("recorded call with shapes", "RecordShapes", 5),
     Row("flight recorder call", "profiler/Ring", "torch/Record", "Kineto", 12),
     cost(

@@ -29,6 +29,10 @@ struct Access {
   static auto& ViewOf(Owner& owner) {
     return owner.view_;
   }
+  template <class Handle>
+  static auto TableOf(Handle op) {
+    return op.table_;
+  }
   template <class T, class... Args>
   static T Make(Args&&... args) {
     return T(static_cast<Args&&>(args)...);

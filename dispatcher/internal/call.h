@@ -42,6 +42,7 @@ struct DispatchTable {
   std::uint32_t id;
   std::uint16_t arity;
   bool returns_void;
+  bool is_external;
   // As `slots`, but every kernel and fallback, for the boxed path. Neighbouring operators share a
   // page for each key, so that the keys which nobody uses take no memory.
   const KernelCode** kernels;

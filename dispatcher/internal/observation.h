@@ -1,6 +1,7 @@
 #ifndef KEYWAY_DISPATCHER_INTERNAL_OBSERVATION_H_
 #define KEYWAY_DISPATCHER_INTERNAL_OBSERVATION_H_
 
+#include <cstddef>
 #include <cstdint>
 
 #include "keyway/dispatcher/internal/state.h"
@@ -9,6 +10,15 @@ namespace keyway::internal {
 
 // The most callbacks that the process, and that each thread, can have.
 inline constexpr int kMaxCallbacks = 16;
+
+// The name of a scope or a graph, as callbacks see it.
+struct ScopeLabel {
+  const char* name;  // With a graph's prefix, and NUL-terminated.
+  std::size_t size;
+  std::int64_t graph_id;
+  std::uint32_t id;  // Zero unless the label is interned.
+  bool is_graph;
+};
 
 // What an event remembers between its start and its end. It is left uninitialised until the start,
 // so that a Scope which nobody watches does not pay for it.

@@ -41,7 +41,7 @@ extern ProcessContext process_context;
 
 // `thread_context`, for the paths that every call takes. In a shared library, naming that costs a
 // call to __tls_get_addr, which is as much again as the rest of a dispatch.
-inline const ThreadContext& ThisThread() {
+inline ThreadContext& ThisThread() {
 #if defined(__x86_64__) && defined(__PIC__) && !defined(__PIE__)
   const auto offset = __atomic_load_n(&process_context.thread_context_offset, __ATOMIC_RELAXED);
   if (__builtin_expect(offset != 0, 1)) {

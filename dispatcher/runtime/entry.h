@@ -56,6 +56,9 @@ struct Entry : DispatchTable {
   // Null until the operator is defined, and then fixed. No call reaches the entry before that.
   const KeptSignature* signature = nullptr;
 
+  // For an external operator, the types that its events' inputs are read as.
+  const Signature* external_signature = nullptr;
+
   Registrations registrations;  // Guarded by Mutex::kRegistry.
 };
 

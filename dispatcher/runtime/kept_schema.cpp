@@ -1,42 +1,63 @@
 #include "keyway/dispatcher/runtime/kept_schema.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <string_view>
 
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
 #include "keyway/dispatcher/schema.h"
 
 namespace keyway::internal {
 namespace {
 
-// Past that many names, or else at the empty one that ends them.
-const char* SkipNames(const char* at, std::size_t count) {
-  for (; count > 0 && *at != '\0'; --count) at += std::strlen(at) + 1;
+using NameCount = std::uint16_t;
+
+// Past that many names, or else past all of them.
+const char* SkipNames(const char* block, std::size_t count, bool& has_more) {
+  NameCount names = 0;
+  std::memcpy(&names, block, sizeof(names));
+  has_more = count < names;
+  const char* at = block + sizeof(names);
+  for (count = std::min<std::size_t>(count, names); count > 0; --count) at += std::strlen(at) + 1;
   return at;
 }
 
 }  // namespace
 
 void KeptSchema::Set(const Schema& schema, std::string_view text) {
-  std::size_t size = 1 + text.size() + 1;
-  for (const Schema::Argument& argument : schema.arguments) size += argument.name.size() + 1;
+  absl::InlinedVector<std::string_view, 16> names;
+  for (const Schema::Argument& argument : schema.arguments) names.push_back(argument.name);
+  Store(names, text);
+}
+
+void KeptSchema::Store(absl::Span<const std::string_view> names, std::string_view text) {
+  const auto count = static_cast<NameCount>(names.size());
+  std::size_t size = sizeof(count) + text.size() + 1;
+  for (const std::string_view name : names) size += name.size() + 1;
   char* const block = new char[size]();
-  char* at = block;
-  for (const Schema::Argument& argument : schema.arguments) {
-    at += argument.name.copy(at, argument.name.size()) + 1;
+  std::memcpy(block, &count, sizeof(count));
+  char* at = block + sizeof(count);
+  for (const std::string_view name : names) {
+    // A NUL inside a name would be taken for its end.
+    at += name.copy(at, name.find('\0')) + 1;
   }
-  text.copy(at + 1, text.size());
+  text.copy(at, text.size());
   block_.store(block, std::memory_order_release);
 }
 
 std::string_view KeptSchema::text() const {
-  return SkipNames(block_.load(std::memory_order_acquire), SIZE_MAX) + 1;
+  bool has_more = false;
+  return SkipNames(block_.load(std::memory_order_acquire), SIZE_MAX, has_more);
 }
 
 std::string_view KeptSchema::ArgumentName(std::size_t index) const {
-  return SkipNames(block_.load(std::memory_order_acquire), index);
+  bool exists = false;
+  const char* const name = SkipNames(block_.load(std::memory_order_acquire), index, exists);
+  return exists ? name : "";
 }
 
 }  // namespace keyway::internal

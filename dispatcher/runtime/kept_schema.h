@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <string_view>
 
+#include "absl/types/span.h"
 #include "keyway/dispatcher/schema.h"
 
 namespace keyway::internal {
@@ -20,14 +21,20 @@ class KeptSchema {
   // Needs Mutex::kRegistry, and no value yet. `schema` is what `text` parses to.
   void Set(const Schema& schema, std::string_view text);
 
+  // The same for an external operator, which has no schema. Its text is empty.
+  void SetArgumentNames(absl::Span<const std::string_view> names) { Store(names, ""); }
+
   std::string_view text() const;
   // Empty if there is no such argument.
   std::string_view ArgumentName(std::size_t index) const;
 
  private:
-  static constexpr char kNothing[] = {0, 0};
+  static constexpr char kNothing[] = {0, 0, 0};
 
-  // Each argument's name, an empty name, and the text. Stored with release by Set.
+  void Store(absl::Span<const std::string_view> names, std::string_view text);
+
+  // The number of names in two bytes, each argument's name, and the text. Stored with release by
+  // Store.
   std::atomic<const char*> block_{kNothing};
 };
 

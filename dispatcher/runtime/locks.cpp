@@ -1,7 +1,5 @@
 #include "keyway/dispatcher/runtime/locks.h"
 
-#include <pthread.h>
-
 #include <array>
 #include <cstddef>
 #include <mutex>
@@ -10,6 +8,7 @@
 #include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/runtime/second_copy.h"
 #include "keyway/dispatcher/runtime/static_tls.h"
+#include "keyway/support/fork_handlers.h"
 
 namespace keyway::internal {
 namespace {
@@ -20,7 +19,8 @@ Mutexes& AllMutexes();
 struct Mutexes : std::array<std::mutex, static_cast<std::size_t>(Mutex::kCount)> {
   // Every use of the runtime begins with a lock, so this is where it starts up.
   Mutexes() {
-    pthread_atfork(&LockAll, &UnlockAll, &UnlockAll);
+    static constexpr support::ForkHandlers kHandlers = {&LockAll, &UnlockAll, &UnlockAll};
+    support::SetForkHandlers(support::ForkStage::kDispatcher, kHandlers);
     ReportOtherRuntimes();
     __atomic_store_n(&process_context.thread_context_offset, FindThreadContextOffset(),
                      __ATOMIC_RELAXED);

@@ -55,7 +55,7 @@ void ReportException(const Event& event) noexcept {
 }
 
 bool Observer::Start(const Event& event, Observation& observation) noexcept {
-  ThreadContext& thread = thread_context;
+  ThreadContext& thread = ThisThread();
   if (thread.in_callback != 0) return false;
   observation.lists[0] = process_callbacks.load(std::memory_order_acquire);
   observation.lists[1] = thread.callbacks;
@@ -64,10 +64,10 @@ bool Observer::Start(const Event& event, Observation& observation) noexcept {
     const CallbackList* const list = observation.lists[which];
     for (std::size_t i = 0; list != nullptr && i < list->size; ++i) {
       const Callbacks& pair = list->callbacks[i];
-      const std::size_t slot = (which * kMaxCallbacks) + i;
-      const auto start = [&] { observation.states[slot] = pair.start(event, pair.context); };
-      if (Selects(pair, event.kind(), thread) && Shielded(event, 0, start)) {
-        observation.started |= std::uint32_t{1} << slot;
+      const std::size_t position = (which * kMaxCallbacks) + i;
+      const auto start = [&] { observation.states[position] = pair.start(event, pair.context); };
+      if (Selects(pair, event.kind(), thread) && Shielded(event, thread, 0, start)) {
+        observation.started |= std::uint32_t{1} << position;
       }
     }
   }
@@ -76,12 +76,9 @@ bool Observer::Start(const Event& event, Observation& observation) noexcept {
 
 void Observer::End(const Event& event, const Observation& observation) noexcept {
   for (std::uint32_t rest = observation.started; rest != 0;) {
-    const int slot = 31 - __builtin_clz(rest);
-    rest ^= std::uint32_t{1} << slot;
-    const Callbacks& pair =
-        observation.lists[slot / kMaxCallbacks]->callbacks[slot % kMaxCallbacks];
-    Shielded(event, thread_context.in_callback,
-             [&] { pair.end(event, pair.context, observation.states[slot]); });
+    const int position = 31 - __builtin_clz(rest);
+    rest ^= std::uint32_t{1} << position;
+    EndOne(event, PairAt(observation, position), observation.states[position]);
   }
 }
 

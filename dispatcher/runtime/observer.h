@@ -11,6 +11,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "keyway/dispatcher/callbacks.h"
+#include "keyway/dispatcher/external_events.h"
 #include "keyway/dispatcher/internal/call.h"
 #include "keyway/dispatcher/internal/kernel.h"
 #include "keyway/dispatcher/internal/observation.h"
@@ -19,13 +20,18 @@
 
 namespace keyway::internal {
 
+// Most events are seen by one pair of callbacks, such as a profiler's, while any others are gated
+// off. If `*others` is 0, only `pair` is active, so the loop over all the pairs can be skipped.
+struct SoleCallbacks {
+  Callbacks pair;
+  Gate others;
+};
+
 // Immutable and never freed, so that an event can hold one without a lock or a count.
 // Equal lists are one object.
 struct CallbackList {
-  // Most operators are seen by one pair, such as a profiler's, while any others are gated off. As
-  // long as `others` is down, that pair is `sole`, and there is nothing to loop over or to test.
-  Callbacks sole;
-  Gate others;
+  SoleCallbacks for_operators;
+  SoleCallbacks for_scopes;  // And for graphs.
 
   const Callbacks* callbacks;
   std::size_t size;
@@ -39,22 +45,38 @@ inline bool Wants(const Callbacks& callbacks, Event::Kind kind) {
   return kind == Event::Kind::kScope ? callbacks.scopes : callbacks.graphs;
 }
 
+// The only pair that sees this thread's next event of that kind, or null if that is not so simple.
+[[gnu::always_inline]] inline const Callbacks* SolePair(SoleCallbacks CallbackList::* kind,
+                                                        const ThreadContext& thread) {
+  const SoleCallbacks& sole = process_callbacks.load(std::memory_order_acquire)->*kind;
+  const std::uint64_t unusual = __atomic_load_n(sole.others, __ATOMIC_RELAXED) |
+                                reinterpret_cast<std::uintptr_t>(thread.callbacks) |
+                                thread.in_callback;
+  return __builtin_expect(unusual != 0, 0) ? nullptr : &sole.pair;
+}
+
+// The pair that a bit of Observation::started stands for.
+inline const Callbacks& PairAt(const Observation& observation, int position) {
+  return observation.lists[position / kMaxCallbacks]->callbacks[position % kMaxCallbacks];
+}
+
 // To be called from a catch block.
 [[gnu::cold]] void ReportException(const Event& event) noexcept;
 
 // Runs `callback` with this thread's events switched off. Returns false if it threw.
 template <class Callback>
-[[gnu::always_inline]] inline bool Shielded(const Event& event, std::uintptr_t was_in_callback,
+[[gnu::always_inline]] inline bool Shielded(const Event& event, ThreadContext& thread,
+                                            std::uintptr_t was_in_callback,
                                             Callback callback) noexcept {
   bool returned = true;
-  thread_context.in_callback = 1;
+  thread.in_callback = 1;
   try {
     callback();
   } catch (...) {
     ReportException(event);
     returned = false;
   }
-  thread_context.in_callback = was_in_callback;
+  thread.in_callback = was_in_callback;
   return returned;
 }
 
@@ -63,9 +85,48 @@ class Observer {
   // Runs an operator's kernel between its callbacks.
   static void Run(const KernelCode& kernel, Frame& frame, KeySet keys);
 
-  // The two halves for a scope. Start returns whether End has anything to do.
+  // The two halves of any event. Start returns whether End has anything to do.
   static bool Start(const Event& event, Observation& observation) noexcept;
   static void End(const Event& event, const Observation& observation) noexcept;
+
+  // The same for the pair that SolePair gave.
+  [[gnu::always_inline]] static bool StartOne(const Event& event, const Callbacks& pair,
+                                              std::uint64_t& state) noexcept {
+    return Shielded(event, ThisThread(), 0, [&] { state = pair.start(event, pair.context); });
+  }
+  [[gnu::always_inline]] static void EndOne(const Event& event, const Callbacks& pair,
+                                            std::uint64_t state) noexcept {
+    ThreadContext& thread = ThisThread();
+    Shielded(event, thread, thread.in_callback, [&] { pair.end(event, pair.context, state); });
+  }
+
+  // An event that was made for its start, as the callbacks are to see it at its end.
+  static Event AtEnd(Event event, bool failed) {
+    event.phase_ = failed ? Event::Phase::kFailed : Event::Phase::kDone;
+    event.has_stack_ = false;
+    return event;
+  }
+
+  // The token of an external event that `pair` has started, and the end of that event.
+  static EventToken TokenOf(const Event& event, const Callbacks& pair, std::uint64_t state) {
+    EventToken token;
+    token.callbacks_ = &pair;
+    token.state_ = state;
+    token.is_operator_ = event.kind_ == Event::Kind::kOperator;
+    token.subject_ =
+        token.is_operator_ ? static_cast<const void*>(event.frame_->table) : event.label_;
+    return token;
+  }
+  [[gnu::always_inline]] static void End(const EventToken& token, bool failed) noexcept {
+    if (token.callbacks_ == nullptr) return;
+    Frame frame;
+    frame.table = static_cast<const DispatchTable*>(token.subject_);
+    Event event = token.is_operator_
+                      ? Event(&frame, nullptr)
+                      : Event(static_cast<const ScopeLabel*>(token.subject_), nullptr);
+    event.phase_ = failed ? Event::Phase::kFailed : Event::Phase::kDone;
+    EndOne(event, *token.callbacks_, token.state_);
+  }
 
  private:
   class Call;
@@ -80,7 +141,8 @@ class Observer::Call {
       : event_(&frame, keys), kernel_(&kernel), pair_(&pair) {}
 
   [[gnu::always_inline]] void Run() {
-    if (!Shielded(event_, 0, [this] { state_ = pair_->start(event_, pair_->context); })) {
+    if (!Shielded(event_, ThisThread(), 0,
+                  [this] { state_ = pair_->start(event_, pair_->context); })) {
       return RunKernel();
     }
     absl::Cleanup on_exception = [this] { EndAfterException(); };
@@ -96,7 +158,7 @@ class Observer::Call {
 
   [[gnu::always_inline]] void End(Event::Phase phase) noexcept {
     event_.phase_ = phase;
-    Shielded(event_, 0, [this] { pair_->end(event_, pair_->context, state_); });
+    Shielded(event_, ThisThread(), 0, [this] { pair_->end(event_, pair_->context, state_); });
   }
   [[gnu::cold, gnu::noinline]] void EndAfterException() noexcept { End(Event::Phase::kFailed); }
 
@@ -108,12 +170,9 @@ class Observer::Call {
 
 [[gnu::always_inline]] inline void Observer::Run(const KernelCode& kernel, Frame& frame,
                                                  KeySet keys) {
-  const CallbackList& list = *process_callbacks.load(std::memory_order_acquire);
-  const std::uint64_t unusual = __atomic_load_n(list.others, __ATOMIC_RELAXED) |
-                                reinterpret_cast<std::uintptr_t>(thread_context.callbacks) |
-                                thread_context.in_callback;
-  if (__builtin_expect(unusual != 0, 0)) return RunWithMany(kernel, frame, keys);
-  Call(kernel, frame, keys, list.sole).Run();
+  const Callbacks* const sole = SolePair(&CallbackList::for_operators, ThisThread());
+  if (sole == nullptr) return RunWithMany(kernel, frame, keys);
+  Call(kernel, frame, keys, *sole).Run();
 }
 
 }  // namespace keyway::internal

@@ -13,17 +13,20 @@
 #include <string_view>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "absl/base/no_destructor.h"
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/error.h"
+#include "keyway/dispatcher/external_events.h"
 #include "keyway/dispatcher/internal/call.h"
 #include "keyway/dispatcher/internal/key_bits.h"
 #include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/runtime/entry.h"
+#include "keyway/dispatcher/runtime/external_signature.h"
 #include "keyway/dispatcher/runtime/key_registry.h"
 #include "keyway/dispatcher/runtime/locks.h"
 #include "keyway/dispatcher/runtime/signature.h"
@@ -49,6 +52,10 @@ const KernelCode** NewKernelBlock() {
                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (block == MAP_FAILED) throw std::bad_alloc();
   return static_cast<const KernelCode**>(block);
+}
+
+std::string FullName(std::string_view name, std::string_view overload) {
+  return overload.empty() ? std::string(name) : absl::StrCat(name, ".", overload);
 }
 
 auto Identity(const Kernel& k) {
@@ -136,7 +143,7 @@ void Erase(Registrations& list, const Owner& owner) {
 
 }  // namespace
 
-const DispatchTable kUnboundTable = {{}, KeySet::All().bits(), 0, 0, false, &no_kernels[0]};
+const DispatchTable kUnboundTable = {{}, KeySet::All().bits(), 0, 0, false, false, &no_kernels[0]};
 
 Registry::Locked::Locked() : lock_(Lock(Mutex::kRegistry)) {
   static absl::NoDestructor<Registry> registry;
@@ -162,9 +169,33 @@ const Entry* Registry::FindDefined(std::uint32_t id) noexcept {
 }
 
 Entry& Registry::FindOrAdd(const Schema& schema) {
-  std::string full_name = schema.name;
-  if (!schema.overload.empty()) absl::StrAppend(&full_name, ".", schema.overload);
-  if (const auto found = by_name_.find(full_name); found != by_name_.end()) return *found->second;
+  const auto found = by_name_.find(FullName(schema.name, schema.overload));
+  if (found != by_name_.end()) return *found->second;
+  Entry& entry = NewEntry(schema.name, schema.overload);
+  by_name_.emplace(entry.full_name, &entry);
+  return entry;
+}
+
+const Entry& Registry::DeclareExternal(std::string_view name, std::string_view overload,
+                                       const std::vector<ExternalParameter>& parameters) {
+  const Signature& signature = ExternalSignature(parameters);
+  std::vector<std::string> names = {std::string(name), std::string(overload)};
+  for (const ExternalParameter& parameter : parameters) names.emplace_back(parameter.name);
+  Entry*& known = external_[{&signature, names}];
+  if (known != nullptr) return *known;
+
+  Entry& entry = NewEntry(name, overload);
+  entry.is_external = true;
+  entry.arity = static_cast<std::uint16_t>(parameters.size());
+  entry.schema.SetArgumentNames(std::vector<std::string_view>(names.begin() + 2, names.end()));
+  entry.external_signature = &signature;
+  entry.signature = &Keep(signature);
+  defined_entries[entry.id].store(&entry, std::memory_order_release);
+  return *(known = &entry);
+}
+
+Entry& Registry::NewEntry(std::string_view name, std::string_view overload) {
+  std::string full_name = FullName(name, overload);
   if (entries_.size() == Operator::kMaxCount) {
     throw Error(absl::StrCat("keyway: no room for ", Printable(full_name), ": the limit is ",
                              Operator::kMaxCount, " operators. Reuse their names."));
@@ -176,8 +207,7 @@ Entry& Registry::FindOrAdd(const Schema& schema) {
   entry.kernels = kernels;
   entry.id = static_cast<std::uint32_t>(entries_.size() - 1);
   entry.full_name = std::move(full_name);
-  entry.name = schema.overload.empty() ? entry.full_name.c_str() : Intern(schema.name);
-  by_name_.emplace(entry.full_name, &entry);
+  entry.name = overload.empty() ? entry.full_name.c_str() : Intern(name);
   return entry;
 }
 
@@ -257,7 +287,7 @@ void Registry::SetFastPath(bool enabled) {
 }
 
 void Registry::Publish(Entry& entry, KeySet keys) const {
-  if (entry.signature == nullptr) return;
+  if (entry.signature == nullptr || entry.is_external) return;
   KeySet mask = KeySet::FromBits(entry.mask) | keys;
   // The slots go first: a reader with the old mask then finds an empty one, and looks again.
   for (std::uint64_t rest = keys.bits();; rest &= rest - 1) {

@@ -5,11 +5,14 @@
 #include <cstdint>
 #include <deque>
 #include <mutex>
+#include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_set.h"
+#include "keyway/dispatcher/external_events.h"
 #include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
@@ -58,6 +61,10 @@ class Registry {
   const Entry& Define(const Schema& schema, std::string_view schema_text,
                       const Signature& signature);
 
+  // Finds or makes the entry of an operator that another runtime runs. Find does not see it.
+  const Entry& DeclareExternal(std::string_view name, std::string_view overload,
+                               const std::vector<ExternalParameter>& parameters);
+
   // Registers for one operator or, if `entry` is null, for all. Throws if the place is taken.
   void Add(Entry* entry, int index, const Kernel& kernel, bool overrides, Owner& owner);
   void Remove(const Owner& owner);
@@ -75,6 +82,8 @@ class Registry {
     bool operator()(const Kernel& a, const Kernel& b) const;
   };
 
+  Entry& NewEntry(std::string_view name, std::string_view overload);
+
   // The first dispatch rule.
   const Kernel* Resolve(const Entry& entry, int index) const;
 
@@ -85,6 +94,8 @@ class Registry {
 
   std::deque<Entry> entries_;
   absl::flat_hash_map<std::string_view, Entry*> by_name_;
+  // By their types, and then their name, overload and arguments' names.
+  absl::flat_hash_map<std::pair<const Signature*, std::vector<std::string>>, Entry*> external_;
   absl::node_hash_set<Kernel, KernelHash, KernelEqual> kernels_;
   Registrations fallbacks_;
   Resolution newest_fallbacks_{};

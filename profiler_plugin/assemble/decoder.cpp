@@ -14,8 +14,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
+#include "keyway/dispatcher/string_ref.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/profile.h"
@@ -28,17 +30,18 @@
 namespace keyway::profiler::internal {
 namespace {
 
-// Looks each operator and key up once.
+// Looks up each operator, key, repeated scope and host stack once.
 class Names {
  public:
   struct OperatorName {
     Id name = 0;
     Id overload = 0;
+    bool is_external = false;
   };
 
-  explicit Names(TextTable& strings) : strings_(strings) {
-    keys_[Key().index()] = strings.Add(Key().name());
-    for (const Key key : KeySet::All()) keys_[key.index()] = strings.Add(key.name());
+  explicit Names(ProfileData& data) : data_(data), strings_(data.strings) {
+    keys_[Key().index()] = strings_.Add(Key().name());
+    for (const Key key : KeySet::All()) keys_[key.index()] = strings_.Add(key.name());
   }
 
   Id OfKey(int index) const { return keys_[index]; }
@@ -47,16 +50,42 @@ class Names {
     if (id >= operators_.size()) operators_.resize(id + 1);
     if (operators_[id].name == 0) {
       if (const std::optional<Operator> op = FindOperatorById(id)) {
-        operators_[id] = {strings_.Add(op->name()), strings_.Add(op->overload())};
+        operators_[id] = {strings_.Add(op->name()), strings_.Add(op->overload()),
+                          op->is_external()};
       }
     }
     return operators_[id];
   }
 
+  Id OfScope(std::uint32_t id, std::string_view name) {
+    if (id == 0) return strings_.Add(name);
+    if (id >= scopes_.size()) scopes_.resize(id + 1);
+    if (scopes_[id] == 0) scopes_[id] = strings_.Add(name);
+    return scopes_[id];
+  }
+
+  Id OfStack(const Start& start) {
+    const std::string_view address = start.Detail(Tag::kHostStack);
+    if (address.empty()) return data_.AddNativeStack(start.Detail(Tag::kStack));
+    const StackFrame* frame = nullptr;
+    std::memcpy(static_cast<void*>(&frame), address.data(), address.size());
+    const auto [entry, is_new] = host_stacks_.try_emplace(frame);
+    if (is_new) {
+      std::vector<std::string_view> frames;
+      for (; frame != nullptr; frame = frame->caller)
+        frames.emplace_back(StringRef(frame->text).data());
+      entry->second = data_.AddTextStack(frames);
+    }
+    return entry->second;
+  }
+
  private:
+  ProfileData& data_;
   TextTable& strings_;
   std::array<Id, Key().index() + 1> keys_{};
   std::vector<OperatorName> operators_;
+  std::vector<Id> scopes_;
+  absl::flat_hash_map<const StackFrame*, Id> host_stacks_;
 };
 
 // Replays one thread's records against a stack of its open events.
@@ -105,13 +134,13 @@ class LogDecoder {
     if (start.record.tag() == Tag::kOperator) {
       const Names::OperatorName name = names_.OfOperator(start.record.operator_id());
       result.name = name.name;
-      result.payload =
-          OperatorPayload{name.overload, names_.OfKey(start.record.key_index()),
-                          has_details ? data_.inputs.Add(start.Detail(Tag::kInputs)) : 0};
+      result.payload = OperatorPayload{
+          name.overload, name.is_external ? 0 : names_.OfKey(start.record.key_index()),
+          has_details ? data_.inputs.Add(start.Detail(Tag::kInputs)) : 0};
     } else {
       SetScope(start, result);
     }
-    if (has_details) result.stack = data_.stacks.Add(start.Detail(Tag::kStack));
+    if (has_details) result.stack = names_.OfStack(start);
 
     const auto number = static_cast<Word>(start.number & kDataMask);
     if (!wanted_.empty()) {
@@ -184,11 +213,10 @@ class LogDecoder {
   }
 
   void SetScope(const Start& start, Result& result) {
-    result.name = data_.strings.Add(start.Detail(Tag::kName));
+    const RepeatedScope scope = start.Scope();
+    result.name = names_.OfScope(start.record.data(), scope.name);
     result.payload = ScopePayload{};
-    if (const std::string_view id = start.Detail(Tag::kGraphId); !id.empty()) {
-      std::memcpy(&result.payload.emplace<GraphPayload>().id, id.data(), id.size());
-    }
+    if (scope.graph_id) result.payload = GraphPayload{*scope.graph_id};
   }
 
   void MakeAsync(Index index) { any_async_ = results_[index].is_async = true; }
@@ -272,7 +300,7 @@ class LogDecoder {
 }  // namespace
 
 void Decode(Capture& capture, ProfileData& data, TokenIndices& wanted) {
-  Names names(data.strings);
+  Names names(data);
   absl::flat_hash_map<std::int64_t, Index> tracks;
   data.dropped_events += capture.dropped_events;
   for (LogView& log : capture.logs) {

@@ -114,7 +114,7 @@ class Replay {
     PrintLine([&](FixedText& line) {
       line.Add("    ");
       if (start.record.tag() == Tag::kScope) {
-        line.AddPrintable(start.Detail(Tag::kName).substr(0, 200));
+        line.AddPrintable(start.Scope().name.substr(0, 200));
       } else if (const std::optional<Operator> op = FindOperatorById(start.record.operator_id())) {
         line.AddPrintable(op->full_name());
         for (const Key key : KeySet::All()) {

@@ -78,6 +78,7 @@ Callbacks DeviceHold::CallbacksFor(std::size_t slot) const {
   device_->slot = slot;
   Callbacks callbacks;
   callbacks.context = device_;
+  callbacks.reads_inputs = false;
   callbacks.start = [](const Event& /*event*/, void* context) -> std::uint64_t {
     Device& device = *static_cast<Device*>(context);
     return device.tracer.PushExternalId(LatestToken(device.slot)) ? pthread_self() : 0;

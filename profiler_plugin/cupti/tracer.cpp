@@ -1,7 +1,6 @@
 // The DeviceTracer for "cuda". Linking this file registers it, and loads nothing.
 
 #include <cupti.h>
-#include <pthread.h>
 
 #include <atomic>
 #include <cstddef>
@@ -23,6 +22,7 @@
 #include "keyway/profiler_plugin/cupti/records.h"
 #include "keyway/profiler_plugin/device_tracer.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
+#include "keyway/support/fork_handlers.h"
 
 namespace keyway::cupti {
 namespace {
@@ -57,7 +57,9 @@ class Tracer final : public profiler::DeviceTracer {
     if (is_forked_) throw Error(kForkedText);
     if (!cupti_) {
       cupti_ = Cupti::Load();
-      pthread_atfork(nullptr, nullptr, [] { Get().is_forked_ = Get().has_traced_.load(); });
+      static constexpr support::ForkHandlers kHandlers = {
+          nullptr, nullptr, [] { Get().is_forked_ = Get().has_traced_.load(); }};
+      support::SetForkHandlers(support::ForkStage::kDevice, kHandlers);
     }
     Subscribe();
     has_traced_ = true;

@@ -7,12 +7,15 @@
 #include <memory>
 #include <numeric>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/base/no_destructor.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/model/forest.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -20,6 +23,14 @@
 #include "keyway/support/stack_trace.h"
 
 namespace keyway::profiler::internal {
+namespace {
+
+// An entry of ProfileData::stacks is the first mark and then addresses, or else each frame's text
+// after the second mark.
+constexpr std::string_view kNativeStackMark = "@";
+constexpr std::string_view kFrameMark("\0", 1);
+
+}  // namespace
 
 const ProfileData& ProfileData::Of(const Profile& profile) {
   static const absl::NoDestructor<ProfileData> kEmpty;
@@ -55,9 +66,23 @@ Index ProfileData::OwnerOf(const Result& result) const {
   return owner;
 }
 
+Id ProfileData::AddNativeStack(std::string_view addresses) {
+  return addresses.empty() ? 0 : stacks.Add(absl::StrCat(kNativeStackMark, addresses));
+}
+
+Id ProfileData::AddTextStack(absl::Span<const std::string_view> frames) {
+  std::string bytes;
+  for (const std::string_view frame : frames) {
+    if (!frame.empty()) absl::StrAppend(&bytes, kFrameMark, frame);
+  }
+  return stacks.Add(bytes);
+}
+
 std::vector<std::string> ProfileData::Frames(Id stack) const {
-  const std::string& bytes = stacks[stack];
-  if (stacks_are_text || bytes.empty()) return absl::StrSplit(bytes, ';', absl::SkipEmpty());
+  std::string_view bytes = stacks[stack];
+  if (!absl::ConsumePrefix(&bytes, kNativeStackMark)) {
+    return absl::StrSplit(bytes, kFrameMark, absl::SkipEmpty());
+  }
   std::vector<const void*> addresses(bytes.size() / sizeof(void*));
   std::memcpy(static_cast<void*>(addresses.data()), bytes.data(), bytes.size());
   return support::Symbolize(addresses);

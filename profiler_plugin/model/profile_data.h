@@ -61,6 +61,11 @@ struct ProfileData {
     return std::get<GraphPayload>(results[result.graph].payload).id;
   }
 
+  // Each gives the id of a stack, whose innermost frame comes first: from the bytes of an array of
+  // return addresses, or from its frames' texts. Empty frames are left out.
+  Id AddNativeStack(std::string_view addresses);
+  Id AddTextStack(absl::Span<const std::string_view> frames);
+
   // A stack's frames as text, innermost first.
   std::vector<std::string> Frames(Id stack) const;
 
@@ -68,9 +73,7 @@ struct ProfileData {
   std::vector<Track> tracks;
   TextTable strings;
   TextTable inputs;  // As InputEncoder writes them.
-  // Arrays of return addresses or, if `stacks_are_text`, frames joined by ';'.
-  TextTable stacks;
-  bool stacks_are_text = false;
+  TextTable stacks;  // As the two functions above write them.
   AttributeTable attributes;
   std::vector<Sequence> sequences{1};
   std::string process_name;

@@ -50,6 +50,11 @@ std::int64_t MarkForward() noexcept {
   return number;
 }
 
+void MarkForwardAs(std::int64_t sequence_number) noexcept {
+  internal::Append(Recording::taken_slots.load(std::memory_order_relaxed), Tag::kForward,
+                   internal::BytesOf(sequence_number));
+}
+
 void MarkBackward(std::int64_t sequence_number) noexcept {
   if (sequence_number == kNoSequence) return;
   internal::Append(Recording::taken_slots.load(std::memory_order_relaxed), Tag::kBackward,

@@ -22,6 +22,7 @@
 #include "keyway/profiler_plugin/recorder/recording.h"
 #include "keyway/profiler_plugin/recorder/records.h"
 #include "keyway/profiler_plugin/recorder/thread_log.h"
+#include "keyway/support/fork_handlers.h"
 #include "keyway/support/stack_trace.h"
 
 namespace keyway::profiler::internal {
@@ -70,7 +71,8 @@ void WatchThisThread() {
   static const pthread_key_t kKey = [] {
     pthread_key_t key{};
     pthread_key_create(&key, &OnThreadExit);
-    pthread_atfork(nullptr, nullptr, &OnForkInChild);
+    static constexpr support::ForkHandlers kHandlers = {nullptr, nullptr, &OnForkInChild};
+    support::SetForkHandlers(support::ForkStage::kThreadLogs, kHandlers);
     return key;
   }();
   pthread_setspecific(kKey, &thread_slots);
@@ -111,7 +113,7 @@ Word* Reserve(const Attachment& held, std::size_t words) noexcept {
 std::size_t SlotOf(void* context) { return reinterpret_cast<std::uintptr_t>(context); }
 
 [[gnu::always_inline]] inline Word HeadOf(const Event& event) {
-  if (event.kind() != Event::Kind::kOperator) return Head(Tag::kScope, 0);
+  if (event.kind() != Event::Kind::kOperator) return Head(Tag::kScope, event.scope_id());
   return Head(Tag::kOperator,
               (event.op()->id() << kKeyBits) | static_cast<Word>(event.key().index()));
 }
@@ -167,13 +169,16 @@ class Details {
   std::array<const void*, kMaxStackFrames> frames;
   const std::optional<std::int64_t> graph_id = event.graph_id();
   if (event.kind() != Event::Kind::kOperator) {
-    details.Add(Tag::kName, event.name());
-    if (graph_id) details.Add(Tag::kGraphId, BytesOf(*graph_id));
+    if (event.scope_id() == 0) details.Add(Tag::kName, event.name());
+    if (event.scope_id() == 0 && graph_id) details.Add(Tag::kGraphId, BytesOf(*graph_id));
   } else if (options.shapes && !log.is_full()) {
     Encode(event.args(), encoder);
     details.Add(Tag::kInputs, encoder.bytes());
   }
-  if (options.stacks && !log.is_full()) {
+  const StackFrame* const host_stack = event.stack();
+  if (options.stacks && host_stack != nullptr) {
+    details.Add(Tag::kHostStack, BytesOf(host_stack));
+  } else if (options.stacks && !log.is_full()) {
     const auto stack = support::CaptureStack(absl::MakeSpan(frames));
     details.Add(Tag::kStack,
                 {reinterpret_cast<const char*>(stack.data()), stack.size() * sizeof(void*)});
@@ -191,21 +196,22 @@ class Details {
   return token;
 }
 
-// The same, with a short way for an operator that fits the current chunk and needs no stack. Its
-// shapes, if any, are written straight into the log.
+// The same, with a short way for an operator or a repeated scope that fits the current chunk and
+// needs no stack. An operator's shapes, if any, are written straight into the log.
 template <TickSource kSource, bool kShapes>
-[[gnu::aligned(64)]] std::uint64_t StartOperator(const Event& event, void* context) {
+[[gnu::aligned(64)]] std::uint64_t StartQuickly(const Event& event, void* context) {
   constexpr std::size_t kWords =
       kTimedWords + (kShapes ? 1 + (kUsualInputBytes / sizeof(Word)) : 0);
   ThreadLog* const log = thread_slots.logs[SlotOf(context)];
-  if (__builtin_expect(log == nullptr || event.kind() != Event::Kind::kOperator, 0)) {
+  const bool is_operator = event.kind() == Event::Kind::kOperator;
+  if (__builtin_expect(log == nullptr || (!is_operator && event.scope_id() == 0), 0)) {
     return StartAny(event, context);
   }
   Word* const at = log->cursor();
   if (__builtin_expect(!log->HasRoom(at, kWords), 0)) return StartAny(event, context);
   const Word head = HeadOf(event);
   Word* end = at + kTimedWords;
-  if constexpr (kShapes) {
+  if (kShapes && is_operator) {
     char* const in_place = reinterpret_cast<char*>(end + 1);
     InputEncoder encoder(in_place, kUsualInputBytes);
     {
@@ -255,11 +261,13 @@ Callbacks RecorderCallbacks(const Recording& recording) {
   const RecordingOptions& options = recording.options();
   const bool cycles = recording.tick_source() == kCycles;
   Callbacks callbacks;
-  callbacks.start = cycles ? &StartOperator<kCycles, false> : &StartOperator<kSystem, false>;
+  callbacks.start = cycles ? &StartQuickly<kCycles, false> : &StartQuickly<kSystem, false>;
   if (options.shapes) {
-    callbacks.start = cycles ? &StartOperator<kCycles, true> : &StartOperator<kSystem, true>;
+    callbacks.start = cycles ? &StartQuickly<kCycles, true> : &StartQuickly<kSystem, true>;
   }
   if (options.stacks || options.tokens) callbacks.start = &StartAny;
+  callbacks.reads_inputs = options.shapes;
+  callbacks.reads_stacks = options.stacks;
   callbacks.end = cycles ? &End<kCycles> : &End<kSystem>;
   callbacks.context =
       reinterpret_cast<void*>(recording.slot());  // NOLINT(performance-no-int-to-ptr)

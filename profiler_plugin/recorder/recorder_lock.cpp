@@ -1,12 +1,12 @@
 #include "keyway/profiler_plugin/recorder/recorder_lock.h"
 
 #include <poll.h>
-#include <pthread.h>
 
 #include <atomic>
 #include <mutex>
 
 #include "absl/base/no_destructor.h"
+#include "keyway/support/fork_handlers.h"
 
 namespace keyway::profiler::internal {
 namespace {
@@ -17,8 +17,9 @@ std::atomic<int> freezes{0};
 
 std::mutex& Mutex() {
   static absl::NoDestructor<std::mutex> mutex;
-  [[maybe_unused]] static const int kRegistered =
-      pthread_atfork([] { mutex->lock(); }, [] { mutex->unlock(); }, [] { mutex->unlock(); });
+  static constexpr support::ForkHandlers kHandlers = {
+      [] { mutex->lock(); }, [] { mutex->unlock(); }, [] { mutex->unlock(); }};
+  support::SetForkHandlers(support::ForkStage::kRecorder, kHandlers);
   return *mutex;
 }
 

@@ -10,10 +10,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <string_view>
 #include <type_traits>
 
 #include "absl/types/span.h"
+#include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/operator.h"
 
 namespace keyway::profiler::internal {
@@ -21,15 +23,16 @@ namespace keyway::profiler::internal {
 using Word = std::uint32_t;
 
 enum class Tag : unsigned char {
-  // Timed. The head's data is an operator's id and key index, nothing, and the start's number.
-  kOperator,
-  kScope,
-  kEnd,
+  // Timed records, each with something else in its head's data.
+  kOperator,  // The operator's id and the index of its key.
+  kScope,     // The Event::scope_id(). If that is zero, kName and perhaps kGraphId follow.
+  kEnd,       // The number of the start.
   // Details of the start that they follow, committed with it.
   kName,
   kGraphId,
   kInputs,
-  kStack,
+  kHostStack,  // The address of a StackFrame.
+  kStack,      // Return addresses.
   // Events without an end.
   kAllocation,
   kStep,
@@ -117,6 +120,16 @@ struct Start {
       if (Record(at).tag() == tag) return Record(at).bytes();
     }
     return {};
+  }
+
+  // For a scope or a graph.
+  RepeatedScope Scope() const {
+    if (record.data() != 0) return *FindScopeById(record.data());
+    RepeatedScope scope{Detail(Tag::kName), std::nullopt};
+    if (const std::string_view id = Detail(Tag::kGraphId); !id.empty()) {
+      std::memcpy(&scope.graph_id.emplace(), id.data(), id.size());
+    }
+    return scope;
   }
 
   Record record;

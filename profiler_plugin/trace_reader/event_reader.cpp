@@ -16,6 +16,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "keyway/profiler_plugin/model/attributes.h"
 #include "keyway/profiler_plugin/model/linking.h"
@@ -232,7 +233,10 @@ void EventReader::ReadArguments(simdjson::dom::object args, Result& result) {
       if (key == "Graph id") graph_id = IntegerOf(value);
       if (key == "Is graph") is_graph = true;
       if (key == "finished") result.finished = simdjson::minify(value) != "false";
-      if (key == "Call stack" && with_details_) result.stack = data_.stacks.Add(TextOf(value));
+      if (key == "Call stack" && with_details_) {
+        result.stack =
+            data_.AddTextStack(std::vector<std::string_view>(absl::StrSplit(TextOf(value), ';')));
+      }
       if (op == nullptr) continue;
       if (key == "Overload name") op->overload = data_.strings.Add(TextOf(value));
       if (key == "Dispatch key") op->key = data_.strings.Add(TextOf(value));

@@ -215,7 +215,6 @@ std::vector<std::string> FilesOf(const std::string& path) {
 
 Profile ReadChromeTraces(const std::vector<std::string>& paths, const ReadOptions& options) {
   auto data = std::make_unique<internal::ProfileData>();
-  data->stacks_are_text = true;
   for (const std::string& path : paths) {
     for (const std::string& file : internal::FilesOf(path)) {
       internal::FileReader(file, options, *data).Read();

@@ -1,0 +1,77 @@
+// For a runtime that does not use keyway's dispatcher. It raises the same events as one that does,
+// so sessions, the flight recorder, USDT probes and CUPTI all work on it.
+//
+//   static const keyway::Operator kRelu = keyway::DeclareOperator("rt::relu");
+//   keyway::EventToken token = keyway::BeginOperator(kRelu);
+//   Relu(x);
+//   keyway::EndEvent(token);
+//
+// Everything here is safe on any thread. interest.h tells a host when nobody is watching.
+
+#ifndef KEYWAY_DISPATCHER_EXTERNAL_EVENTS_H_
+#define KEYWAY_DISPATCHER_EXTERNAL_EVENTS_H_
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "keyway/dispatcher/arg_traits.h"
+#include "keyway/dispatcher/callbacks.h"
+#include "keyway/dispatcher/operator.h"
+
+namespace keyway {
+
+// One input of an external operator.
+struct ExternalParameter {
+  std::string_view name;  // May be empty.
+  std::string_view type_name;
+  // Writes one value to `out`, as ArgTraits::Describe does. It runs only when a callback asks. If
+  // it is null, nothing is known of the input but its type.
+  void (*describe)(const void* address, ArgWriter& out) = nullptr;
+};
+
+// Interns the name of an operator that another runtime runs. Equal declarations give one Operator,
+// whose id, names and argument types work as usual. It cannot be called, and ListOperators and
+// FindOperator leave it out.
+//
+// This takes a lock and keeps about a kilobyte for ever, so call it once for each operator and keep
+// the result. Throws Error for over 255 parameters, or past Operator::kMaxCount.
+Operator DeclareOperator(std::string_view name, std::string_view overload = {},
+                         const std::vector<ExternalParameter>& parameters = {});
+
+// What a host may add to an event. It need give only what CurrentInterest() asks for.
+struct EventDetails {
+  // The address of each of the operator's inputs, borrowed until the event has begun. If this is
+  // null, callbacks see every input as None.
+  const void* const* inputs = nullptr;
+  // The innermost frame of the host's own stack, which profiles then show in place of the C++ one.
+  const StackFrame* stack = nullptr;
+};
+
+// An event that has begun. A plain value of four words; a default one ends nothing.
+class EventToken {
+ private:
+  friend class internal::Observer;
+
+  const Callbacks* callbacks_ = nullptr;  // Null if nobody saw the start.
+  std::uint64_t state_ = 0;
+  const void* subject_ = nullptr;  // An operator's DispatchTable, or else a ScopeLabel.
+  bool is_operator_ = false;
+};
+
+// Each begins an event, which must be given to EndEvent exactly once. `op` must come from
+// DeclareOperator. A scope's or a graph's name is treated as by Scope and GraphScope.
+//
+// They take no lock, and cost about what an observed operator call does. They allocate only if
+// several pairs of callbacks see the event, or for a scope whose name is not a repeated one.
+[[nodiscard]] EventToken BeginOperator(Operator op, EventDetails details = {});
+[[nodiscard]] EventToken BeginScope(std::string_view name, EventDetails details = {});
+[[nodiscard]] EventToken BeginGraph(std::int64_t graph_id, std::string_view name,
+                                    EventDetails details = {});
+
+// Events may end in any order, and on any thread. `failed` is what Event::failed() then says.
+void EndEvent(const EventToken& token, bool failed = false);
+
+}  // namespace keyway
+
+#endif  // KEYWAY_DISPATCHER_EXTERNAL_EVENTS_H_

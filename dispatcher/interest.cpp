@@ -1,0 +1,101 @@
+#include "keyway/dispatcher/interest.h"
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <list>
+#include <memory>
+#include <utility>
+
+#include "absl/base/no_destructor.h"
+#include "absl/types/span.h"
+#include "keyway/dispatcher/callbacks.h"
+#include "keyway/dispatcher/runtime/interest_hook.h"
+#include "keyway/dispatcher/runtime/locks.h"
+#include "keyway/dispatcher/runtime/observer.h"
+#include "keyway/support/helper_thread.h"
+
+namespace keyway {
+namespace internal {
+namespace {
+
+// How many pairs of threads' own callbacks want each thing. Their gates are taken to be up.
+std::atomic<int> threads_want_events{0};
+std::atomic<int> threads_want_inputs{0};
+std::atomic<int> threads_want_stacks{0};
+
+Interest InterestOf(const Callbacks& pair) {
+  const bool events = pair.operators || pair.scopes || pair.graphs;
+  return {events, pair.operators && pair.reads_inputs, events && pair.reads_stacks};
+}
+
+struct Listener {
+  std::function<void(Interest)> on_change;
+  Interest last_told;
+};
+
+// Guarded by Mutex::kInterest.
+std::list<Listener>& Listeners() {
+  static absl::NoDestructor<std::list<Listener>> listeners;
+  return *listeners;
+}
+
+}  // namespace
+
+void NotifyInterestWatches() noexcept {
+  const auto lock = Lock(Mutex::kInterest);
+  const Interest now = CurrentInterest();
+  for (Listener& listener : Listeners()) {
+    if (std::exchange(listener.last_told, now) != now) listener.on_change(now);
+  }
+}
+
+void CountThreadCallbacks(const Callbacks& pair, int change) noexcept {
+  const Interest wanted = InterestOf(pair);
+  if (wanted.events) threads_want_events += change;
+  if (wanted.inputs) threads_want_inputs += change;
+  if (wanted.stacks) threads_want_stacks += change;
+  NotifyInterestWatches();
+}
+
+}  // namespace internal
+
+Interest CurrentInterest() noexcept {
+  Interest all{internal::threads_want_events > 0, internal::threads_want_inputs > 0,
+               internal::threads_want_stacks > 0};
+  const internal::CallbackList& list = *internal::process_callbacks.load(std::memory_order_acquire);
+  for (const Callbacks& pair : absl::MakeConstSpan(list.callbacks, list.size)) {
+    if (pair.gate != nullptr && __atomic_load_n(pair.gate, __ATOMIC_RELAXED) == 0) continue;
+    const Interest one = internal::InterestOf(pair);
+    all = {all.events || one.events, all.inputs || one.inputs, all.stacks || one.stacks};
+  }
+  return all;
+}
+
+class InterestWatch::Impl {
+ public:
+  explicit Impl(std::function<void(Interest)> on_change) {
+    const auto lock = internal::Lock(internal::Mutex::kInterest);
+    auto& listeners = internal::Listeners();
+    listener_ = listeners.insert(listeners.end(), {std::move(on_change), CurrentInterest()});
+    listener_->on_change(listener_->last_told);
+  }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  ~Impl() {
+    const auto lock = internal::Lock(internal::Mutex::kInterest);
+    internal::Listeners().erase(listener_);
+  }
+
+ private:
+  support::HelperThread poller_{"interest", std::chrono::milliseconds(100),
+                                &internal::NotifyInterestWatches};
+  std::list<internal::Listener>::iterator listener_;
+};
+
+InterestWatch::InterestWatch(std::function<void(Interest)> on_change)
+    : impl_(std::make_unique<Impl>(std::move(on_change))) {}
+
+InterestWatch::~InterestWatch() = default;
+
+}  // namespace keyway

@@ -1,0 +1,48 @@
+#include "keyway/support/fork_handlers.h"
+
+#include <pthread.h>
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <mutex>
+
+namespace keyway::support {
+namespace {
+
+constexpr auto kStageCount = static_cast<std::size_t>(ForkStage::kCount);
+
+std::array<std::atomic<const ForkHandlers*>, kStageCount> registered;
+
+// The handlers of the fork that is under way. A stage that is set in the middle of a fork must not
+// be asked to release a lock that it never took.
+std::mutex fork_mutex;
+std::array<const ForkHandlers*, kStageCount> running;
+
+void RunAll(void (*ForkHandlers::*which)()) {
+  for (const ForkHandlers* handlers : running) {
+    if (handlers != nullptr && handlers->*which != nullptr) (handlers->*which)();
+  }
+}
+
+void Before() {
+  fork_mutex.lock();
+  for (std::size_t i = 0; i < kStageCount; ++i) running[i] = registered[i];
+  RunAll(&ForkHandlers::before);
+}
+
+template <void (*ForkHandlers::*kWhich)()>
+void After() {
+  RunAll(kWhich);
+  fork_mutex.unlock();
+}
+
+}  // namespace
+
+void SetForkHandlers(ForkStage stage, const ForkHandlers& handlers) {
+  [[maybe_unused]] static const int kInstalled =
+      pthread_atfork(&Before, &After<&ForkHandlers::in_parent>, &After<&ForkHandlers::in_child>);
+  registered[static_cast<std::size_t>(stage)] = &handlers;
+}
+
+}  // namespace keyway::support

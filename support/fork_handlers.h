@@ -1,0 +1,34 @@
+// keyway's one set of fork handlers. Handlers that are registered separately run in an order that
+// depends on which part was used first, and could then take two locks in the wrong order.
+
+#ifndef KEYWAY_SUPPORT_FORK_HANDLERS_H_
+#define KEYWAY_SUPPORT_FORK_HANDLERS_H_
+
+namespace keyway::support {
+
+// The order in which the handlers run, both before a fork and after it. Code that holds one stage's
+// lock may take a later stage's. In the child, a handler may use every earlier stage.
+enum class ForkStage : unsigned char {
+  kDispatcher,
+  kSymbols,
+  kRecorder,
+  kThreadLogs,
+  kDevice,
+  kCapture,
+  kHelperThreads,
+  kCount,
+};
+
+// Any of them may be null.
+struct ForkHandlers {
+  void (*before)();
+  void (*in_parent)();
+  void (*in_child)();
+};
+
+// Sets a stage's handlers, which must live for ever. Safe on any thread, and before main.
+void SetForkHandlers(ForkStage stage, const ForkHandlers& handlers);
+
+}  // namespace keyway::support
+
+#endif  // KEYWAY_SUPPORT_FORK_HANDLERS_H_
