@@ -46,6 +46,11 @@ mapfile -t BAZEL_PACKAGES <"$(dirname "${BASH_SOURCE[0]}")/environment.txt"
 bazel_env() {
   conda_env bazel "${BAZEL_PACKAGES[@]}"
 }
+libraries_env() { # Only what the library itself needs, for CMake.
+  local packages
+  mapfile -t packages < <(printf '%s\n' "${BAZEL_PACKAGES[@]}" | grep -E '^(lib|simdjson|zlib)')
+  conda_env libraries "${packages[@]}"
+}
 cuda12_env() {
   conda_env cuda12 cuda-cupti-dev=12.9 cuda-cudart-dev=12.9 cuda-crt-dev_linux-64=12.9
 }

@@ -20,6 +20,7 @@
 #include "keyway/dispatcher/internal/observation.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
+#include "keyway/dispatcher/version.h"
 
 namespace keyway {
 
@@ -148,6 +149,15 @@ struct Callbacks {
   bool reads_stacks = false;
 };
 
+class CallbackRegistration;
+
+// Registers callbacks for every thread, or for this thread alone, which must then remove them too.
+// Adding and removing take a lock that calls never do, and are safe at any time, inside a callback
+// too. The process and each thread can hold 16 pairs; one more throws. Each distinct set of
+// callbacks that has ever been in force keeps about 200 bytes, and 60 a pair, so reuse contexts.
+KEYWAY_INTERNAL_NOT_ABI_1 CallbackRegistration AddCallbacks(const Callbacks& callbacks);
+KEYWAY_INTERNAL_NOT_ABI_1 CallbackRegistration AddThreadCallbacks(const Callbacks& callbacks);
+
 // Removes its callbacks when it is destroyed, or assigned an empty one. Move-only.
 class [[nodiscard]] CallbackRegistration {
  public:
@@ -172,13 +182,6 @@ class [[nodiscard]] CallbackRegistration {
   Callbacks callbacks_;
   Reach reach_ = Reach::kNone;
 };
-
-// Registers callbacks for every thread, or for this thread alone, which must then remove them too.
-// Adding and removing take a lock that calls never do, and are safe at any time, inside a callback
-// too. The process and each thread can hold 16 pairs; one more throws. Each distinct set of
-// callbacks that has ever been in force keeps about 200 bytes, and 60 a pair, so reuse contexts.
-CallbackRegistration AddCallbacks(const Callbacks& callbacks);
-CallbackRegistration AddThreadCallbacks(const Callbacks& callbacks);
 
 }  // namespace keyway
 

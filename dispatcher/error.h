@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "keyway/dispatcher/string_ref.h"
+#include "keyway/dispatcher/version.h"
 
 namespace keyway {
 

@@ -43,50 +43,54 @@ constexpr Callbacks kOverflowCallbacks = {
       Observer::End(event, overflow->observation);
     }};
 
-EventToken BeginWithOverflow(const Event& event, std::unique_ptr<Overflow> overflow) {
-  if (!Observer::Start(event, overflow->observation)) return {};
-  return Observer::TokenOf(event, kOverflowCallbacks,
+// In these, `subject` is what the token is to keep: see EventToken::subject_.
+EventToken TokenWithOverflow(const Event& event, const void* subject,
+                             std::unique_ptr<Overflow> overflow) {
+  return Observer::TokenOf(event, subject, kOverflowCallbacks,
                            reinterpret_cast<std::uintptr_t>(overflow.release()));
 }
 
-[[gnu::noinline]] EventToken BeginWithMany(const Event& event) {
+[[gnu::noinline]] EventToken BeginWithMany(const Event& event, const void* subject) {
   Observation observation;
   if (!Observer::Start(event, observation)) return {};
   if ((observation.started & (observation.started - 1)) == 0) {
     const int position = __builtin_ctz(observation.started);
-    return Observer::TokenOf(event, PairAt(observation, position), observation.states[position]);
+    return Observer::TokenOf(event, subject, PairAt(observation, position),
+                             observation.states[position]);
   }
-  auto* const overflow = new (std::nothrow) Overflow;
+  std::unique_ptr<Overflow> overflow(new (std::nothrow) Overflow);
   if (overflow == nullptr) {
     // Every start must have its end, even if that has to be at once.
     Observer::End(Observer::AtEnd(event, false), observation);
     return {};
   }
   overflow->observation = observation;
-  return Observer::TokenOf(event, kOverflowCallbacks, reinterpret_cast<std::uintptr_t>(overflow));
+  return TokenWithOverflow(event, subject, std::move(overflow));
 }
 
-// `sole` is what SolePair gave.
-[[gnu::always_inline]] inline EventToken Begin(const Event& event, const Callbacks* sole) {
-  if (__builtin_expect(sole == nullptr, 0)) return BeginWithMany(event);
+[[gnu::always_inline]] inline EventToken Begin(const Event& event, const void* subject,
+                                               SoleCallbacks CallbackList::* kind) {
+  ThreadContext& thread = ThisThread();
+  const Callbacks* const sole = SolePair(kind, thread);
+  if (sole == nullptr) return BeginWithMany(event, subject);
   std::uint64_t state = 0;
-  if (!Observer::StartOne(event, *sole, state)) return {};
-  return Observer::TokenOf(event, *sole, state);
+  if (!Observer::StartOne(event, *sole, thread, state)) return {};
+  return Observer::TokenOf(event, subject, *sole, state);
 }
 
 EventToken BeginRange(const ScopeName& name, EventDetails details) {
-  const ThreadContext& thread = ThisThread();
-  if (!IsWatched(process_context.scope_gate, thread)) return {};
+  if (!IsWatched(process_context.scope_gate)) return {};
   if (const ScopeLabel* const label = FindRepeatedLabel(name)) {
-    return Begin(Access::Make<Event>(label, details.stack),
-                 SolePair(&CallbackList::for_scopes, thread));
+    return Begin(Access::Make<Event>(label, details.stack), label, &CallbackList::for_scopes);
   }
   std::unique_ptr<Overflow> overflow(new (std::nothrow) Overflow);
   if (overflow != nullptr) overflow->name.reset(new (std::nothrow) char[LabelBytes(name)]);
   if (overflow == nullptr || overflow->name == nullptr) return {};
   overflow->label = WriteLabel(name, overflow->name.get());
   const auto event = Access::Make<Event>(&overflow->label, details.stack);
-  return BeginWithOverflow(event, std::move(overflow));
+  if (!Observer::Start(event, overflow->observation)) return {};
+  const ScopeLabel* const label = &overflow->label;
+  return TokenWithOverflow(event, label, std::move(overflow));
 }
 
 }  // namespace
@@ -104,19 +108,19 @@ Operator DeclareOperator(std::string_view name, std::string_view overload,
 }
 
 EventToken BeginOperator(Operator op, EventDetails details) {
-  using internal::Frame;
-  const internal::ThreadContext& thread = internal::ThisThread();
-  if (!internal::IsWatched(internal::process_context.operator_gate, thread)) return {};
-  Frame frame;
-  frame.table = internal::Access::TableOf(op);
-  frame.arguments = const_cast<void**>(internal::kAbsentInputs.addresses);
-  frame.signature = &internal::kAbsentInputs.signature;
-  if (details.inputs != nullptr && op.is_external()) {
-    frame.arguments = const_cast<void**>(details.inputs);
-    frame.signature = internal::Entry::Of(frame.table).external_signature;
+  const internal::ExternalFrames* const frames =
+      internal::Entry::Of(internal::Access::TableOf(op)).external;
+  if (frames == nullptr) return {};
+  const internal::Frame* frame = &frames->without_inputs;
+  internal::Frame with_inputs;
+  if (details.inputs != nullptr) {
+    with_inputs.arguments = const_cast<void**>(details.inputs);
+    with_inputs.table = frame->table;
+    with_inputs.signature = frames->input_types;
+    frame = &with_inputs;
   }
-  return internal::Begin(internal::Access::Make<Event>(&frame, details.stack),
-                         internal::SolePair(&internal::CallbackList::for_operators, thread));
+  return internal::Begin(internal::Access::Make<Event>(frame, details.stack),
+                         &frames->without_inputs, &internal::CallbackList::for_operators);
 }
 
 EventToken BeginScope(std::string_view name, EventDetails details) {

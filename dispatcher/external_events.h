@@ -55,7 +55,7 @@ class EventToken {
 
   const Callbacks* callbacks_ = nullptr;  // Null if nobody saw the start.
   std::uint64_t state_ = 0;
-  const void* subject_ = nullptr;  // An operator's DispatchTable, or else a ScopeLabel.
+  const void* subject_ = nullptr;  // An operator's Frame without inputs, or else a ScopeLabel.
   bool is_operator_ = false;
 };
 

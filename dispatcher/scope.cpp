@@ -21,8 +21,9 @@ void ScopeBase::Start(bool is_graph, std::int64_t graph_id, StringRef name) noex
   if (label == nullptr) label = CopyName(is_graph, graph_id, name);
   if (label == nullptr) return;
   const auto event = Access::Make<Event>(label, nullptr);
-  sole_pair_ = SolePair(&CallbackList::for_scopes, ThisThread());
-  if (sole_pair_ != nullptr ? Observer::StartOne(event, *sole_pair_, observation_.states[0])
+  ThreadContext& thread = ThisThread();
+  sole_pair_ = SolePair(&CallbackList::for_scopes, thread);
+  if (sole_pair_ != nullptr ? Observer::StartOne(event, *sole_pair_, thread, observation_.states[0])
                             : Observer::Start(event, observation_)) {
     label_ = label;
   } else {

@@ -12,10 +12,10 @@
 namespace keyway::profiler {
 
 // Exports a snapshot of `session` to `path` whenever the process gets `signal`. In the path, %p is
-// the process id and %n counts the snapshots. A thread of its own does the work, and reports on
-// stderr; a forked child has no such thread. The session must stay in place and outlive this.
-// Several may share a signal, and each then writes. Throws if the signal cannot be caught, or if
-// there are 16 already.
+// the process id, %r its rank in a job, and %n counts the snapshots. A thread of its own does the
+// work, and reports on stderr; a forked child has no such thread. The session must stay in place
+// and outlive this. Several may share a signal, and each then writes. Throws if the signal cannot
+// be caught, or if there are 16 already.
 class [[nodiscard]] SnapshotOnSignal {
  public:
   SnapshotOnSignal(const Session& session, int signal, std::string path);

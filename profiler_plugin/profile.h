@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "keyway/dispatcher/version.h"
 #include "keyway/profiler_plugin/input.h"
 
 namespace keyway::profiler {

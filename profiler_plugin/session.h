@@ -2,11 +2,13 @@
 #define KEYWAY_PROFILER_PLUGIN_SESSION_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 
+#include "keyway/dispatcher/version.h"
 #include "keyway/profiler_plugin/profile.h"
 
 namespace keyway::profiler {
@@ -19,6 +21,14 @@ struct Schedule {
   int active = 1;
   int repeat = 0;
   int skip_first = 0;
+};
+
+// What to do with one step, for a schedule of any other shape.
+enum class StepAction : unsigned char {
+  kSkip,
+  kWarmUp,           // Record it, and throw it away.
+  kRecord,           // Keep it. The profile is finished when a step that is not kept follows.
+  kRecordAndFinish,  // Keep it, and finish the profile at its end.
 };
 
 struct Options {
@@ -49,6 +59,10 @@ struct Options {
   // Driven by Step(). `on_profile` gets each finished profile, on the thread that finished it.
   std::optional<Schedule> schedule;
   std::function<void(const Profile&)> on_profile;
+
+  // In place of `schedule`: gives the action for each step, counting from 0. It is called once for
+  // each, by the constructor or by Step(), and must not use the session.
+  std::function<StepAction(std::int64_t step)> custom_schedule;
 };
 
 // Records from its construction until Stop(). Each thread writes to a buffer of its own, with no
@@ -57,7 +71,7 @@ struct Options {
 class Session {
  public:
   // Throws Error for bad options, or if eight sessions are recording.
-  explicit Session(Options options = {});
+  KEYWAY_INTERNAL_NOT_ABI_1 explicit Session(Options options = {});
   Session(Session&& other) noexcept;
   Session& operator=(Session&& other) noexcept;
   // Throws away whatever Stop() has not taken.

@@ -39,15 +39,17 @@ prebuilt simdjson simdjson.h
 prebuilt zlib zconf.h zlib.h
 
 # Abseil's labels are its folders' and headers' names, with few exceptions. Here each is an alias of
-# one library that holds all of Abseil.
+# one of two libraries that between them hold all of Abseil.
 echo "LIBRARIES = [$(find "$env/lib" -name 'libabsl_*.so' -printf '"%f",\n' | sort)]" \
   >abseil-cpp/libraries.bzl
 for folder in "$env"/include/absl/*/; do
   package=abseil-cpp/absl/$(basename "$folder")
   mkdir -p "$package"
+  actual=abseil
+  [[ $package != */flags && $package != */log ]] || actual=abseil_with_flags
   { basename "$folder" && echo core_headers && find "$folder" -maxdepth 1 -name '*.h' -printf '%f\n'; } |
     sed 's/\.h$//' | sort -u |
-    sed 's|.*|alias(name = "&", actual = "//:abseil", visibility = ["//visibility:public"])|' \
+    sed 's|.*|alias(name = "&", actual = "//:'$actual'", visibility = ["//visibility:public"])|' \
       >"$package/BUILD.bazel"
 done
 

@@ -3,9 +3,9 @@
 def prebuilt(name, libraries = [], deps = []):
     """Declares the module's headers, linked against `libraries` (file names)."""
 
-    # All are linked, since the linker cannot see which of them a test's shared libraries need.
-    linkopts = ["-L@LIB@", "-Wl,-rpath,@LIB@", "-pthread", "-Wl,--push-state,--no-as-needed"]
-    linkopts += ["-l:" + library for library in libraries] + ["-Wl,--pop-state"]
+    # Whether unused libraries are kept is left to the link. Bazel's default is to keep them, which a
+    # test's shared libraries rely on, and what keyway ships asks for --as-needed.
+    linkopts = ["-L@LIB@", "-Wl,-rpath,@LIB@", "-pthread"] + ["-l:" + library for library in libraries]
 
     # buildifier: disable=native-cc-library
     native.cc_library(

@@ -14,6 +14,7 @@
 #include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/version.h"
 
 namespace keyway::internal {
 
@@ -60,7 +61,7 @@ struct DispatchTable {
 };
 
 // All empty, with no fallthrough, so that the first call through a handle needs no test of its own.
-extern const DispatchTable kUnboundTable;
+KEYWAY_INTERNAL_NOT_ABI_1 extern const DispatchTable kUnboundTable;
 
 // The untyped part of an Op.
 struct Handle {

@@ -7,6 +7,7 @@
 
 #include "keyway/dispatcher/internal/relaxed.h"
 #include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/version.h"
 
 namespace keyway::internal {
 
@@ -37,7 +38,7 @@ struct alignas(64) ProcessContext {
   Gate scope_gate;
   std::intptr_t thread_context_offset;  // From the thread pointer; zero unless it is known.
 };
-extern ProcessContext process_context;
+KEYWAY_INTERNAL_NOT_ABI_1 extern ProcessContext process_context;
 
 // `thread_context`, for the paths that every call takes. In a shared library, naming that costs a
 // call to __tls_get_addr, which is as much again as the rest of a dispatch.

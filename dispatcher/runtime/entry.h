@@ -43,6 +43,12 @@ struct Registration {
 // Of those with one index, the last is in force.
 using Registrations = absl::InlinedVector<Registration, 3>;
 
+// What the events of an external operator are made from.
+struct ExternalFrames {
+  Frame without_inputs;
+  const Signature* input_types;
+};
+
 struct Entry : DispatchTable {
   static const Entry& Of(const DispatchTable* table) { return *static_cast<const Entry*>(table); }
 
@@ -56,8 +62,7 @@ struct Entry : DispatchTable {
   // Null until the operator is defined, and then fixed. No call reaches the entry before that.
   const KeptSignature* signature = nullptr;
 
-  // For an external operator, the types that its events' inputs are read as.
-  const Signature* external_signature = nullptr;
+  const ExternalFrames* external = nullptr;  // Only for an external operator.
 
   Registrations registrations;  // Guarded by Mutex::kRegistry.
 };

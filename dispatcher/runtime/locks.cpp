@@ -7,8 +7,8 @@
 #include "absl/base/no_destructor.h"
 #include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/runtime/second_copy.h"
-#include "keyway/dispatcher/runtime/static_tls.h"
 #include "keyway/support/fork_handlers.h"
+#include "keyway/support/static_tls.h"
 
 namespace keyway::internal {
 namespace {
@@ -22,8 +22,8 @@ struct Mutexes : std::array<std::mutex, static_cast<std::size_t>(Mutex::kCount)>
     static constexpr support::ForkHandlers kHandlers = {&LockAll, &UnlockAll, &UnlockAll};
     support::SetForkHandlers(support::ForkStage::kDispatcher, kHandlers);
     ReportOtherRuntimes();
-    __atomic_store_n(&process_context.thread_context_offset, FindThreadContextOffset(),
-                     __ATOMIC_RELAXED);
+    __atomic_store_n(&process_context.thread_context_offset,
+                     support::FindStaticTlsOffset(&thread_context), __ATOMIC_RELAXED);
   }
 
   static void LockAll() {

@@ -91,8 +91,9 @@ class Observer {
 
   // The same for the pair that SolePair gave.
   [[gnu::always_inline]] static bool StartOne(const Event& event, const Callbacks& pair,
+                                              ThreadContext& thread,
                                               std::uint64_t& state) noexcept {
-    return Shielded(event, ThisThread(), 0, [&] { state = pair.start(event, pair.context); });
+    return Shielded(event, thread, 0, [&] { state = pair.start(event, pair.context); });
   }
   [[gnu::always_inline]] static void EndOne(const Event& event, const Callbacks& pair,
                                             std::uint64_t state) noexcept {
@@ -108,21 +109,19 @@ class Observer {
   }
 
   // The token of an external event that `pair` has started, and the end of that event.
-  static EventToken TokenOf(const Event& event, const Callbacks& pair, std::uint64_t state) {
+  static EventToken TokenOf(const Event& event, const void* subject, const Callbacks& pair,
+                            std::uint64_t state) {
     EventToken token;
     token.callbacks_ = &pair;
     token.state_ = state;
     token.is_operator_ = event.kind_ == Event::Kind::kOperator;
-    token.subject_ =
-        token.is_operator_ ? static_cast<const void*>(event.frame_->table) : event.label_;
+    token.subject_ = subject;
     return token;
   }
   [[gnu::always_inline]] static void End(const EventToken& token, bool failed) noexcept {
     if (token.callbacks_ == nullptr) return;
-    Frame frame;
-    frame.table = static_cast<const DispatchTable*>(token.subject_);
     Event event = token.is_operator_
-                      ? Event(&frame, nullptr)
+                      ? Event(static_cast<const Frame*>(token.subject_), KeySet())
                       : Event(static_cast<const ScopeLabel*>(token.subject_), nullptr);
     event.phase_ = failed ? Event::Phase::kFailed : Event::Phase::kDone;
     EndOne(event, *token.callbacks_, token.state_);

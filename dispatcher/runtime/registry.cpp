@@ -188,7 +188,13 @@ const Entry& Registry::DeclareExternal(std::string_view name, std::string_view o
   entry.is_external = true;
   entry.arity = static_cast<std::uint16_t>(parameters.size());
   entry.schema.SetArgumentNames(std::vector<std::string_view>(names.begin() + 2, names.end()));
-  entry.external_signature = &signature;
+  const Frame frame{const_cast<void**>(&kAbsentInputs.addresses[0]),
+                    &entry,
+                    &kAbsentInputs.signature,
+                    nullptr,
+                    nullptr,
+                    nullptr};
+  entry.external = new ExternalFrames{frame, &signature};
   entry.signature = &Keep(signature);
   defined_entries[entry.id].store(&entry, std::memory_order_release);
   return *(known = &entry);

@@ -1,7 +1,8 @@
-// KEYWAY_PROFILE: a session from the program's start to its exit, with no change to its code.
+#include "keyway/profiler_plugin/capture/environment_capture.h"
 
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstddef>
 #include <cstdlib>
@@ -16,15 +17,16 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "keyway/profiler_plugin/capture/output_names.h"
 #include "keyway/profiler_plugin/flight_recorder.h"
 #include "keyway/profiler_plugin/profiler.h"
+#include "keyway/support/fork_handlers.h"
 #include "keyway/support/quiet_write.h"
 #include "keyway/support/text.h"
 
-namespace keyway::profiler {
+namespace keyway::profiler::internal {
 namespace {
 
 constexpr std::string_view kValidForms =
@@ -102,10 +104,17 @@ class WholeRunCapture {
       : request_(std::move(request)), session_(request_.options) {
     if (request_.signal != 0) on_signal_.emplace(session_, request_.signal, request_.path);
     if (request_.crash) crash_reporter_.emplace();
+    if (!request_.path.empty() && RankFromEnvironment().world_size > 1 &&
+        !absl::StrContains(request_.path, "%r") && !absl::StrContains(request_.path, "%p")) {
+      Say("keyway: every rank will write the same file. Put %r in its name in KEYWAY_PROFILE.\n");
+    }
   }
 
+  // In the child of a fork, whose profile is to hold only its own events.
+  void StartAgain() { session_ = Session(request_.options); }
+
   void Finish() {
-    // A forked child has its parent's events too, and would write over its parent's file.
+    // A forked child would write over its parent's file.
     if (getpid() != pid_ && !absl::StrContains(request_.path, "%p")) return;
     on_signal_.reset();
     const Profile profile = session_.Stop();
@@ -116,9 +125,7 @@ class WholeRunCapture {
       format.sort_by = "self_cpu_us";
       Say(FormatTable(KeyAverages(profile, grouping), format));
     }
-    if (request_.path.empty()) return;
-    ExportChromeTrace(
-        profile, absl::StrReplaceAll(support::ExpandProcessId(request_.path), {{"%n", "exit"}}));
+    if (!request_.path.empty()) ExportForThisProcess(profile, request_.path, "exit");
   }
 
  private:
@@ -129,27 +136,43 @@ class WholeRunCapture {
   std::optional<CrashReporter> crash_reporter_;
 };
 
-WholeRunCapture* capture = nullptr;  // Never freed.
+std::atomic<WholeRunCapture*> capture{nullptr};  // Never freed.
+
+constexpr support::ForkHandlers kForkHandlers = {nullptr, nullptr, [] {
+                                                   try {
+                                                     if (WholeRunCapture* const running = capture)
+                                                       running->StartAgain();
+                                                   } catch (const std::exception& error) {
+                                                     Say(absl::StrCat(error.what(), "\n"));
+                                                     capture = nullptr;
+                                                   }
+                                                 }};
 
 // The priority puts these before the program's static constructors, and after its destructors.
 [[gnu::constructor(101)]] void StartFromEnvironment() {
-  const char* const value = secure_getenv("KEYWAY_PROFILE");
-  if (value == nullptr || support::MeansOff(value)) return;
+  if (const char* const value = secure_getenv("KEYWAY_PROFILE")) StartCapture(value);
+}
+[[gnu::destructor(101)]] void FinishAtExit() { FinishCapture(); }
+
+}  // namespace
+
+void StartCapture(std::string_view value) noexcept {
+  if (capture != nullptr || support::MeansOff(value)) return;
   try {
     capture = new WholeRunCapture(Parse(value));
+    support::SetForkHandlers(support::ForkStage::kCapture, kForkHandlers);
   } catch (const std::exception& error) {
     Say(absl::StrCat("keyway: ignoring KEYWAY_PROFILE: ",
                      absl::StripPrefix(error.what(), "keyway: "), " ", kValidForms, "\n"));
   }
 }
 
-[[gnu::destructor(101)]] void FinishAtExit() {
+void FinishCapture() noexcept {
   try {
-    if (capture != nullptr) capture->Finish();
+    if (WholeRunCapture* const running = capture.exchange(nullptr)) running->Finish();
   } catch (const std::exception& error) {
     Say(absl::StrCat(error.what(), "\n"));
   }
 }
 
-}  // namespace
-}  // namespace keyway::profiler
+}  // namespace keyway::profiler::internal

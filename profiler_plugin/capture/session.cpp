@@ -54,24 +54,25 @@ void Check(const Options& options) {
     require(options.device.empty(), "a ring cannot record a device; use a second session for that");
   }
   if (const std::optional<Schedule>& s = options.schedule) {
+    require(!options.custom_schedule, "give schedule or custom_schedule, not both");
     require(s->active >= 1, "a schedule needs at least one active step");
     require(s->wait >= 0 && s->warmup >= 0 && s->repeat >= 0 && s->skip_first >= 0,
             "a schedule's numbers cannot be negative");
   }
 }
 
-// What a step is for.
-enum class Phase : unsigned char { kIdle, kWarmUp, kActive, kLastActive };
-
-Phase PhaseOf(const std::optional<Schedule>& schedule, std::int64_t step) {
-  if (!schedule) return Phase::kActive;
+StepAction ActionOf(const Options& options, std::int64_t step) {
+  if (options.custom_schedule) return options.custom_schedule(step);
+  const std::optional<Schedule>& schedule = options.schedule;
+  if (!schedule) return StepAction::kRecord;
   const std::int64_t cycle = std::int64_t{schedule->wait} + schedule->warmup + schedule->active;
   step -= schedule->skip_first;
-  if (step < 0 || (schedule->repeat > 0 && step / cycle >= schedule->repeat)) return Phase::kIdle;
+  if (step < 0 || (schedule->repeat > 0 && step / cycle >= schedule->repeat))
+    return StepAction::kSkip;
   const std::int64_t place = step % cycle;
-  if (place < schedule->wait) return Phase::kIdle;
-  if (place < cycle - schedule->active) return Phase::kWarmUp;
-  return place == cycle - 1 ? Phase::kLastActive : Phase::kActive;
+  if (place < schedule->wait) return StepAction::kSkip;
+  if (place < cycle - schedule->active) return StepAction::kWarmUp;
+  return place == cycle - 1 ? StepAction::kRecordAndFinish : StepAction::kRecord;
 }
 
 Profile Build(const Options& options, Capture capture, const DeviceTrace& device) {
@@ -169,16 +170,18 @@ class Session::Impl {
  public:
   explicit Impl(Options options) : options_(std::move(options)) {
     Check(options_);
-    if (phase() != Phase::kIdle) run_ = std::make_unique<Run>(options_, starter_);
+    action_ = ActionOf(options_, 0);
+    if (action_ != StepAction::kSkip) run_ = std::make_unique<Run>(options_, starter_);
   }
 
   void Step() {
     std::unique_lock lock = LockRunning();
-    const Phase ending = phase();
+    const bool was_active = is_active();
+    const StepAction ending = std::exchange(action_, ActionOf(options_, step_ + 1));
     if (run_) run_->MarkStep(step_);
     ++step_;
-    if (ending == Phase::kWarmUp && is_active()) run_.reset();
-    if (ending == Phase::kLastActive && run_) {
+    if (ending == StepAction::kWarmUp && action_ != ending) run_.reset();
+    if (run_ && was_active && (ending == StepAction::kRecordAndFinish || !is_active())) {
       const Profile finished = latest_ = std::exchange(run_, nullptr)->Finish(options_);
       // Before the next recording starts, so that it does not hold the time that this takes.
       lock.unlock();
@@ -186,7 +189,7 @@ class Session::Impl {
       lock.lock();
     }
     // If the callback or this throws, the next step tries again.
-    if (!stopped_ && !run_ && phase() != Phase::kIdle) {
+    if (!stopped_ && !run_ && action_ != StepAction::kSkip) {
       run_ = std::make_unique<Run>(options_, starter_);
     }
   }
@@ -208,14 +211,14 @@ class Session::Impl {
     Profile earlier = std::exchange(latest_, {});
     lock.unlock();
     // A schedule's cycle that had only just begun is no profile.
-    if (!finished || (options_.schedule && finished->events().empty())) return earlier;
+    const bool is_scheduled = options_.schedule || options_.custom_schedule;
+    if (!finished || (is_scheduled && finished->events().empty())) return earlier;
     if (options_.on_profile) options_.on_profile(*finished);
     return *finished;
   }
 
  private:
-  Phase phase() const { return PhaseOf(options_.schedule, step_); }
-  bool is_active() const { return phase() >= Phase::kActive; }
+  bool is_active() const { return action_ >= StepAction::kRecord; }
 
   std::unique_lock<ProcessMutex> LockRunning() {
     std::unique_lock lock(mutex_);
@@ -228,6 +231,7 @@ class Session::Impl {
   ProcessMutex mutex_;
   bool stopped_ = false;
   std::int64_t step_ = 0;
+  StepAction action_ = StepAction::kSkip;
   std::unique_ptr<Run> run_;
   Profile latest_;
 };

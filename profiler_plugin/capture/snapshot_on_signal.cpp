@@ -16,9 +16,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "keyway/dispatcher/error.h"
-#include "keyway/profiler_plugin/export.h"
+#include "keyway/profiler_plugin/capture/output_names.h"
 #include "keyway/profiler_plugin/flight_recorder.h"
 #include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/session.h"
@@ -133,11 +132,11 @@ class SnapshotOnSignal::Worker {
     for (int count = 1;; ++count) {
       subscription_.Wait();
       if (stopping_) return;
-      const std::string path =
-          absl::StrReplaceAll(support::ExpandProcessId(path_), {{"%n", absl::StrCat(count)}});
-      std::string report = absl::StrCat("keyway: wrote a snapshot to ", support::Printable(path));
+      std::string report;
       try {
-        ExportChromeTrace(session_.Snapshot(), path);
+        report =
+            "keyway: wrote a snapshot to " + support::Printable(internal::ExportForThisProcess(
+                                                 session_.Snapshot(), path_, absl::StrCat(count)));
       } catch (const std::exception& error) {
         report = error.what();
       }

@@ -24,6 +24,7 @@
 #include "keyway/profiler_plugin/recorder/thread_log.h"
 #include "keyway/support/fork_handlers.h"
 #include "keyway/support/stack_trace.h"
+#include "keyway/support/static_tls.h"
 
 namespace keyway::profiler::internal {
 namespace {
@@ -43,25 +44,26 @@ struct ThreadSlots {
   std::array<Attachment*, kSlotCount> attachments;
   std::array<std::uint64_t, kSlotCount> latest_tokens;
 };
-__thread ThreadSlots thread_slots;
+using LocalSlots = support::FastThreadLocal<ThreadSlots>;
+ThreadSlots& Slots() { return LocalSlots::Get(); }
 
 // Under the lock.
 void Detach(std::size_t slot) {
-  thread_slots.logs[slot] = nullptr;
-  delete std::exchange(thread_slots.attachments[slot], nullptr);
+  Slots().logs[slot] = nullptr;
+  delete std::exchange(Slots().attachments[slot], nullptr);
 }
 
 void OnThreadExit(void* /*value*/) {
   const RecorderLock lock;
   for (std::size_t slot = 0; slot < kSlotCount; ++slot) {
-    const Attachment* const held = thread_slots.attachments[slot];
+    const Attachment* const held = Slots().attachments[slot];
     if (held != nullptr && held->log != nullptr) held->recording->OnThreadExit(*held->log);
     Detach(slot);
   }
 }
 
 void OnForkInChild() {
-  for (ThreadLog* log : thread_slots.logs) {
+  for (ThreadLog* log : Slots().logs) {
     if (log != nullptr) log->Identify();
   }
 }
@@ -75,13 +77,13 @@ void WatchThisThread() {
     support::SetForkHandlers(support::ForkStage::kThreadLogs, kHandlers);
     return key;
   }();
-  pthread_setspecific(kKey, &thread_slots);
+  pthread_setspecific(kKey, &Slots());
 }
 
 // This thread's attachment to the recording that is in `slot` now, if that records this thread.
 const Attachment* Attach(std::size_t slot) noexcept {
   if (RecorderBusy::IsSet()) return nullptr;
-  Attachment*& held = thread_slots.attachments[slot];
+  Attachment*& held = Slots().attachments[slot];
   if (held == nullptr || held->recording->stopped()) {
     const RecorderBusy busy;
     WatchThisThread();
@@ -96,7 +98,7 @@ const Attachment* Attach(std::size_t slot) noexcept {
     } catch (const std::bad_alloc&) {
       return nullptr;
     }
-    thread_slots.logs[slot] = held->log.get();
+    Slots().logs[slot] = held->log.get();
   }
   return held->log != nullptr ? held : nullptr;
 }
@@ -145,9 +147,9 @@ class Details {
 };
 
 [[gnu::always_inline]] inline void Encode(const Arguments& arguments, InputEncoder& encoder) {
-  for (const ValueView argument : arguments) {
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
     try {
-      argument.Describe(encoder);
+      arguments[i].Describe(encoder);
     } catch (...) {  // NOLINT(bugprone-empty-catch): the event is kept, with what was written.
     }
     encoder.EndInput();
@@ -156,7 +158,7 @@ class Details {
 
 [[gnu::noinline]] std::uint64_t StartAny(const Event& event, void* context) {
   const Attachment* const held = Attach(SlotOf(context));
-  std::uint64_t& token = thread_slots.latest_tokens[SlotOf(context)];
+  std::uint64_t& token = Slots().latest_tokens[SlotOf(context)];
   token = 0;
   if (held == nullptr) return 0;
   const RecorderBusy busy;
@@ -196,19 +198,26 @@ class Details {
   return token;
 }
 
-// The same, with a short way for an operator or a repeated scope that fits the current chunk and
-// needs no stack. An operator's shapes, if any, are written straight into the log.
-template <TickSource kSource, bool kShapes>
+// With `kQuick`, the thread's slots are known to be reachable without a call, so that no register
+// has to be saved.
+template <bool kQuick>
+[[gnu::always_inline]] inline ThreadLog* LogOf(void* context) {
+  return (kQuick ? LocalSlots::GetQuickly() : Slots()).logs[SlotOf(context)];
+}
+
+// The short way, for an operator or a repeated scope that fits the current chunk and needs no
+// stack. An operator's shapes, if any, are written straight into the log.
+template <TickSource kSource, bool kQuick, bool kShapes>
 [[gnu::aligned(64)]] std::uint64_t StartQuickly(const Event& event, void* context) {
   constexpr std::size_t kWords =
       kTimedWords + (kShapes ? 1 + (kUsualInputBytes / sizeof(Word)) : 0);
-  ThreadLog* const log = thread_slots.logs[SlotOf(context)];
+  ThreadLog* const log = LogOf<kQuick>(context);
+  if (__builtin_expect(log == nullptr, 0)) return StartAny(event, context);
+  Word* const at = log->cursor();
   const bool is_operator = event.kind() == Event::Kind::kOperator;
-  if (__builtin_expect(log == nullptr || (!is_operator && event.scope_id() == 0), 0)) {
+  if (__builtin_expect(!log->HasRoom(at, kWords) || (!is_operator && event.scope_id() == 0), 0)) {
     return StartAny(event, context);
   }
-  Word* const at = log->cursor();
-  if (__builtin_expect(!log->HasRoom(at, kWords), 0)) return StartAny(event, context);
   const Word head = HeadOf(event);
   Word* end = at + kTimedWords;
   if (kShapes && is_operator) {
@@ -222,8 +231,8 @@ template <TickSource kSource, bool kShapes>
     *end = Head(Tag::kInputs, static_cast<Word>(encoder.bytes().size()));
     end += WordsFor(encoder.bytes());
   }
-  const std::uint64_t token = log->NextToken();
   PutTimed(at, head, ReadTicks(kSource));
+  const std::uint64_t token = log->NextToken();
   log->Commit(end);
   return token;
 }
@@ -235,16 +244,16 @@ template <TickSource kSource, bool kShapes>
   const std::shared_ptr<Recording>& recording = Recording::Slots()[slot];
   ThreadLog* const log = recording != nullptr ? recording->FindIssuer(token) : nullptr;
   if (log == nullptr) return;  // It began in a recording that has stopped.
-  if (log != thread_slots.logs[slot]) return log->AddForeignEnd(token, ticks);
+  if (log != Slots().logs[slot]) return log->AddForeignEnd(token, ticks);
   if (Word* const at = log->Extend(kTimedWords, true, recording->budget())) {
     log->Commit(PutTimed(at, Head(Tag::kEnd, token & kDataMask), ticks));
   }
 }
 
-template <TickSource kSource>
+template <TickSource kSource, bool kQuick>
 [[gnu::aligned(64)]] void End(const Event& /*event*/, void* context, std::uint64_t token) {
   const std::uint64_t ticks = ReadTicks(kSource);
-  ThreadLog* const log = thread_slots.logs[SlotOf(context)];
+  ThreadLog* const log = LogOf<kQuick>(context);
   if (__builtin_expect(log == nullptr || !log->Issued(token), 0)) {
     return EndSlowly(SlotOf(context), token, ticks);
   }
@@ -253,22 +262,26 @@ template <TickSource kSource>
   log->Commit(PutTimed(at, Head(Tag::kEnd, token & kDataMask), ticks));
 }
 
+template <TickSource kSource, bool kQuick>
+Callbacks QuickCallbacks(bool shapes) {
+  return {shapes ? &StartQuickly<kSource, kQuick, true> : &StartQuickly<kSource, kQuick, false>,
+          &End<kSource, kQuick>};
+}
+
 }  // namespace
 
 Callbacks RecorderCallbacks(const Recording& recording) {
-  constexpr TickSource kCycles = TickSource::kCycleCounter;
-  constexpr TickSource kSystem = TickSource::kSystemClock;
+  RecorderBusy::Prepare();
   const RecordingOptions& options = recording.options();
-  const bool cycles = recording.tick_source() == kCycles;
-  Callbacks callbacks;
-  callbacks.start = cycles ? &StartQuickly<kCycles, false> : &StartQuickly<kSystem, false>;
-  if (options.shapes) {
-    callbacks.start = cycles ? &StartQuickly<kCycles, true> : &StartQuickly<kSystem, true>;
+  Callbacks callbacks = QuickCallbacks<TickSource::kSystemClock, false>(options.shapes);
+  if (recording.tick_source() == TickSource::kCycleCounter) {
+    callbacks = LocalSlots::Prepare()
+                    ? QuickCallbacks<TickSource::kCycleCounter, true>(options.shapes)
+                    : QuickCallbacks<TickSource::kCycleCounter, false>(options.shapes);
   }
   if (options.stacks || options.tokens) callbacks.start = &StartAny;
   callbacks.reads_inputs = options.shapes;
   callbacks.reads_stacks = options.stacks;
-  callbacks.end = cycles ? &End<kCycles> : &End<kSystem>;
   callbacks.context =
       reinterpret_cast<void*>(recording.slot());  // NOLINT(performance-no-int-to-ptr)
   return callbacks;
@@ -291,10 +304,10 @@ void Append(unsigned slots, Tag tag, std::string_view bytes) noexcept {
   }
 }
 
-std::uint64_t LatestToken(std::size_t slot) noexcept { return thread_slots.latest_tokens[slot]; }
+std::uint64_t LatestToken(std::size_t slot) noexcept { return Slots().latest_tokens[slot]; }
 
 void ReleaseThisThread(std::size_t slot) noexcept {
-  const Attachment* const held = thread_slots.attachments[slot];
+  const Attachment* const held = Slots().attachments[slot];
   if (held == nullptr || !held->recording->stopped()) return;
   const RecorderLock lock;
   Detach(slot);

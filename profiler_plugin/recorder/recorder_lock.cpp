@@ -27,8 +27,6 @@ void SleepOneMillisecond() { poll(nullptr, 0, 1); }
 
 }  // namespace
 
-__thread bool RecorderBusy::is_set = false;
-
 RecorderLock::RecorderLock() {
   Mutex().lock();
   for (held = true; freezes > 0; held = true) {

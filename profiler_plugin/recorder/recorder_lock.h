@@ -3,21 +3,29 @@
 
 #include <utility>
 
+#include "keyway/support/static_tls.h"
+
 namespace keyway::profiler::internal {
 
 // Marks the recorder as at work on this thread. What that work causes, through an allocator that
 // reports or a Describe that allocates, is not recorded.
 class RecorderBusy {
  public:
-  RecorderBusy() : was_set_(std::exchange(is_set, true)) {}
+  RecorderBusy() : was_set_(std::exchange(flag_, true)) {}
   RecorderBusy(const RecorderBusy&) = delete;
   RecorderBusy& operator=(const RecorderBusy&) = delete;
-  ~RecorderBusy() { is_set = was_set_; }
+  ~RecorderBusy() { flag_ = was_set_; }
 
-  static bool IsSet() { return is_set; }
+  // Makes the rest quicker in a shared library.
+  static void Prepare() { support::FastThreadLocal<Flag>::Prepare(); }
+  static bool IsSet() { return support::FastThreadLocal<Flag>::Get().is_set; }
 
  private:
-  static __thread bool is_set;
+  struct Flag {
+    bool is_set;
+  };
+
+  bool& flag_ = support::FastThreadLocal<Flag>::Get().is_set;
   bool was_set_;
 };
 

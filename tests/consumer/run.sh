@@ -8,8 +8,8 @@ bazel=("$root/bazelw" --output_base="$work/output")
 trap 'cd "$work/consumer" && "${bazel[@]}" shutdown; chmod -R u+w "$work"; rm -rf "$work"' EXIT
 
 cp -R "$root/tests/consumer" "$work/consumer"
-git -C "$root" archive --prefix=keyway-0.1.0/ -o "$work/keyway-0.1.0.tar.gz" HEAD
-archive="urls = ['file://$work/keyway-0.1.0.tar.gz'], strip_prefix = 'keyway-0.1.0'"
+git -C "$root" archive --prefix=keyway-0.2.0/ -o "$work/keyway-0.2.0.tar.gz" HEAD
+archive="urls = ['file://$work/keyway-0.2.0.tar.gz'], strip_prefix = 'keyway-0.2.0'"
 git="remote = 'file://$root', commit = '$(git -C "$root" rev-parse HEAD)'"
 
 # The framework's own Abseil is a marked copy of the one that bazelw installs.
@@ -37,6 +37,10 @@ END
   check "Bzlmod, ${source%%(*}"
 done
 
+echo 'bazel_dep(name = "fmt", version = "11.0.2")' >>MODULE.bazel
+if "${bazel[@]}" build //:main 2>"$work/log"; then exit 1; fi
+diff <(grep -o '^bazelw: MODULE.bazel needs [^,]*' "$work/log") - <<<"bazelw: MODULE.bazel needs fmt"
+
 rm MODULE.bazel
 for source in "http_archive(name = 'keyway', $archive)" "git_repository(name = 'keyway', $git)"; do
   cat >WORKSPACE <<END
@@ -51,10 +55,10 @@ END
 done
 
 # The dispatch trace's logic is in one file, so a change to it compiles nothing else.
-sed -i '/^git_repository/s|.*|local_repository(name = "keyway", path = "../keyway-0.1.0")|' WORKSPACE
-tar -C "$work" -xzf "$work/keyway-0.1.0.tar.gz"
+sed -i '/^git_repository/s|.*|local_repository(name = "keyway", path = "../keyway-0.2.0")|' WORKSPACE
+tar -C "$work" -xzf "$work/keyway-0.2.0.tar.gz"
 "${bazel[@]}" build --noenable_bzlmod //:main 2>"$work/log"
-sed -i 's/"\] op=\["/"] operator=["/' "$work/keyway-0.1.0/dispatcher/dispatch_trace.cpp"
+sed -i 's/"\] op=\["/"] operator=["/' "$work/keyway-0.2.0/dispatcher/dispatch_trace.cpp"
 "${bazel[@]}" build --noenable_bzlmod --subcommands //:main 2>"$work/log"
 diff <(grep -oP '^SUBCOMMAND.*action .Compiling \K[^'\'']*' "$work/log") - <<<dispatcher/dispatch_trace.cpp
 KEYWAY_SHOW_DISPATCH_TRACE=1 bazel-bin/main 2>&1 | grep -F '[call] operator=[nn::add]' >/dev/null

@@ -280,6 +280,27 @@ TEST(SessionTest, FollowsASchedule) {
   EXPECT_THAT(ErrorOf([&] { return kp::Session(options); }), Mentions("active step"));
 }
 
+TEST(SessionTest, FollowsAScheduleOfAnyShape) {
+  using kp::StepAction;
+  std::vector<std::string> outlines;
+  kp::Options options;
+  options.custom_schedule = [](std::int64_t step) {
+    return std::vector{StepAction::kWarmUp, StepAction::kSkip,   StepAction::kRecord,
+                       StepAction::kRecord, StepAction::kWarmUp, StepAction::kRecordAndFinish,
+                       StepAction::kRecord}
+        .at(step);
+  };
+  options.on_profile = [&](const kp::Profile& profile) { outlines.push_back(Outline(profile)); };
+  kp::Session session(options);
+  for (int step = 0; step < 6; ++step) leaf(), session.Step();
+  session.Stop();
+  EXPECT_THAT(outlines,
+              ElementsAre("ProfilerStep#2(leaf) ProfilerStep#3(leaf)", "ProfilerStep#5(leaf)"));
+
+  options.schedule.emplace();
+  EXPECT_THAT(ErrorOf([&] { return kp::Session(options); }), Mentions("not both"));
+}
+
 TEST(SessionTest, AScheduleGoesOnAfterItsCallbackThrows) {
   kp::Options options;
   options.schedule.emplace();

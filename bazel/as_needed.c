@@ -1,0 +1,1 @@
+// Empty on purpose. See BUILD.bazel.

@@ -1,0 +1,47 @@
+// The version of these headers. Every other header that needs the library includes this one.
+
+#ifndef KEYWAY_DISPATCHER_VERSION_H_
+#define KEYWAY_DISPATCHER_VERSION_H_
+
+#include "keyway/dispatcher/internal/require_cxx17.h"
+
+#define KEYWAY_VERSION_MAJOR 0
+#define KEYWAY_VERSION_MINOR 2
+#define KEYWAY_VERSION_PATCH 0
+
+// One number for #if: 1.2.3 is 10203.
+#define KEYWAY_VERSION \
+  (KEYWAY_VERSION_MAJOR * 10000 + KEYWAY_VERSION_MINOR * 100 + KEYWAY_VERSION_PATCH)
+
+// Source code keeps working from release to release, but compiled code works only with a library of
+// the same ABI version. With any other, it fails to link or to load, before any of it has run.
+#define KEYWAY_ABI_VERSION 2
+
+// The library defines this symbol for its own ABI version, and every binary refers to it. The name
+// is written for whoever reads the loader's "undefined symbol" error.
+#define KEYWAY_INTERNAL_ABI_SYMBOL KEYWAY_INTERNAL_ABI_SYMBOL_OF(KEYWAY_ABI_VERSION)
+#define KEYWAY_INTERNAL_ABI_SYMBOL_OF(version) KEYWAY_INTERNAL_PASTE_ABI_SYMBOL(version)
+#define KEYWAY_INTERNAL_PASTE_ABI_SYMBOL(version) \
+  _built_for_keyway_ABI_version_##version##_so_rebuild_it_with_the_headers_of_the_keyway_in_use_
+
+// Binaries of ABI version 1 do not refer to that symbol. This tag renames the ones that they do
+// use.
+#define KEYWAY_INTERNAL_NOT_ABI_1 [[gnu::abi_tag("versioned")]]
+
+namespace keyway::internal {
+
+[[gnu::visibility("default")]] extern const char KEYWAY_INTERNAL_ABI_SYMBOL;
+
+// The address of data is looked up at load even under RTLD_LAZY. `retain` keeps it from
+// --gc-sections, with the toolchains that know the attribute.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wattributes"
+#if __has_attribute(retain)
+[[gnu::retain]]
+#endif
+[[gnu::used]] static const char* const kAbiCheck = &KEYWAY_INTERNAL_ABI_SYMBOL;
+#pragma GCC diagnostic pop
+
+}  // namespace keyway::internal
+
+#endif  // KEYWAY_DISPATCHER_VERSION_H_
