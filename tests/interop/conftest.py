@@ -2,6 +2,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from perfetto_ui import open_page
 
 TRAIN = Path(__file__).resolve().parents[2] / "bazel-bin/examples/tinynet/train"
 
@@ -17,3 +18,9 @@ def train():
         return trace
 
     return run
+
+
+@pytest.fixture
+def page():
+    with open_page() as tab:
+        yield tab

@@ -16,7 +16,8 @@ flags=(-Wall -Wextra -Werror -I"$work" -isystem "$env/include"
 # The library's sources: those that run on AArch64 below, and the rest.
 core=({dispatcher{,/runtime},support,profiler_plugin/{assemble,model,recorder,usdt}}/*.cpp
   profiler_plugin/capture/{device_hold,session}.cpp)
-mapfile -t rest < <(git ls-files 'profiler_plugin/*.cpp' | grep -vxFf <(printf '%s\n' "${core[@]}"))
+mapfile -t rest < <(git ls-files 'profiler_plugin/*.cpp' ':!profiler_plugin/torch' |
+  grep -vxFf <(printf '%s\n' "${core[@]}"))
 
 # check COMPILER STANDARD FILE...: compiles the files, against CUDA 12, for their warnings.
 check() {

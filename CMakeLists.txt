@@ -1,0 +1,163 @@
+# The same libraries as the Bazel build, from the same folders. See docs/building.md.
+
+cmake_minimum_required(VERSION 3.24...3.31)
+
+file(STRINGS dispatcher/version.h version REGEX "^#define KEYWAY_VERSION_")
+string(REGEX MATCHALL "[0-9]+" version "${version}")
+list(JOIN version . version)
+project(keyway VERSION ${version} LANGUAGES C CXX)
+
+option(KEYWAY_INSTALL "Install keyway's libraries, headers and CMake package" ${PROJECT_IS_TOP_LEVEL})
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(GNUInstallDirs)
+
+# These hold for this folder alone, whatever the enclosing project uses.
+set(BUILD_SHARED_LIBS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET default)
+if(NOT CMAKE_CXX_STANDARD OR CMAKE_CXX_STANDARD MATCHES "^(98|11|14)$")
+  set(CMAKE_CXX_STANDARD 17)
+endif()
+
+# Offers keyway_NAME as keyway::NAME. The manual lists the names that are public.
+function(keyway_export name)
+  get_target_property(type keyway_${name} TYPE)
+  if(type STREQUAL EXECUTABLE)
+    add_executable(keyway::${name} ALIAS keyway_${name})
+  else()
+    add_library(keyway::${name} ALIAS keyway_${name})
+  endif()
+  set_target_properties(keyway_${name} PROPERTIES EXPORT_NAME ${name})
+  if(KEYWAY_INSTALL)
+    install(TARGETS keyway_${name} EXPORT keywayTargets)
+  elseif(NOT type STREQUAL INTERFACE_LIBRARY)
+    set_target_properties(keyway_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+endfunction()
+
+include(cmake/dependencies.cmake)
+
+# Headers are included as keyway/<folder>/<file>.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/keyway)
+foreach(folder dispatcher profiler_plugin python support)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/include/keyway/${folder}
+    SYMBOLIC)
+endforeach()
+
+add_library(keyway_headers INTERFACE)
+target_include_directories(keyway_headers INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(keyway_headers INTERFACE cxx_std_17)
+keyway_export(headers)
+
+set(abseil absl::base absl::cleanup absl::fixed_array absl::flat_hash_map absl::flat_hash_set
+  absl::function_ref absl::hash absl::inlined_vector absl::no_destructor absl::node_hash_map
+  absl::node_hash_set absl::span absl::str_format absl::strings absl::symbolize absl::time)
+
+# keyway's own files always have exceptions. With the third, GCC can compile Abseil's hash tables
+# under UBSan. The last two make calls within position-independent code, and out of it, cheaper.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fexceptions;-frtti>"
+  -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute -fno-semantic-interposition -fno-plt)
+
+# A static library of the files that match SOURCES and not EXCEPT.
+function(keyway_library name)
+  cmake_parse_arguments(arg "" "EXCEPT" "SOURCES;DEPS" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
+  if(arg_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX ${arg_EXCEPT})
+  endif()
+  add_library(keyway_${name} STATIC ${sources})
+  target_link_libraries(keyway_${name} PUBLIC keyway_headers PRIVATE ${arg_DEPS} ${abseil})
+  keyway_export(${name})
+endfunction()
+
+# A library that registers itself. Nothing refers to it, so the linker must be told to keep it.
+function(keyway_linked_whole name archive)
+  add_library(keyway_${name} INTERFACE)
+  target_link_libraries(keyway_${name} INTERFACE
+    "$<LINK_LIBRARY:WHOLE_ARCHIVE,$<TARGET_NAME:keyway_${archive}>>" keyway_dispatcher)
+  keyway_export(${name})
+endfunction()
+
+keyway_library(support SOURCES support/*.cpp
+  DEPS ${KEYWAY_BACKTRACE_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+# Searched last, since the folder may also hold another Abseil than the one that is linked.
+list(TRANSFORM KEYWAY_BOOST_INCLUDE_DIRS PREPEND -idirafter OUTPUT_VARIABLE boost_options)
+target_compile_options(keyway_support PRIVATE ${boost_options})
+target_compile_definitions(keyway_support PRIVATE BOOST_STACKTRACE_BACKTRACE_FORCE_STATIC
+  BOOST_STACKTRACE_USE_BACKTRACE BOOST_STACKTRACE_BACKTRACE_INCLUDE_FILE="${KEYWAY_BACKTRACE_HEADER}")
+
+keyway_library(error SOURCES dispatcher/error.cpp dispatcher/version.cpp)
+keyway_library(dispatcher SOURCES dispatcher/*.cpp dispatcher/runtime/*.cpp
+  EXCEPT "/(error|version)[.]cpp$" DEPS keyway_error keyway_support)
+
+set(plugin profiler_plugin)
+keyway_library(model SOURCES ${plugin}/model/*.cpp DEPS keyway_error keyway_support)
+keyway_library(analysis SOURCES ${plugin}/analysis/*.cpp DEPS keyway_model)
+keyway_library(output SOURCES ${plugin}/output/*.cpp DEPS keyway_analysis ${KEYWAY_ZLIB})
+keyway_library(recorder SOURCES ${plugin}/recorder/*.cpp DEPS keyway_dispatcher keyway_model)
+keyway_library(assemble SOURCES ${plugin}/assemble/*.cpp DEPS keyway_recorder)
+keyway_library(capture SOURCES ${plugin}/capture/*.cpp DEPS keyway_assemble keyway_output)
+keyway_linked_whole(profiler capture)
+
+keyway_library(probes SOURCES ${plugin}/usdt/*.cpp DEPS keyway_dispatcher)
+keyway_linked_whole(usdt probes)
+
+if(KEYWAY_CUPTI_INCLUDE_DIR)
+  keyway_library(cuda_tracer SOURCES ${plugin}/cupti/*.cpp EXCEPT "/no_toolkit[.]cpp$"
+    DEPS keyway_profiler)
+  target_include_directories(keyway_cuda_tracer SYSTEM PRIVATE ${KEYWAY_CUPTI_INCLUDE_DIR}
+    ${CUDAToolkit_INCLUDE_DIRS})
+  target_compile_definitions(keyway_cuda_tracer PRIVATE KEYWAY_CUPTI_DIR="${CUDAToolkit_LIBRARY_DIR}")
+else()
+  keyway_library(cuda_tracer SOURCES ${plugin}/cupti/no_toolkit.cpp DEPS keyway_profiler)
+endif()
+keyway_linked_whole(cupti cuda_tracer)
+
+keyway_library(trace_reader SOURCES ${plugin}/trace_reader/*.cpp
+  DEPS keyway_output ${KEYWAY_SIMDJSON} ${KEYWAY_ZLIB})
+
+# libkeyway.so is made of the objects of these, so that nothing is compiled twice.
+set(parts support error dispatcher model analysis output recorder assemble capture probes cuda_tracer)
+list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:keyway_\\0>" OUTPUT_VARIABLE objects)
+add_library(keyway_shared SHARED ${objects})
+target_link_libraries(keyway_shared PUBLIC keyway_headers
+  PRIVATE ${abseil} ${KEYWAY_ZLIB} ${KEYWAY_BACKTRACE_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(keyway_shared PRIVATE
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/bazel/exports.lds
+  LINKER:--as-needed,-Bsymbolic-functions,-z,nodelete)
+keyway_export(shared)
+
+file(GLOB sources CONFIGURE_DEPENDS ${plugin}/cli/*.cpp)
+add_executable(keyway_keyway-trace ${sources})
+target_link_libraries(keyway_keyway-trace PRIVATE keyway_trace_reader ${abseil} absl::flags
+  absl::flags_reflection)
+target_link_options(keyway_keyway-trace PRIVATE LINKER:--as-needed)
+keyway_export(keyway-trace)
+
+set_target_properties(keyway_shared PROPERTIES OUTPUT_NAME keyway LINKER_LANGUAGE CXX)
+set_target_properties(keyway_keyway-trace PROPERTIES OUTPUT_NAME keyway-trace)
+
+if(SKBUILD)
+  add_subdirectory(python)
+endif()
+
+if(KEYWAY_INSTALL)
+  set_target_properties(keyway_shared keyway_keyway-trace PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  foreach(folder dispatcher dispatcher/internal profiler_plugin)
+    file(GLOB headers CONFIGURE_DEPENDS ${folder}/*.h)
+    install(FILES ${headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/keyway/${folder})
+  endforeach()
+  install(DIRECTORY ${plugin}/usdt/scripts DESTINATION ${CMAKE_INSTALL_DATADIR}/keyway)
+
+  include(CMakePackageConfigHelpers)
+  configure_file(cmake/keywayConfig.cmake.in keywayConfig.cmake @ONLY)
+  write_basic_package_version_file(keywayConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+  set(package ${CMAKE_INSTALL_LIBDIR}/cmake/keyway)
+  install(FILES ${PROJECT_BINARY_DIR}/keywayConfig.cmake
+    ${PROJECT_BINARY_DIR}/keywayConfigVersion.cmake DESTINATION ${package})
+  install(EXPORT keywayTargets NAMESPACE keyway:: DESTINATION ${package})
+endif()

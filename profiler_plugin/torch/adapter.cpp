@@ -1,0 +1,187 @@
+#include "keyway/profiler_plugin/torch/adapter.h"
+
+#include <ATen/record_function.h>
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <utility>
+
+#include "keyway/dispatcher/external_events.h"
+#include "keyway/dispatcher/interest.h"
+#include "keyway/profiler_plugin/annotations.h"
+#include "keyway/profiler_plugin/torch/event_names.h"
+#include "keyway/profiler_plugin/torch/self_test.h"
+#include "keyway/support/static_tls.h"
+
+namespace keyway::pytorch {
+namespace {
+
+constexpr at::CallbackHandle kNoHook = at::INVALID_CALLBACK_HANDLE;
+
+StackSource stack_source = nullptr;  // Set before the first hook.
+
+// Relaxed: an event that races with a change may go either way.
+std::atomic<bool> wants_inputs{false};
+std::atomic<bool> wants_stacks{false};
+
+[[gnu::always_inline]] inline EventToken Begin(const at::RecordFunction& function,
+                                               const EventName& name, EventDetails details) {
+  if (name.op) return BeginOperator(*name.op, details);
+  if (name.graph_id) return BeginGraph(*name.graph_id, kInductorGraphName, details);
+  return BeginScope(function.name(), details);
+}
+
+// What PyTorch keeps for us between an event's start and its end. PyTorch deletes it, and malloc
+// would cost as much as all the rest of recording, so each thread keeps some spare ones.
+struct OpenEvent final : at::ObserverContext {
+  static void* operator new(std::size_t size);
+  static void operator delete(void* memory);
+
+  // The token is made in place. `new` allocates first, so its failure leaves no event open.
+  OpenEvent(const at::RecordFunction& function, const EventName& name, EventDetails details)
+      : token(Begin(function, name, details)) {}
+
+  EventToken token;
+  bool lends_its_stack = false;  // To the operators inside it, through PerThread::enclosing.
+};
+
+struct Spare {
+  Spare* next;
+};
+
+struct PerThread {
+  Spare* spares;
+  int room_for_spares;  // Zero until the thread is sure to free them, and once it has.
+  HostStack enclosing;
+};
+[[gnu::always_inline]] inline PerThread& ThisThread() {
+  return support::FastThreadLocal<PerThread>::Get();
+}
+
+[[gnu::noinline]] void* AllocateOpenEvent(std::size_t size) {
+  struct FreeSparesAtExit {
+    FreeSparesAtExit() { ThisThread().room_for_spares = 64; }
+    ~FreeSparesAtExit() {
+      ThisThread().room_for_spares = 0;
+      while (Spare* const spare = ThisThread().spares) {
+        ThisThread().spares = spare->next;
+        ::operator delete(spare);
+      }
+    }
+  };
+  thread_local const FreeSparesAtExit kOwner;
+  return ::operator new(size);
+}
+
+inline void* OpenEvent::operator new(std::size_t size) {
+  PerThread& thread = ThisThread();
+  if (thread.spares == nullptr) return AllocateOpenEvent(size);
+  ++thread.room_for_spares;
+  return std::exchange(thread.spares, thread.spares->next);
+}
+
+inline void OpenEvent::operator delete(void* memory) {
+  PerThread& thread = ThisThread();
+  if (thread.room_for_spares == 0) return ::operator delete(memory);
+  --thread.room_for_spares;
+  thread.spares = ::new (memory) Spare{thread.spares};
+}
+
+// PyTorch numbers each thread's operators from zero, and its threads from one. So the first
+// thread's numbers are PyTorch's own, and no two threads share a number.
+std::int64_t SequenceNumber(const at::RecordFunction& function, std::uint64_t thread) {
+  return function.seqNr() + static_cast<std::int64_t>((thread - 1) << 32);
+}
+
+[[gnu::noinline]] void MarkSequence(const at::RecordFunction& function) {
+  if (function.forwardThreadId() != 0) {
+    profiler::MarkBackward(SequenceNumber(function, function.forwardThreadId()));
+  } else {
+    profiler::MarkForwardAs(SequenceNumber(function, function.threadId()));
+  }
+}
+
+[[gnu::noinline]] OpenEvent* BeginWithStack(const at::RecordFunction& function,
+                                            const EventName& name, EventDetails details) {
+  HostStack& enclosing = ThisThread().enclosing;
+  const HostStack stack = stack_source(enclosing);
+  details.stack = stack.frames;
+  auto* const open = new OpenEvent(function, name, details);
+  // Only a dispatched operator is sure to hold its caller still, and to end on this thread.
+  open->lends_its_stack = name.schema != nullptr && stack.frames != enclosing.frames;
+  if (open->lends_its_stack) enclosing = stack;
+  return open;
+}
+
+[[gnu::noinline, gnu::flatten]] OpenEvent* BeginWithDetails(const at::RecordFunction& function,
+                                                            const EventName& name) {
+  EventDetails details;
+  std::array<const void*, kMaxInputs> addresses;
+  if (wants_inputs.load(std::memory_order_relaxed) && name.op &&
+      function.inputs().size() == name.op->arg_count()) {
+    const void** address = addresses.data();
+    for (const c10::IValue& input : function.inputs()) *address++ = &input;
+    details.inputs = addresses.data();
+  }
+  if (wants_stacks.load(std::memory_order_relaxed)) return BeginWithStack(function, name, details);
+  return new OpenEvent(function, name, details);
+}
+
+[[gnu::flatten]] std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function) {
+  const EventName& name = NameOf(function);
+  const bool has_details = function.needsInputs() || wants_stacks.load(std::memory_order_relaxed);
+  OpenEvent* const open =
+      has_details ? BeginWithDetails(function, name) : new OpenEvent(function, name, {});
+  if (function.seqNr() >= 0) MarkSequence(function);
+  return std::unique_ptr<at::ObserverContext>(open);
+}
+
+void OnEnd(const at::RecordFunction& /*function*/, at::ObserverContext* context) {
+  const auto* const open = static_cast<const OpenEvent*>(context);
+  if (open == nullptr) return;  // The start ran out of memory.
+  if (open->lends_its_stack) ThisThread().enclosing = {};
+  EndEvent(open->token);
+}
+
+void Unhook(at::CallbackHandle& handle) {
+  if (handle != kNoHook) at::removeCallback(std::exchange(handle, kNoHook));
+}
+
+void OnInterest(Interest interest) {
+  static at::CallbackHandle events_hook = kNoHook;
+  static at::CallbackHandle inputs_hook = kNoHook;
+  static bool events_hook_has_inputs = false;
+  wants_inputs.store(interest.inputs, std::memory_order_relaxed);
+  wants_stacks.store(interest.stacks, std::memory_order_relaxed);
+  if (!interest.events) Unhook(events_hook);
+  if (!interest.inputs) Unhook(inputs_hook);
+  if (interest.events && events_hook == kNoHook) {
+    events_hook_has_inputs = interest.inputs;
+    events_hook = at::addGlobalCallback(
+        at::RecordFunctionCallback(&OnStart, &OnEnd).needsInputs(interest.inputs));
+  }
+  // Swapping the hook for another would lose or repeat the events of that moment. PyTorch gathers
+  // inputs if any callback asks, so an empty one does the asking.
+  if (interest.inputs && !events_hook_has_inputs && inputs_hook == kNoHook) {
+    inputs_hook = at::addGlobalCallback(at::RecordFunctionCallback(nullptr).needsInputs(true));
+  }
+}
+
+}  // namespace
+
+void Attach(StackSource source) {
+  RunSelfTest();
+  WatchForUnloadedOperators();
+  support::FastThreadLocal<PerThread>::Prepare();
+  stack_source = source;
+  // Never destroyed, since operators may run until the process is gone.
+  [[maybe_unused]] static const InterestWatch* const kWatch = new InterestWatch(&OnInterest);
+}
+
+bool IsHooked() { return at::hasCallbacks(); }
+
+}  // namespace keyway::pytorch

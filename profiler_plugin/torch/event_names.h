@@ -1,0 +1,43 @@
+// Says what each of PyTorch's events is to keyway: an operator, a graph or a scope.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_TORCH_EVENT_NAMES_H_
+#define KEYWAY_PROFILER_PLUGIN_TORCH_EVENT_NAMES_H_
+
+#include <ATen/record_function.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "keyway/dispatcher/operator.h"
+
+namespace keyway::pytorch {
+
+// An event with more inputs than this is recorded without them.
+inline constexpr std::size_t kMaxInputs = 255;
+
+// What follows "graph_<id>_" in the name of a range around an Inductor graph.
+inline constexpr std::string_view kInductorGraphName = "inductor_wrapper_call";
+
+// An operator if it has `op`, a graph if it has `graph_id`, and otherwise a scope.
+struct EventName {
+  std::optional<Operator> op;
+  std::optional<std::int64_t> graph_id;
+
+  // What it was looked up by: the schema of a dispatched operator, or else these two.
+  const c10::FunctionSchema* schema = nullptr;
+  std::string text;
+  std::size_t input_count = 0;
+};
+
+// Safe on any thread. A name that has been seen before takes no lock. The result is never freed.
+const EventName& NameOf(const at::RecordFunction& function);
+
+// Makes NameOf forget an operator that is deregistered, since another may get its address.
+void WatchForUnloadedOperators();
+
+}  // namespace keyway::pytorch
+
+#endif  // KEYWAY_PROFILER_PLUGIN_TORCH_EVENT_NAMES_H_

@@ -1,0 +1,184 @@
+"""keyway.profile."""
+
+import os
+import sys
+import warnings
+import weakref
+from collections.abc import Callable, Iterable
+from enum import Enum
+from typing import Any, Self
+
+from keyway import _attach, _native
+from keyway._rows import Rows
+
+# What to do without each of torch.profiler's arguments that keyway lacks.
+_UNSUPPORTED = {
+    "profile_memory": "PyTorch reports allocations only to torch.profiler; use that for memory",
+    "with_modules": "use with_stack, whose frames name each module's class",
+    "acc_events": "collect each cycle's rows in on_trace_ready",
+}
+
+
+def _device_of(activities: Iterable[Any]) -> str:
+    names = {getattr(activity, "name", repr(activity)) for activity in activities}
+    if others := names - {"CPU", "CUDA"}:
+        raise ValueError(
+            f"keyway.profile records CPU and CUDA, and not {', '.join(sorted(others))}."
+        )
+    return "cuda" if "CUDA" in names else ""
+
+
+def _rank_and_world_size() -> tuple[int, int] | None:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return None
+
+
+class profile:
+    """Records PyTorch's operators on every thread, from start() to stop() or inside a `with`.
+
+    The arguments mean what they do in torch.profiler.profile, and `schedule` is what
+    torch.profiler.schedule returns. Those that keyway lacks raise ValueError. It adds three:
+
+    device: "cuda" records the GPU too, as ProfilerActivity.CUDA does. The default is the CPU alone.
+    ring_bytes: keep only each thread's latest events, in a ring of this size.
+    max_bytes: the cap on all threads' buffers, past which events are dropped and counted.
+
+    The methods that read give the last finished profile or, if there is none yet, what has been
+    recorded so far. Any thread may call any method. Up to eight profilers can record at once.
+    """
+
+    def __init__(
+        self,
+        *,
+        activities: Iterable[Any] | None = None,
+        schedule: Callable[[int], Enum] | None = None,
+        on_trace_ready: Callable[[Self], object] | None = None,
+        record_shapes: bool = False,
+        with_stack: bool = False,
+        with_flops: bool = False,
+        device: str | None = None,
+        ring_bytes: int = 0,
+        max_bytes: int | None = None,
+        profile_memory: bool = False,
+        with_modules: bool = False,
+        acc_events: bool = False,
+        experimental_config: object = None,
+        execution_trace_observer: object = None,
+    ) -> None:
+        given = locals()
+        for name in (*_UNSUPPORTED, "experimental_config", "execution_trace_observer"):
+            if given[name]:
+                advice = _UNSUPPORTED.get(name, "use torch.profiler for it")
+                raise ValueError(f"keyway.profile does not support {name}: {advice}.")
+        _attach.attach()
+
+        self._options = _native.Options()
+        self._options.record_shapes = bool(record_shapes)
+        self._options.with_stack = bool(with_stack)
+        self._options.with_flops = bool(with_flops)
+        # A torch.device or "cuda:1" will do, since every device of a kind is recorded.
+        kind = str(device or _device_of(activities or ())).partition(":")[0]
+        self._options.device = "" if kind == "cpu" else kind
+        self._options.ring_bytes = ring_bytes
+        if max_bytes is not None:
+            self._options.max_bytes = max_bytes
+        if schedule is not None:
+            self._options.custom_schedule = lambda step: _native.StepAction[schedule(step).name]
+        # A strong reference would keep an abandoned profiler recording for ever.
+        this = weakref.proxy(self)
+        self._options.on_profile = lambda finished: this._on_profile(finished)
+        self._on_trace_ready = on_trace_ready
+        self._session: _native.Session | None = None
+        self._finished: _native.Profile | None = None
+        self._metadata: dict[str, str] = {}
+        self.step_num = 0
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        """Starts recording, with step 0. A profiler that has stopped can start again."""
+        if self._session is not None:
+            raise RuntimeError("This keyway.profile is already recording. Call stop() first.")
+        self._finished = None
+        self.step_num = 0
+        self._session = _native.Session(self._options)
+
+    def stop(self) -> None:
+        """Stops recording. Operators that are still running are kept, as unfinished."""
+        session = self._running()
+        self._session = None
+        self._finished = session.stop()
+
+    def step(self) -> None:
+        """Ends a step, which appears as ProfilerStep#N, and moves the schedule on."""
+        session = self._running()
+        self.step_num += 1
+        session.step()
+
+    def key_averages(
+        self,
+        group_by_input_shape: bool = False,
+        group_by_stack_n: int = 0,
+        group_by_overload_name: bool = False,
+        *,
+        torch_compatible: bool = False,
+    ) -> Rows:
+        """A row for each name. With torch_compatible, events are counted by PyTorch's rules."""
+        options = _native.SummaryOptions()
+        options.group_by_shapes = group_by_input_shape
+        options.group_by_stack = group_by_stack_n
+        options.group_by_overload = group_by_overload_name
+        options.torch_compatible = torch_compatible
+        return Rows(self._profile().key_averages(options))
+
+    def events(self) -> Rows:
+        """A row for each event, with its shapes and its whole stack if they were recorded."""
+        options = _native.SummaryOptions()
+        options.group_by_stack = 256 if self._options.with_stack else 0
+        return Rows(self._profile().function_events(options))
+
+    def add_metadata(self, key: str, value: str) -> None:
+        """Adds a top-level string to the traces that are exported from now on."""
+        self._metadata[key] = value
+
+    def export_chrome_trace(self, path: str | os.PathLike[str], **_: object) -> None:
+        """Writes Kineto's JSON, gzipped for a .gz name. %r is the rank, and %p the process id.
+
+        Further keywords are ignored: tensorboard_trace_handler passes one to pick PyTorch's writer.
+        """
+        metadata = list(self._metadata.items())
+        self._profile().export_chrome_trace(path, _rank_and_world_size(), metadata)
+
+    def export_stacks(
+        self, path: str | os.PathLike[str], metric: str = "self_cpu_time_total"
+    ) -> None:
+        """Writes folded stacks for a flame graph, in nanoseconds."""
+        metrics = ("self_cpu_time_total", "self_cuda_time_total", "self_device_time_total")
+        if metric not in metrics:
+            raise ValueError(f"The metric must be one of {', '.join(metrics)}.")
+        self._profile().export_stacks(path, metric != metrics[0])
+
+    def _running(self) -> _native.Session:
+        if self._session is None:
+            raise RuntimeError("This keyway.profile is not recording. Call start(), or use `with`.")
+        return self._session
+
+    def _profile(self) -> _native.Profile:
+        return self._finished or self._running().snapshot()
+
+    def _on_profile(self, finished: _native.Profile) -> None:
+        self._finished = finished
+        problems = finished.warnings
+        if finished.dropped_events and not self._options.ring_bytes:
+            problems.append(f"{finished.dropped_events} events were dropped.")
+        for problem in problems:
+            warnings.warn(f"keyway: {problem}", RuntimeWarning, stacklevel=4)
+        if self._on_trace_ready is not None:
+            self._on_trace_ready(self)

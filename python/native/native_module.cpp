@@ -1,0 +1,140 @@
+// keyway._native: the profiler's C++ API, as the package needs it. It does not link PyTorch.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "keyway/profiler_plugin/analysis/columns.h"
+#include "keyway/profiler_plugin/capture/environment_capture.h"
+#include "keyway/profiler_plugin/capture/output_names.h"
+#include "keyway/profiler_plugin/profiler.h"
+
+namespace keyway::profiler {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;  // NOLINT(google-build-using-namespace)
+
+// A session calls back into Python while it holds its own lock. So no thread may wait for that lock
+// while it holds the GIL.
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+void BindRows(nb::module_& module) {
+  nb::class_<FunctionEvent> row(module, "FunctionEvent");
+  for (const internal::Column& column : internal::Columns()) {
+    for (const std::string_view name : {column.name, column.torch_name}) {
+      // These two are text in a column, and lists in PyTorch.
+      if (name.empty() || name == "stack" || name == "input_shapes") continue;
+      row.def_prop_ro(name.data(),
+                      [get = column.get](const FunctionEvent& self) { return get(self); });
+    }
+  }
+  row.def_ro("stack", &FunctionEvent::stack);
+  row.def_prop_ro("input_shapes", [](const FunctionEvent& self) {
+    return nb::module_::import_("json").attr("loads")(self.shapes.empty() ? "[]" : self.shapes);
+  });
+  row.def("__repr__", [](const FunctionEvent& self) {
+    return nb::str("<FunctionEvent {!r} count={} self_cpu_us={:.3f}>")
+        .format(self.name, self.count, self.self_cpu_us);
+  });
+
+  nb::class_<Summary>(module, "Summary")
+      .def("__len__", [](const Summary& self) { return self.rows().size(); })
+      .def("row", [](const Summary& self, std::size_t index) { return self.rows().at(index); })
+      .def_prop_ro("self_cpu_us", &Summary::self_cpu_us)
+      .def_prop_ro("self_device_us", &Summary::self_device_us)
+      .def_prop_ro("dropped_events", &Summary::dropped_events)
+      .def_prop_ro("warnings", &Summary::warnings)
+      .def("table",
+           [](const Summary& self, std::string sort_by, int row_limit, std::size_t name_width) {
+             return FormatTable(self, {std::move(sort_by), row_limit, name_width});
+           });
+}
+
+void BindProfile(nb::module_& module) {
+  nb::class_<SummaryOptions>(module, "SummaryOptions")
+      .def(nb::init<>())
+      .def_rw("group_by_overload", &SummaryOptions::group_by_overload)
+      .def_rw("group_by_shapes", &SummaryOptions::group_by_shapes)
+      .def_rw("group_by_stack", &SummaryOptions::group_by_stack)
+      .def_rw("torch_compatible", &SummaryOptions::torch_compatible);
+
+  const auto export_trace = [](const Profile& self, const std::filesystem::path& path,
+                               std::optional<std::pair<int, int>> rank_and_size,
+                               std::vector<std::pair<std::string, std::string>> metadata) {
+    TraceOptions options = internal::RankFromEnvironment();
+    if (rank_and_size) std::tie(options.rank, options.world_size) = *rank_and_size;
+    options.metadata = std::move(metadata);
+    ExportChromeTrace(self, internal::ExpandOutputName(path.native(), options.rank), options);
+  };
+  const auto export_stacks = [](const Profile& self, const std::filesystem::path& path,
+                                bool device) {
+    ExportFoldedStacks(
+        self, internal::ExpandOutputName(path.native(), internal::RankFromEnvironment().rank),
+        device ? StackMetric::kDeviceTime : StackMetric::kSelfCpuTime);
+  };
+  nb::class_<Profile>(module, "Profile")
+      .def_prop_ro("dropped_events", &Profile::dropped_events)
+      .def_prop_ro("warnings", &Profile::warnings)
+      .def("key_averages", &KeyAverages, WithoutGil())
+      .def("function_events", &FunctionEvents, WithoutGil())
+      .def("export_chrome_trace", export_trace, "path"_a, "rank_and_size"_a.none(), "metadata"_a,
+           WithoutGil())
+      .def("export_stacks", export_stacks, WithoutGil());
+}
+
+void BindSession(nb::module_& module) {
+  // Under the names that torch.profiler.ProfilerAction has for them.
+  nb::enum_<StepAction>(module, "StepAction")
+      .value("NONE", StepAction::kSkip)
+      .value("WARMUP", StepAction::kWarmUp)
+      .value("RECORD", StepAction::kRecord)
+      .value("RECORD_AND_SAVE", StepAction::kRecordAndFinish);
+
+  nb::class_<Options>(module, "Options")
+      .def(nb::init<>())
+      .def_rw("record_shapes", &Options::record_shapes)
+      .def_rw("with_flops", &Options::with_flops)
+      .def_rw("with_stack", &Options::with_stack)
+      .def_rw("device", &Options::device)
+      .def_rw("max_bytes", &Options::max_bytes)
+      .def_rw("ring_bytes", &Options::ring_bytes)
+      .def_rw("custom_schedule", &Options::custom_schedule)
+      .def_rw("on_profile", &Options::on_profile);
+
+  nb::class_<Session>(module, "Session")
+      .def(nb::init<Options>(), WithoutGil())
+      .def("step", &Session::Step, WithoutGil())
+      .def("snapshot", &Session::Snapshot, WithoutGil())
+      .def("stop", &Session::Stop, WithoutGil());
+}
+
+}  // namespace
+}  // namespace keyway::profiler
+
+NB_MODULE(_native, module) {
+  namespace kp = keyway::profiler;
+  // A session that is left running until exit is no fault.
+  nanobind::set_leak_warnings(false);
+  module.attr("TORCH_VERSION") = KEYWAY_TORCH_VERSION;
+  kp::BindRows(module);
+  kp::BindProfile(module);
+  kp::BindSession(module);
+  module.def("start_capture", &kp::internal::StartCapture);
+  module.def("finish_capture", &kp::internal::FinishCapture);
+}

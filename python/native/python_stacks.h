@@ -1,0 +1,18 @@
+#ifndef KEYWAY_PYTHON_NATIVE_PYTHON_STACKS_H_
+#define KEYWAY_PYTHON_NATIVE_PYTHON_STACKS_H_
+
+#include "keyway/profiler_plugin/torch/adapter.h"
+
+namespace keyway::python {
+
+// The calling thread's Python stack, as frames such as "model.py(12): Block.forward". It never
+// waits for the GIL. Each distinct stack is kept for ever, up to a million frames in all.
+pytorch::HostStack CurrentStack(pytorch::HostStack enclosing);
+
+// Makes every later stack empty. It must be called before the interpreter is finalised, which frees
+// the frames of threads that may still be running operators.
+void StopReadingStacks();
+
+}  // namespace keyway::python
+
+#endif  // KEYWAY_PYTHON_NATIVE_PYTHON_STACKS_H_

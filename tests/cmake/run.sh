@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Builds a CMake project outside the checkout against the committed HEAD of keyway, in each of the
+# three ways, and checks that CMake and Bazel build the same things. It needs cmake and ninja.
+set -euo pipefail
+root=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+git -C "$root" archive --prefix=keyway/ HEAD | tar -x
+
+build() { # build WAY TARGET OPTION...
+  echo "cmake: $1"
+  {
+    cmake -S keyway/tests/cmake -B "$1" -G Ninja -DWAY="$1" "${@:3}" && cmake --build "$1" --target "$2"
+  } >log 2>&1 || { cat log && false; }
+}
+
+has_probes() {
+  [[ $(readelf -n "$1" | grep -c 'Provider: keyway') == 5 ]]
+}
+
+# Nothing in the programs refers to the probes, the CUDA tracer or the reader of KEYWAY_PROFILE.
+check_all() {
+  has_probes "$1/profiled"
+  nm -C "$1/profiled" | grep -F keyway::cupti >/dev/null
+  for program in profiled shared; do
+    rm -f trace.json
+    KEYWAY_PROFILE=trace.json "$1/$program"
+    [[ $("$1/reader" trace.json 2>&1) == nn::twice ]]
+  done
+}
+
+build add_subdirectory install -DKEYWAY="$work/keyway" -DKEYWAY_INSTALL=ON \
+  -DCMAKE_INSTALL_PREFIX="$work/first_prefix"
+check_all add_subdirectory
+python3 -B "$root/tests/cmake/same_as_bazel.py" add_subdirectory first_prefix
+
+# What is installed needs neither the build folder nor its first place.
+rm -r add_subdirectory
+mv first_prefix prefix
+build find_package all -DCMAKE_PREFIX_PATH="$work/prefix"
+check_all find_package
+prefix/bin/keyway-trace summary trace.json | grep -F nn::twice >/dev/null
+"$root/tests/shared_library/check_shipped.sh" prefix/lib*/libkeyway.so prefix/bin/keyway-trace
+
+build FetchContent probed -DKEYWAY="$root" -DCOMMIT="$(git -C "$root" rev-parse HEAD)"
+FetchContent/probed
+has_probes FetchContent/probed
+echo "cmake: passed"

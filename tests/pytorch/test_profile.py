@@ -1,0 +1,367 @@
+"""keyway.profile, with PyTorch's own profiler as the reference wherever it has an answer."""
+
+import gc
+import inspect
+import json
+import threading
+from collections import Counter
+from pathlib import Path
+
+import pytest
+import torch
+from torch.profiler import ProfilerActivity, record_function
+from torch.utils.flop_counter import FlopCounterMode
+from transformers import GPT2Config, GPT2LMHeadModel
+
+import keyway
+from keyway import _torch
+
+
+def counts(profiler):
+    total = Counter()
+    for row in profiler.key_averages():
+        total[row.name] += row.count
+    return total
+
+
+def row_named(rows, name):
+    (row,) = (row for row in rows if row.name == name)
+    return row
+
+
+def slices(profiler, path):
+    profiler.export_chrome_trace(str(path))
+    events = json.loads(path.read_text())["traceEvents"]
+    kept = [e for e in events if e.get("cat") in ("cpu_op", "user_annotation") and e["ph"] == "X"]
+    return sorted(kept, key=lambda event: event["args"]["External id"])
+
+
+@pytest.fixture(params=["inference", "training"])
+def workload(request):
+    torch.manual_seed(0)
+    model = GPT2LMHeadModel(GPT2Config(n_layer=2, n_embd=32, n_head=2, vocab_size=100))
+    optimizer = torch.optim.AdamW(model.parameters())
+    tokens = torch.randint(100, (2, 8))
+
+    def infer():
+        with torch.no_grad():
+            model.eval().generate(tokens, max_new_tokens=4, min_new_tokens=4, do_sample=False)
+
+    def train():
+        optimizer.zero_grad()
+        with record_function("forward"):
+            loss = model(tokens, labels=tokens).loss
+        loss.backward()
+        optimizer.step()
+
+    work = infer if request.param == "inference" else train
+    work()
+    return work
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_counts_equal_kinetos_raw_events(workload, together):
+    ours = keyway.profile(with_stack=together)
+    with torch.profiler.profile(record_shapes=together) as theirs:
+        if together:
+            ours.start()
+        workload()
+    if not together:
+        ours.start()
+        workload()
+    ours.stop()
+
+    expected = Counter(event.name() for event in theirs.profiler.kineto_results.events())
+    assert sum(expected.values()) > 500
+    assert counts(ours) == expected
+    by_their_rules = {row.key: row.count for row in ours.key_averages(torch_compatible=True)}
+    assert by_their_rules == {row.key: row.count for row in theirs.key_averages()}
+
+
+def test_inputs_and_sequence_numbers_equal_kinetos(workload, tmp_path):
+    with (
+        torch.profiler.profile(record_shapes=True) as theirs,
+        keyway.profile(record_shapes=True) as ours,
+    ):
+        workload()
+
+    for a, b in zip(slices(ours, tmp_path / "a"), slices(theirs, tmp_path / "b"), strict=True):
+        assert (a["name"], a["cat"]) == (b["name"], b["cat"])
+        # Afterwards, Kineto copies each backward node's number to the range around it.
+        is_wrapper = a["name"].startswith("autograd::engine::evaluate_function")
+        a, b = a["args"], b["args"]
+        assert a.get("Sequence number") == (None if is_wrapper else b.get("Sequence number"))
+        assert a.get("Input Dims", []) == b.get("Input Dims", [])
+        assert a.get("Input Strides", []) == b.get("Input Strides", [])
+        # Kineto leaves some kinds of input blank.
+        for mine, kinetos in zip(a.get("Input type", []), b.get("Input type", []), strict=True):
+            assert kinetos in (mine, "")
+
+
+def test_rows_hold_numbers_under_both_names():
+    x = torch.ones(2, 3)
+    with keyway.profile(record_shapes=True) as p:
+        x.add(x, alpha=2.5)
+        x.sum(dim=[0])
+    rows = p.key_averages(group_by_input_shape=True, group_by_overload_name=True)
+
+    add = row_named(rows, "aten::add")
+    assert (add.key, add.overload, add.count) == ("aten::add", "Tensor", 1)
+    assert add.input_shapes == [[2, 3], [2, 3], []]
+    assert add.self_cpu_time_total == add.self_cpu_us > 0
+    assert add.self_cpu_percent == pytest.approx(100 * add.self_cpu_us / rows.self_cpu_time_total)
+    assert sum(row.self_cpu_percent for row in rows) == pytest.approx(100)
+    assert rows[-1].name == rows[len(rows) - 1 :][0].name
+    table = rows.table(sort_by="self_cpu_time_total", row_limit=1)
+    assert max(rows, key=lambda row: row.self_cpu_us).name in table
+    with pytest.raises(RuntimeError, match="cannot sort by 'speed'"):
+        rows.table(sort_by="speed")
+
+    stub = Path(keyway.__file__).with_name("_native.pyi").read_text()
+    assert [name for name in dir(add) if name[0] != "_" and f" {name}: " not in stub] == []
+
+
+def test_scalars_and_unusual_tensors_are_recorded(tmp_path):
+    nested = torch.nested.nested_tensor([torch.ones(2), torch.ones(3)])
+    sparse = torch.eye(2).to_sparse()
+    with keyway.profile(record_shapes=True, with_flops=True) as p:
+        torch.ones(2).add(torch.ones(2), alpha=2.5)
+        nested.relu()
+        sparse.neg()
+        torch.ones(4, device="meta").mul(2j)
+    events = {event["name"]: event["args"] for event in reversed(slices(p, tmp_path / "t"))}
+    assert events["aten::add"]["Concrete Inputs"] == ["", "", "2.5"]
+    assert events["aten::relu"]["Input type"] == ["float"]
+    assert (events["aten::neg"]["Input Dims"], events["aten::neg"]["Input Strides"]) == (
+        [[2, 2]],
+        [[]],
+    )
+    assert events["aten::mul"]["Input Dims"][0] == [4]
+
+
+def test_backward_is_linked_to_the_forward_of_its_own_thread(tmp_path):
+    losses = {}
+
+    def forward():
+        losses[threading.get_native_id()] = torch.ones(2, requires_grad=True).sum()
+
+    with keyway.profile() as p:
+        for _ in range(2):  # Each new thread counts its operators from zero.
+            thread = threading.Thread(target=forward)
+            thread.start()
+            thread.join()
+        for loss in losses.values():
+            loss.backward()
+    backward = [e for e in slices(p, tmp_path / "t") if e["name"] == "SumBackward0"]
+    backward.sort(key=lambda event: event["ts"])
+    assert [event["args"]["Fwd thread id"] for event in backward] == list(losses)
+
+
+def test_ranges_may_overlap_and_end_on_another_thread():
+    with keyway.profile() as p:
+        first, second, moved = (record_function(name) for name in ("first", "second", "moved"))
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        second.__exit__(None, None, None)
+        moved.__enter__()
+        thread = threading.Thread(target=moved.__exit__, args=(None, None, None))
+        thread.start()
+        thread.join()
+        with pytest.raises(RuntimeError):
+            torch.ones(2, 3).mm(torch.ones(2, 3))
+    rows = p.key_averages()
+    assert [(row.name, row.is_async) for row in rows if row.kind == "scope"] == [
+        ("first", True),
+        ("second", False),
+        ("moved", True),
+    ]
+    assert "Unfinished" not in rows.table()
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "options"),
+    [
+        (torch.matmul, [(4, 5), (5, 6)], {}),
+        (torch.matmul, [(2, 3, 4, 5), (2, 3, 5, 6)], {}),
+        (torch.nn.functional.linear, [(7, 4, 5), (6, 5), (6,)], {}),
+        (torch.baddbmm, [(2, 4, 6), (2, 4, 5), (2, 5, 6)], {}),
+        (torch.conv1d, [(4, 19), (6, 4, 3)], {"stride": 2}),
+        (
+            torch.conv2d,
+            [(2, 4, 9, 11), (6, 2, 3, 2)],
+            {"groups": 2, "padding": (1, 2), "stride": 2},
+        ),
+        (torch.conv2d, [(2, 4, 9, 11), (6, 4, 3, 3)], {"padding": "same", "dilation": 2}),
+        (torch.conv3d, [(1, 2, 5, 6, 7), (3, 2, 2, 2, 2)], {"padding": "valid"}),
+        (torch.conv_transpose2d, [(2, 4, 5, 5), (4, 3, 3, 3)], {"stride": 2}),
+    ],
+)
+def test_flops_equal_pytorchs_counter(function, shapes, options):
+    inputs = [torch.ones(shape) for shape in shapes]
+    with FlopCounterMode(display=False) as counter:
+        function(*inputs, **options)
+    with keyway.profile(with_flops=True) as p:
+        function(*inputs, **options)
+    assert sum(row.flops for row in p.key_averages()) == counter.get_total_flops() > 0
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "flops"), [((4, 5), (5,), 40), ((5,), (5,), 10), ((5,), (5, 3), 30)]
+)
+def test_flops_of_products_with_vectors(left, right, flops):
+    with keyway.profile(with_flops=True) as p:
+        torch.ones(left) @ torch.ones(right)
+    assert sum(row.flops for row in p.key_averages()) == flops
+
+
+def test_stacks_are_pythons_with_their_lines(tmp_path):
+    def naïve_步(x):
+        return x.t(), inspect.currentframe().f_lineno
+
+    x = torch.ones(2, 2)
+    with keyway.profile(with_stack=True) as p:
+        _, line = naïve_步(x)
+        naïve_步(x)
+    frame = f"{__file__}({line}): test_stacks_are_pythons_with_their_lines.<locals>.naïve_步"
+    assert {event.stack[0] for event in p.events()} == {frame}
+    assert [row.count for row in p.key_averages(group_by_stack_n=1) if row.name == "aten::t"] == [2]
+    assert [row.count for row in p.key_averages(group_by_stack_n=2) if row.name == "aten::t"] == [
+        1,
+        1,
+    ]
+    p.export_stacks(tmp_path / "stacks.txt")
+    assert f";{frame};aten::t " in (tmp_path / "stacks.txt").read_text()
+
+
+def test_code_at_a_freed_address_is_not_taken_for_the_old_code():
+    x = torch.ones(2)
+    with keyway.profile(with_stack=True) as p:
+        for i in range(200):
+            exec(compile("\n" * (i % 3) + "x.neg()", f"made{i // 3:03}", "exec"), {"x": x})
+    assert [event.stack[0] for event in p.events()] == [
+        f"made{i // 3:03}({i % 3 + 1}): <module>" for i in range(200)
+    ]
+
+
+def test_stacks_never_wait_for_the_gil(python):
+    # One thread holds the GIL inside a C call until the other's operators have all begun.
+    source = """
+        import ctypes, sys, threading, torch, keyway
+        script = torch.jit.CompilationUnit('''def f(x, gate):
+            gate[1] = 1
+            while bool(gate[0] == 0):
+                pass
+            x.neg_()
+        ''')
+        x, gate = torch.ones(1), torch.zeros(2)
+        value = ctypes.c_float.from_address(x.data_ptr())
+        flags = (ctypes.c_float * 2).from_address(gate.data_ptr())
+        with keyway.profile(with_stack=True, ring_bytes=1 << 20) as p:
+            thread = threading.Thread(target=script.f, args=(x, gate))
+            thread.start()
+            while flags[1] == 0: pass
+            sys.setswitchinterval(1000)
+            flags[0] = 1
+            for _ in range(200):
+                if value.value < 0: break
+                ctypes.PyDLL(None).usleep(50_000)
+            print(value.value)
+            thread.join()
+    """
+    assert python("script.py", source=source).stdout == "-1.0\n"
+
+
+def test_an_operator_defined_in_place_of_another_has_its_own_name():
+    with keyway.profile() as p:
+        for i in range(50):
+            library = torch.library.Library("reloaded", "FRAGMENT")
+            library.define(f"op{i}(Tensor x) -> ()")
+            library.impl(f"op{i}", lambda x: None, "CPU")
+            getattr(torch.ops.reloaded, f"op{i}")(torch.empty(1))
+            library._destroy()
+    assert counts(p) == {"aten::empty": 50} | {f"reloaded::op{i}": 1 for i in range(50)}
+
+
+def test_inductors_ranges_are_graphs_with_their_ids():
+    options = {
+        "profiler_mark_wrapper_call": True,
+        "fx_graph_cache": False,
+    }
+    graphs = [
+        torch.compile(function, options=options)
+        for function in (lambda x: (x @ x).relu(), lambda x: (x @ x).sin())
+    ]
+    x = torch.ones(4, 4)
+    for graph in graphs:
+        graph(x)
+    with keyway.profile() as p:
+        for graph in graphs:
+            graph(x)
+    ids = [row.graph_id for row in p.events() if row.kind == "graph"]
+    assert len(set(ids)) == 2
+    assert [row.name for row in p.events() if row.kind == "graph"] == [
+        f"graph_{each}_inductor_wrapper_call" for each in ids
+    ]
+    assert [row.graph_id for row in p.events() if row.name == "aten::mm"] == ids
+
+
+def test_pytorchs_schedule_and_trace_handler_work(tmp_path):
+    save = torch.profiler.tensorboard_trace_handler(str(tmp_path))
+    cycles = []
+
+    def on_trace_ready(p):
+        torch.ones(1)
+        cycles.append((p.step_num, [row.name for row in p.events() if row.kind == "scope"]))
+        assert "aten::ones" not in counts(p)
+        save(p)
+
+    with keyway.profile(
+        activities=[ProfilerActivity.CPU],
+        schedule=torch.profiler.schedule(wait=1, warmup=1, active=2, repeat=2),
+        on_trace_ready=on_trace_ready,
+    ) as p:
+        for _ in range(10):
+            torch.zeros(1)
+            p.step()
+    assert cycles == [
+        (4, ["ProfilerStep#2", "ProfilerStep#3"]),
+        (8, ["ProfilerStep#6", "ProfilerStep#7"]),
+    ]
+    assert counts(p)["aten::zeros"] == 2
+    assert len(list(tmp_path.glob("*.pt.trace.json"))) == 2
+
+
+def test_a_ring_is_read_while_it_runs_and_a_full_buffer_warns():
+    with keyway.profile(ring_bytes=4096) as p:
+        for _ in range(1000):
+            torch.empty(1)
+        rows = p.key_averages()
+        assert 0 < rows.dropped_events == 1000 - rows[0].count
+    with pytest.warns(RuntimeWarning, match="events were dropped"), keyway.profile(max_bytes=100):
+        for _ in range(1000):
+            torch.empty(1)
+
+
+def test_pytorch_is_hooked_only_while_somebody_watches():
+    assert not _torch.is_hooked()
+    with keyway.profile(record_shapes=True):
+        assert _torch.is_hooked()
+    assert not _torch.is_hooked()
+    keyway.profile().start()
+    gc.collect()
+    assert not _torch.is_hooked()
+
+
+def test_what_it_cannot_do_is_an_error_that_says_so():
+    for name in ("profile_memory", "with_modules", "acc_events"):
+        with pytest.raises(ValueError, match=f"does not support {name}"):
+            keyway.profile(**{name: True})
+    with pytest.raises(ValueError, match="not XPU"):
+        keyway.profile(activities=[ProfilerActivity.XPU])
+    with pytest.raises(RuntimeError, match="not recording"):
+        keyway.profile().key_averages()
+    with pytest.raises(RuntimeError, match="ring_bytes"):
+        keyway.profile(ring_bytes=1).start()
+    with pytest.warns(RuntimeWarning, match="No TPU activity"), keyway.profile(device="tpu"):
+        pass
