@@ -72,7 +72,7 @@ SoleCallbacks FindSole(Pairs pairs, Event::Kind kind, Event::Kind other_kind) {
 }
 
 // Null if there are none. Needs Mutex::kCallbacks.
-const CallbackList* ListOf(Pairs pairs) {
+const CallbackList* ListOf(const Pairs& pairs) {
   if (pairs.empty()) return nullptr;
   static absl::NoDestructor<absl::node_hash_map<PairsKey, CallbackList>> lists;
   auto& [key, list] = *lists->try_emplace({pairs}).first;
@@ -95,7 +95,7 @@ const CallbackList* With(const CallbackList* list, const Callbacks& added) {
                              "which is the limit. Remove one first."));
   }
   pairs.push_back(added);
-  return ListOf(std::move(pairs));
+  return ListOf(pairs);
 }
 
 const CallbackList* Without(const CallbackList* list, const Callbacks& removed) {
@@ -104,7 +104,7 @@ const CallbackList* Without(const CallbackList* list, const Callbacks& removed) 
     return Identity(pair) == Identity(removed);
   });
   if (found != pairs.rend()) pairs.erase(std::next(found).base());
-  return ListOf(std::move(pairs));
+  return ListOf(pairs);
 }
 
 void PublishForProcess(const CallbackList* list) {

@@ -54,7 +54,7 @@ class profile:
         *,
         activities: Iterable[Any] | None = None,
         schedule: Callable[[int], Enum] | None = None,
-        on_trace_ready: Callable[[Self], object] | None = None,
+        on_trace_ready: Callable[["profile"], object] | None = None,
         record_shapes: bool = False,
         with_stack: bool = False,
         with_flops: bool = False,

@@ -1,4 +1,4 @@
-"""same_as_bazel.py BUILD_FOLDER PREFIX: fails if CMake's files, targets or versions are not Bazel's."""
+"""same_as_bazel.py BUILD PREFIX: fails if CMake's files, targets or versions are not Bazel's."""
 
 import base64
 import re

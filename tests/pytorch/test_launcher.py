@@ -108,7 +108,8 @@ def test_each_dataloader_worker_writes_its_own_events(python, tmp_path, method):
             def __getitem__(self, index): return torch.ones(2).sin()
         if __name__ == "__main__":
             torch.ones(2).cos()
-            list(torch.utils.data.DataLoader(Data(), num_workers=2, multiprocessing_context="{method}"))
+            options = dict(num_workers=2, multiprocessing_context="{method}")
+            list(torch.utils.data.DataLoader(Data(), **options))
     """
     python("-m", "keyway", "script.py", source=source, KEYWAY_PROFILE="t.%p.json")
     files = [names_in(path) for path in tmp_path.glob("t.*.json")]
