@@ -255,6 +255,8 @@ def test_stacks_never_wait_for_the_gil(python):
             x.neg_()
         ''')
         x, gate = torch.ones(1), torch.zeros(2)
+        # PyTorch itself takes the GIL when a tensor gets its second owner, so each has one already.
+        owners = x.view(1), gate.view(2)
         value = ctypes.c_float.from_address(x.data_ptr())
         flags = (ctypes.c_float * 2).from_address(gate.data_ptr())
         with keyway.profile(with_stack=True, ring_bytes=1 << 20) as p:

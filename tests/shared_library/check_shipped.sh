@@ -9,7 +9,8 @@ names() { # names OPTION FILE
 
 status=0
 for binary in "$@"; do
-  for needed in $(readelf -d "$binary" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p'); do
+  libraries=$(readelf -d "$binary" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p')
+  for needed in $libraries; do
     path=$(ldd "$binary" | grep -F "$needed" | grep -o '/[^ ]*')
     [[ -n $(comm -12 <(names "$binary") <(names --defined-only "$path")) ]] && continue
     echo "$binary lists $needed, and uses nothing of it"
