@@ -53,7 +53,7 @@ target_include_directories(keyway_headers INTERFACE
 target_compile_features(keyway_headers INTERFACE cxx_std_17)
 keyway_export(headers)
 
-set(abseil absl::base absl::cleanup absl::fixed_array absl::flat_hash_map absl::flat_hash_set
+set(abseil absl::base absl::bits absl::cleanup absl::fixed_array absl::flat_hash_map absl::flat_hash_set
   absl::function_ref absl::hash absl::inlined_vector absl::no_destructor absl::node_hash_map
   absl::node_hash_set absl::span absl::str_format absl::strings absl::symbolize absl::time)
 
@@ -86,9 +86,7 @@ keyway_library(support SOURCES support/*.cpp
   DEPS ${KEYWAY_BACKTRACE_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 # Searched last, since the folder may also hold another Abseil than the one that is linked.
 list(TRANSFORM KEYWAY_BOOST_INCLUDE_DIRS PREPEND -idirafter OUTPUT_VARIABLE boost_options)
-target_compile_options(keyway_support PRIVATE ${boost_options})
-target_compile_definitions(keyway_support PRIVATE BOOST_STACKTRACE_BACKTRACE_FORCE_STATIC
-  BOOST_STACKTRACE_USE_BACKTRACE BOOST_STACKTRACE_BACKTRACE_INCLUDE_FILE="${KEYWAY_BACKTRACE_HEADER}")
+target_compile_options(keyway_support PRIVATE ${boost_options} -idirafter${KEYWAY_BACKTRACE_DIR})
 
 keyway_library(error SOURCES dispatcher/error.cpp dispatcher/version.cpp)
 keyway_library(dispatcher SOURCES dispatcher/*.cpp dispatcher/runtime/*.cpp

@@ -176,8 +176,8 @@ endif()
 execute_process(COMMAND gcc -print-file-name= OUTPUT_VARIABLE gcc_folder
   OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_library(KEYWAY_BACKTRACE_LIBRARY NAMES libbacktrace.a backtrace HINTS ${gcc_folder})
-find_file(KEYWAY_BACKTRACE_HEADER backtrace.h HINTS ${gcc_folder}/include)
-if(NOT KEYWAY_BACKTRACE_LIBRARY OR NOT KEYWAY_BACKTRACE_HEADER)
+find_path(KEYWAY_BACKTRACE_DIR backtrace.h HINTS ${gcc_folder}/include)
+if(NOT KEYWAY_BACKTRACE_LIBRARY OR NOT KEYWAY_BACKTRACE_DIR)
   message(FATAL_ERROR "keyway needs libbacktrace. Install it, or a g++ that comes with it.")
 endif()
 

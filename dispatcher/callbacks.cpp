@@ -1,16 +1,23 @@
 #include "keyway/dispatcher/callbacks.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <memory>
+#include <new>
+#include <optional>
 #include <tuple>
+#include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "absl/base/no_destructor.h"
-#include "absl/container/node_hash_map.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
+#include "absl/types/span.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/dispatcher/internal/observation.h"
 #include "keyway/dispatcher/internal/state.h"
@@ -25,11 +32,13 @@ namespace {
 constexpr std::uint64_t kDown = 0;
 constexpr std::uint64_t kUp = 1;
 
-using Pairs = std::vector<Callbacks>;
+// It never allocates, so that removing a pair need not.
+using Pairs = absl::InlinedVector<Callbacks, kMaxCallbacks>;
 
 auto Identity(const Callbacks& c) {
   return std::make_tuple(c.start, c.end, c.context, c.operators, c.scopes, c.graphs,
-                         c.sample_one_in, c.gate, c.reads_inputs, c.reads_stacks);
+                         c.sample_one_in, c.gate, c.reads_inputs, c.reads_stacks, c.may_block,
+                         c.missed);
 }
 
 struct PairsKey {
@@ -43,7 +52,7 @@ struct PairsKey {
                       [](const auto& x, const auto& y) { return Identity(x) == Identity(y); });
   }
 
-  Pairs pairs;
+  absl::Span<const Callbacks> pairs;
 };
 
 constexpr CallbackList kNoCallbacks = {{{}, &kUp}, {{}, &kUp}, nullptr, 0};
@@ -71,17 +80,41 @@ SoleCallbacks FindSole(Pairs pairs, Event::Kind kind, Event::Kind other_kind) {
   return {sole, SharedGate(pairs, kind, other_kind)};
 }
 
+// `kept` is a copy of `pairs` that is never freed.
+CallbackList MakeList(const Pairs& pairs, const Callbacks* kept) {
+  return {FindSole(pairs, Event::Kind::kOperator, Event::Kind::kOperator),
+          FindSole(pairs, Event::Kind::kScope, Event::Kind::kGraph), kept, pairs.size()};
+}
+
 // Null if there are none. Needs Mutex::kCallbacks.
 const CallbackList* ListOf(const Pairs& pairs) {
   if (pairs.empty()) return nullptr;
-  static absl::NoDestructor<absl::node_hash_map<PairsKey, CallbackList>> lists;
-  auto& [key, list] = *lists->try_emplace({pairs}).first;
-  if (list.size == 0) {
-    list = {FindSole(pairs, Event::Kind::kOperator, Event::Kind::kOperator),
-            FindSole(pairs, Event::Kind::kScope, Event::Kind::kGraph), key.pairs.data(),
-            key.pairs.size()};
+  static absl::NoDestructor<std::unordered_map<PairsKey, CallbackList, absl::Hash<PairsKey>>> lists;
+  if (const auto found = lists->find({pairs}); found != lists->end()) return &found->second;
+  auto kept = std::make_unique<Callbacks[]>(pairs.size());
+  std::copy(pairs.begin(), pairs.end(), kept.get());
+  const CallbackList* const list =
+      &lists->emplace(PairsKey{{kept.get(), pairs.size()}}, MakeList(pairs, kept.get()))
+           .first->second;
+  [[maybe_unused]] const Callbacks* const owned_by_the_list = kept.release();
+  return list;
+}
+
+// The same for a destructor, which cannot fail. Without memory, it uses a reserve of static lists.
+const CallbackList* ListOfWithoutFail(const Pairs& pairs) noexcept {
+  struct Reserved {
+    CallbackList list;
+    std::array<Callbacks, kMaxCallbacks> pairs;
+  };
+  static std::array<std::optional<Reserved>, 64> reserve;
+  static std::size_t used = 0;
+  try {
+    return ListOf(pairs);
+  } catch (const std::bad_alloc&) {
+    Reserved& reserved = reserve.at(used++).emplace();
+    std::copy(pairs.begin(), pairs.end(), reserved.pairs.begin());
+    return &(reserved.list = MakeList(pairs, reserved.pairs.data()));
   }
-  return &list;
 }
 
 Pairs PairsOf(const CallbackList* list) {
@@ -104,7 +137,7 @@ const CallbackList* Without(const CallbackList* list, const Callbacks& removed) 
     return Identity(pair) == Identity(removed);
   });
   if (found != pairs.rend()) pairs.erase(std::next(found).base());
-  return ListOf(pairs);
+  return ListOfWithoutFail(pairs);
 }
 
 void PublishForProcess(const CallbackList* list) {

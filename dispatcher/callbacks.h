@@ -121,7 +121,8 @@ std::optional<RepeatedScope> FindScopeById(std::uint32_t id) noexcept;
 // They run on the event's thread, so on many at once. Starts run in the order of registration, the
 // process's before the thread's, and ends in reverse. Whenever `start` has returned, `end` follows:
 // also if the kernel throws, or the pair is removed in between. What a callback does itself raises
-// no events. What it throws is reported once on stderr, and the call goes on.
+// no events. What it throws is reported once on stderr, and the call goes on. It must not yield to
+// another fiber.
 struct Callbacks {
   // Either may be null. What `start` returns is the `state` of that event's `end`.
   std::uint64_t (*start)(const Event& event, void* context) = nullptr;
@@ -147,14 +148,27 @@ struct Callbacks {
   // gathers these only while some pair does.
   bool reads_inputs = true;
   bool reads_stacks = false;
+
+  // Whether they may reach a cancellation point, such as write(). If so, pthread_cancel is held
+  // back around them wherever it could not unwind, as at the end of a Scope. That costs about 10
+  // ns.
+  bool may_block = true;
+
+  // If given, runs in place of both for an event that a signal handler makes while its thread is in
+  // a callback. It must be async-signal-safe.
+  void (*missed)(const Event& event, void* context) = nullptr;
 };
+
+// Whether this code is in a signal handler that has interrupted a callback. Outside any callback it
+// costs a load, and inside one it unwinds the stack as far as that callback. Async-signal-safe.
+bool HasInterruptedACallback() noexcept;
 
 class CallbackRegistration;
 
 // Registers callbacks for every thread, or for this thread alone, which must then remove them too.
 // Adding and removing take a lock that calls never do, and are safe at any time, inside a callback
 // too. The process and each thread can hold 16 pairs; one more throws. Each distinct set of
-// callbacks that has ever been in force keeps about 200 bytes, and 60 a pair, so reuse contexts.
+// callbacks that has ever been in force keeps about 250 bytes, and 70 a pair, so reuse contexts.
 KEYWAY_INTERNAL_NOT_ABI_1 CallbackRegistration AddCallbacks(const Callbacks& callbacks);
 KEYWAY_INTERNAL_NOT_ABI_1 CallbackRegistration AddThreadCallbacks(const Callbacks& callbacks);
 

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <cstdlib>
@@ -45,6 +46,8 @@
 #include "keyway/dispatcher/runtime/trace_output.h"
 #include "keyway/dispatcher/source_location.h"
 #include "keyway/dispatcher/value.h"
+#include "keyway/support/interruptions.h"
+#include "keyway/support/loaded_code.h"
 #include "keyway/support/stack_trace.h"
 #include "keyway/support/text.h"
 
@@ -215,7 +218,8 @@ void AddStack(int frames, Record& record) {
   std::array<const void*, std::size_t{8} * kMaxFrames> addresses;  // Many may be keyway's own.
   const auto room = absl::MakeSpan(addresses).subspan(0, 16 + (std::size_t{8} * frames));
   int index = 0;
-  for (const std::string& frame : support::Symbolize(support::CaptureStack(room))) {
+  for (const std::string& frame :
+       support::Symbolize(support::CaptureStack(room), support::CodeVersion())) {
     if (index == frames) break;
     record.Detail("#", index++, " ", Printable(frame));
   }
@@ -243,7 +247,17 @@ struct Tracer {
 
 namespace {
 
-__thread int depth = 0;
+// A kernel on a fiber may end on another thread, perhaps after its first one has ended. So the
+// depths are not thread-local. Threads that were started 4,096 apart share one, which only shifts
+// their lines.
+std::atomic<int>& ThisThreadsDepth() {
+  static std::array<std::atomic<int>, 4096> depths;
+  static std::atomic<std::size_t> threads{0};
+  static __thread std::atomic<int>* depth = nullptr;
+  if (depth == nullptr) depth = &depths[threads++ % depths.size()];
+  return *depth;
+}
+
 __thread bool reporting = false;  // A sink or a Describe may call operators itself.
 
 // Needs Mutex::kTrace.
@@ -295,12 +309,13 @@ bool ReadEnvironment() {
 
 void StartTraceFromEnvironment() { [[maybe_unused]] static const bool done = ReadEnvironment(); }
 
-TraceLevel::TraceLevel() { ++depth; }
-TraceLevel::~TraceLevel() { --depth; }
+TraceLevel::TraceLevel() : depth_(ThisThreadsDepth()) { ++depth_; }
+TraceLevel::~TraceLevel() { --depth_; }
 
 void Trace(const Decision& decision) noexcept {
   if (std::exchange(reporting, true)) return;
   const int callers_errno = errno;
+  const support::CancellationBlocked blocked;  // The sink writes, and this must not unwind.
   std::unique_lock lock = Lock(Mutex::kTrace);
   const std::vector<std::shared_ptr<Tracer>> tracers = Tracers();
   lock.unlock();
@@ -308,7 +323,7 @@ void Trace(const Decision& decision) noexcept {
     try {
       if (!Selects(tracer->options, decision)) continue;
       // Without the lock, since a Describe and the symboliser may wait for other threads.
-      const std::string lines = Format(tracer->options, decision, depth);
+      const std::string lines = Format(tracer->options, decision, ThisThreadsDepth());
       const auto sink_lock = Lock(Mutex::kTrace);
       if (tracer->sink) tracer->sink(lines);
     } catch (...) {  // NOLINT(bugprone-empty-catch): a fault in the trace never fails an operator.

@@ -1,7 +1,6 @@
 #include "keyway/dispatcher/interest.h"
 
 #include <atomic>
-#include <chrono>
 #include <functional>
 #include <list>
 #include <memory>
@@ -88,8 +87,8 @@ class InterestWatch::Impl {
   }
 
  private:
-  support::HelperThread poller_{"interest", std::chrono::milliseconds(100),
-                                &internal::NotifyInterestWatches};
+  support::Bell bell_;
+  support::HelperThread poller_{"interest", bell_, &internal::NotifyInterestWatches};
   std::list<internal::Listener>::iterator listener_;
 };
 

@@ -12,6 +12,7 @@
 #include "keyway/dispatcher/runtime/observer.h"
 #include "keyway/dispatcher/runtime/scope_labels.h"
 #include "keyway/dispatcher/string_ref.h"
+#include "keyway/support/interruptions.h"
 
 namespace keyway {
 namespace internal {
@@ -23,6 +24,7 @@ void ScopeBase::Start(bool is_graph, std::int64_t graph_id, StringRef name) noex
   const auto event = Access::Make<Event>(label, nullptr);
   ThreadContext& thread = ThisThread();
   sole_pair_ = SolePair(&CallbackList::for_scopes, thread);
+  const support::CancellationBlocked blocked(sole_pair_ != nullptr && sole_pair_->may_block);
   if (sole_pair_ != nullptr ? Observer::StartOne(event, *sole_pair_, thread, observation_.states[0])
                             : Observer::Start(event, observation_)) {
     label_ = label;

@@ -14,7 +14,9 @@
 namespace keyway::profiler {
 
 // For an allocator to call. The bytes count towards the operator or scope that is open on this
-// thread. `device` is a device's index, or kHost.
+// thread. `device` is a device's index, or kHost. They never allocate, and wait for none of the
+// program's locks, so they may be called inside malloc or operator new, under the allocator's own
+// lock, and while a thread exits.
 inline constexpr int kHost = -1;
 void ReportAllocation(const void* address, std::size_t bytes, int device = kHost) noexcept;
 void ReportFree(const void* address, std::size_t bytes, int device = kHost) noexcept;

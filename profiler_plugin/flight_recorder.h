@@ -13,7 +13,7 @@ namespace keyway::profiler {
 
 // Exports a snapshot of `session` to `path` whenever the process gets `signal`. In the path, %p is
 // the process id, %r its rank in a job, and %n counts the snapshots. A thread of its own does the
-// work, and reports on stderr; a forked child has no such thread. The session must stay in place
+// work, and reports on stderr; a forked child gets one too. The session must stay in place
 // and outlive this. Several may share a signal, and each then writes. Throws if the signal cannot
 // be caught, or if there are 16 already.
 class [[nodiscard]] SnapshotOnSignal {
@@ -28,11 +28,12 @@ class [[nodiscard]] SnapshotOnSignal {
   std::unique_ptr<Worker> worker_;
 };
 
-// On SIGSEGV, SIGBUS, SIGILL, SIGFPE or SIGABRT, prints to stderr the operators and scopes in
-// flight on each thread, the last few that finished, and the crashing thread's C++ stack; then
-// hands over to the previous handler. It reads a session that is recording, by preference a ring,
-// and makes only async-signal-safe calls. A stack overflow is reported on threads that have an
-// alternate signal stack, which the constructing thread is given. Several at once give one report.
+// When the process crashes with SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP or SIGABRT, prints to
+// stderr the crashing thread's operators and scopes in flight, its last few that finished and its
+// C++ stack, and then the events of up to eight other threads. A fault that an earlier handler
+// recovers from is no crash. It reads a session that is recording, by preference a ring, and makes
+// only async-signal-safe calls. A stack overflow is reported on threads that have an alternate
+// signal stack, which the constructing thread is given. Several at once give one report.
 class [[nodiscard]] CrashReporter {
  public:
   CrashReporter();

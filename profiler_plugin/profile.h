@@ -50,7 +50,8 @@ class KinetoEvent {
 
   // False if it was still running when the profile was taken, which is then its end.
   bool finished() const;
-  // Whether it is a scope that ended out of order or on another thread, and so stands alone.
+  // Whether it stands outside the tree: a scope that ended out of order or on another thread, or an
+  // operator that overlapped another.
   bool is_async() const;
 
   // The operating system's id for the thread. For a device activity, its stream.
@@ -90,7 +91,7 @@ class KinetoEvent {
   std::optional<std::int64_t> stream() const;
 
   // The stack, innermost first: the host's own if it gave one, and otherwise the C++ stack. That is
-  // symbolised now, so its code must still be loaded.
+  // symbolised now, from the binaries' files.
   std::vector<std::string> stack() const;
 
   friend bool operator==(KinetoEvent a, KinetoEvent b) { return a.result_ == b.result_; }
@@ -158,8 +159,8 @@ inline KinetoEvent EventRange::operator[](std::size_t index) const {
 }
 
 // One tree of Results, of about 100 bytes each. It never changes, so any thread may read it, and
-// copies share it. It does not need its session, and needs the code that it recorded only to name
-// the frames of stacks.
+// copies share it. It does not need its session, and needs the files of the code that it recorded
+// only to name the frames of stacks.
 class Profile {
  public:
   // With no events.
@@ -170,7 +171,8 @@ class Profile {
   // How many events were lost: past the memory cap, overwritten in a ring, or dropped by a device.
   std::uint64_t dropped_events() const;
 
-  // What else is missing and why, such as device activity on a machine with no driver.
+  // What is missing and why: each cause of those losses, and such as device activity on a machine
+  // with no driver.
   std::vector<std::string> warnings() const;
 
  private:

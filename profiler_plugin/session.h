@@ -13,6 +13,10 @@
 
 namespace keyway::profiler {
 
+namespace internal {
+struct SessionAccess;
+}  // namespace internal
+
 // Which steps to record. After `skip_first` steps it goes round: `wait` steps unrecorded, `warmup`
 // recorded and thrown away, and `active` kept as one profile; `repeat` times, or for ever if 0.
 struct Schedule {
@@ -49,7 +53,9 @@ struct Options {
   std::string device;
 
   // The cap on all threads' buffers, in which a plain event takes 24 bytes. Past it, events are
-  // dropped and counted. Those that were open still get their ends, for a kilobyte a thread more.
+  // dropped and counted. Those that were open still get their ends, for a kilobyte a thread more. A
+  // thread that is below an equal share of the cap then takes the oldest memory of those above it.
+  // Stop() needs about four times what the buffers hold.
   std::size_t max_bytes = std::size_t{1} << 30;
 
   // If not zero, the session is a flight recorder: each thread keeps only its latest events, in a
@@ -85,10 +91,13 @@ class Session {
   Profile Snapshot() const;
 
   // Ends the session. What is still running is kept, and marked unfinished. Under a schedule, and
-  // outside its active steps, this is the last finished profile. It takes about 100 ns an event.
+  // outside its active steps, this is the last finished profile. It takes about 100 ns an event. It
+  // throws Error if memory runs out. If `on_profile` throws, the session has stopped, and the next
+  // Stop() returns the profile.
   Profile Stop();
 
  private:
+  friend struct internal::SessionAccess;
   class Impl;
   Impl& impl() const;
 

@@ -10,7 +10,11 @@ namespace keyway::support {
 // lock may take a later stage's. In the child, a handler may use every earlier stage.
 enum class ForkStage : unsigned char {
   kDispatcher,
+  kSettings,
   kSymbols,
+  kLoadedCode,
+  kHelperThreadList,
+  // The stages above allocate under their locks, and an allocator may call the recorder.
   kRecorder,
   kThreadLogs,
   kDevice,

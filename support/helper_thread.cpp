@@ -2,52 +2,73 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
+#include <charconv>
 #include <chrono>
 #include <csignal>
-#include <cstdio>
+#include <cstddef>
 #include <cstdlib>
 #include <ctime>
 #include <functional>
 #include <mutex>
-#include <set>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
 
-#include "absl/base/no_destructor.h"
 #include "absl/strings/match.h"
+#include "absl/time/clock.h"
 #include "absl/time/time.h"
+#include "keyway/support/fixed_text.h"
 #include "keyway/support/fork_handlers.h"
+#include "keyway/support/interruptions.h"
 
 namespace keyway::support {
 namespace {
 
 std::mutex mutex;
 
-// Guarded by `mutex`.
-std::set<HelperThread*>& LiveHelpers() {
-  static absl::NoDestructor<std::set<HelperThread*>> helpers;
-  return *helpers;
-}
+HelperThread* first_helper = nullptr;  // Guarded by `mutex`.
 
 enum class ThreadStatus : unsigned char { kEnded, kHelper, kProgram };
 
-ThreadStatus StatusOf(long thread_id) {
-  std::array<char, 64> text{};
-  static_cast<void>(std::snprintf(text.data(), text.size(), "/proc/self/task/%ld/stat", thread_id));
-  const int fd = open(text.data(), O_RDONLY | O_CLOEXEC);
-  // Without /proc, nothing is known, and the helpers stay.
-  if (fd < 0) return ThreadStatus::kProgram;
-  const ssize_t size = read(fd, text.data(), text.size());
+// The start of one of a thread's files in /proc, or nothing. Async-signal-safe.
+std::string_view ReadThreadFile(long thread_id, std::string_view name,
+                                std::array<char, 64>& buffer) {
+  buffer = {};
+  FixedText(buffer.data(), buffer.size() - 1)
+      .Add("/proc/self/task/")
+      .AddNumber(thread_id)
+      .Add("/")
+      .Add(name);
+  const int fd = open(buffer.data(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return {};
+  const ssize_t size = read(fd, buffer.data(), buffer.size());
   close(fd);
+  return {buffer.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
+}
+
+// If /proc does not say, it is taken to be.
+bool IsWaitingForALock(long thread_id) {
+  std::array<char, 64> buffer;
+  const std::string_view call = ReadThreadFile(thread_id, "syscall", buffer);
+  long number = -1;
+  std::from_chars(call.data(), call.data() + call.size(), number);
+  return call.empty() || number == SYS_futex;
+}
+
+// Without /proc, every thread counts as the program's, and the helpers stay.
+ThreadStatus StatusOf(long thread_id) {
+  std::array<char, 64> buffer;
   // The line begins with the thread's id, its name and its state: "123 (worker) S".
-  const std::string_view line(text.data(), size > 0 ? size : 0);
+  const std::string_view line = ReadThreadFile(thread_id, "stat", buffer);
   if (absl::StrContains(line, ") Z ")) return ThreadStatus::kEnded;
   return absl::StrContains(line, "(keyway:") ? ThreadStatus::kHelper : ThreadStatus::kProgram;
 }
@@ -69,38 +90,60 @@ bool OnlyHelpersAreLeft() {
 
 }  // namespace
 
-HelperThread::HelperThread(const std::string& name, std::chrono::milliseconds period,
-                           std::function<void()> work)
-    : name_("keyway:" + name), period_(period), work_(std::move(work)) {
-  static constexpr ForkHandlers kHandlers = {[] { mutex.lock(); }, [] { mutex.unlock(); },
-                                             [] {
-                                               for (HelperThread* helper : LiveHelpers()) {
-                                                 helper->Start();
-                                               }
-                                               mutex.unlock();
-                                             }};
+HelperThread::HelperThread(const std::string& name, Bell& bell, std::function<void()> work)
+    : name_("keyway:" + name), bell_(bell), work_(std::move(work)) {
+  static constexpr ForkHandlers kLock = {[] { mutex.lock(); }, [] { mutex.unlock(); },
+                                         [] { mutex.unlock(); }};
+  static constexpr ForkHandlers kRestart = {nullptr, nullptr, [] {
+                                              for (HelperThread* helper = first_helper;
+                                                   helper != nullptr; helper = helper->next_)
+                                                helper->Start();
+                                            }};
+  SetForkHandlers(ForkStage::kHelperThreadList, kLock);
   const std::scoped_lock lock(mutex);
-  LiveHelpers().insert(this);
-  SetForkHandlers(ForkStage::kHelperThreads, kHandlers);
+  SetForkHandlers(ForkStage::kHelperThreads, kRestart);
   if (const int error = Start(); error != 0) {
-    LiveHelpers().erase(this);
     throw std::system_error(error, std::generic_category(), "keyway: cannot start a thread");
   }
+  next_ = std::exchange(first_helper, this);
 }
 
-HelperThread::~HelperThread() {
+void HelperThread::Stop() {
+  if (stopping_.exchange(true)) return;
   {
+    // The list never allocates or frees, since this may run after exit() in a signal handler.
     const std::scoped_lock lock(mutex);
-    LiveHelpers().erase(this);
+    HelperThread** link = &first_helper;
+    while (*link != this) link = &(*link)->next_;
+    *link = next_;
   }
-  stopping_ = true;
-  Wake();
+  bell_.Ring();
+  const CancellationBlocked blocked;
   // If the helper was the process's last thread, the exit handlers are running on it.
   if (has_thread_ && pthread_equal(thread_, pthread_self()) == 0) pthread_join(thread_, nullptr);
 }
 
+bool HelperThread::WaitUnlessStuck(const std::atomic<bool>& done,
+                                   std::chrono::milliseconds patience) const {
+  const CancellationBlocked blocked;
+  clockid_t clock{};
+  if (pthread_getcpuclockid(thread_, &clock) != 0) return done;
+  timespec last_used{};
+  for (std::chrono::milliseconds stuck{0}; !done && is_running_ && stuck < patience;) {
+    poll(nullptr, 0, 1);
+    timespec used{};
+    clock_gettime(clock, &used);
+    const bool has_run = used.tv_nsec != last_used.tv_nsec || used.tv_sec != last_used.tv_sec;
+    last_used = used;
+    ++stuck;
+    if (has_run || !IsWaitingForALock(thread_id_)) stuck = {};
+  }
+  return done;
+}
+
 int HelperThread::Start() {
-  sem_init(&wakeups_, 0, 0);
+  sem_init(&bell_.semaphore_, 0, 0);
+  is_running_ = true;
   sigset_t all;
   sigset_t previous_mask;
   sigfillset(&all);
@@ -112,21 +155,20 @@ int HelperThread::Start() {
   const int error = pthread_create(&thread_, nullptr, run, this);
   pthread_sigmask(SIG_SETMASK, &previous_mask, nullptr);
   has_thread_ = error == 0;
+  if (!has_thread_) is_running_ = false;
   return error;
 }
 
 void HelperThread::Run() {
   pthread_setname_np(pthread_self(), name_.c_str());
-  while (true) {
-    timespec now{};
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    const timespec deadline =
-        absl::ToTimespec(absl::DurationFromTimespec(now) + absl::FromChrono(period_));
-    sem_clockwait(&wakeups_, CLOCK_MONOTONIC, &deadline);
-    if (stopping_) return;
+  thread_id_ = syscall(SYS_gettid);
+  do {
+    const timespec deadline = absl::ToTimespec(absl::Now() + absl::Milliseconds(100));
+    sem_timedwait(&bell_.semaphore_, &deadline);
+    if (stopping_) break;
     work_();
-    if (OnlyHelpersAreLeft()) return;
-  }
+  } while (!OnlyHelpersAreLeft());
+  is_running_ = false;
 }
 
 }  // namespace keyway::support

@@ -11,23 +11,41 @@
 
 namespace keyway::support {
 
+// What wakes a HelperThread early. It is apart from the thread so that it can be static, and a
+// signal handler can ring it without knowing whether the thread still exists.
+class Bell {
+ public:
+  // Async-signal-safe, once a HelperThread has been made with this.
+  void Ring() { sem_post(&semaphore_); }
+
+ private:
+  friend class HelperThread;
+  sem_t semaphore_{};
+};
+
 // A background thread that its host program cannot tell is there. It takes none of the program's
 // signals, it runs again in the child of a fork, and it ends when the program's own threads all
 // have, so that it never keeps a process alive.
 class HelperThread {
  public:
-  // Calls `work` after every `period`, and after Wake. `work` must not throw. The thread is named
-  // "keyway:<name>", in which `name` has at most 8 bytes. Throws std::system_error if no thread can
-  // be started.
-  HelperThread(const std::string& name, std::chrono::milliseconds period,
-               std::function<void()> work);
+  // Calls `work` ten times a second, and when `bell` rings. `work` must not throw. The thread is
+  // named "keyway:<name>", in which `name` has at most 8 bytes. Throws std::system_error if no
+  // thread can be started.
+  HelperThread(const std::string& name, Bell& bell, std::function<void()> work);
   HelperThread(const HelperThread&) = delete;
   HelperThread& operator=(const HelperThread&) = delete;
-  // Waits for a call to `work` that is under way.
-  ~HelperThread();
+  ~HelperThread() { Stop(); }
 
+  // Ends the thread, after a call to `work` that is under way. Only the first call does anything.
+  void Stop();
+
+  // Whether `work` will be called again.
+  bool is_running() const { return is_running_; }
+
+  // Waits until `done` is true. Gives up, and returns false, once the helper has been waiting for a
+  // lock for `patience`, since the caller may have been interrupted while it held that lock.
   // Async-signal-safe.
-  void Wake() { sem_post(&wakeups_); }
+  bool WaitUnlessStuck(const std::atomic<bool>& done, std::chrono::milliseconds patience) const;
 
  private:
   // Returns an errno value, or 0.
@@ -35,12 +53,14 @@ class HelperThread {
   void Run();
 
   const std::string name_;
-  const std::chrono::milliseconds period_;
+  Bell& bell_;
   const std::function<void()> work_;
-  sem_t wakeups_{};
   std::atomic<bool> stopping_{false};
+  std::atomic<bool> is_running_{false};
+  std::atomic<long> thread_id_{0};
   pthread_t thread_{};
   bool has_thread_ = false;
+  HelperThread* next_ = nullptr;  // In the list of those to start again after a fork.
 };
 
 }  // namespace keyway::support

@@ -1,9 +1,11 @@
 #include "keyway/support/quiet_write.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <sys/types.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <ctime>
@@ -37,10 +39,21 @@ ssize_t QuietWrite(int fd, std::string_view bytes) {
 bool QuietWriteAll(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = QuietWrite(fd, bytes);
+    // The program may have made a descriptor that it shares with us non-blocking.
+    pollfd output{fd, POLLOUT, 0};
+    if (written < 0 && errno == EAGAIN && (poll(&output, 1, -1) >= 0 || errno == EINTR)) continue;
     if (written <= 0) return false;
     bytes.remove_prefix(written);
   }
   return true;
+}
+
+bool QuietWriteLine(int fd, std::string_view text) {
+  // One write where it fits, so that the lines of several processes do not mix.
+  std::array<char, 1024> line;
+  if (text.size() >= line.size()) return QuietWriteAll(fd, text) && QuietWriteAll(fd, "\n");
+  line[text.copy(line.data(), text.size())] = '\n';
+  return QuietWriteAll(fd, {line.data(), text.size() + 1});
 }
 
 }  // namespace keyway::support

@@ -14,6 +14,9 @@ ssize_t QuietWrite(int fd, std::string_view bytes);
 // QuietWrite until all is written. Returns false, with errno set, if that fails.
 bool QuietWriteAll(int fd, std::string_view bytes);
 
+// The same for `text` and a newline. It does not allocate, so it can report running out of memory.
+bool QuietWriteLine(int fd, std::string_view text);
+
 }  // namespace keyway::support
 
 #endif  // KEYWAY_SUPPORT_QUIET_WRITE_H_

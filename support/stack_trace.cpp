@@ -1,11 +1,14 @@
 #include "keyway/support/stack_trace.h"
 
+#include <unwind.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/base/no_destructor.h"
@@ -15,9 +18,11 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "absl/types/span.h"
-#include "boost/stacktrace/frame.hpp"
 #include "boost/stacktrace/safe_dump_to.hpp"
 #include "keyway/support/fork_handlers.h"
+#include "keyway/support/interruptions.h"
+#include "keyway/support/loaded_code.h"
+#include "keyway/support/symbols.h"
 
 namespace keyway::support {
 namespace {
@@ -82,16 +87,17 @@ struct Symbol {
   bool is_table_entry = false;
 };
 
-Symbol LookUp(const void* address) {
+Symbol LookUp(const Binary* binary, const void* address) {
+  const auto at = reinterpret_cast<std::uintptr_t>(address);
+  if (binary == nullptr) return {absl::StrCat("0x", absl::Hex(at))};
   // One byte back is still inside the call, and so on its line.
-  const boost::stacktrace::frame frame(static_cast<const char*>(address) - 1);
-  const std::string function = frame.name();
-  const std::string path = frame.source_file();
-  const std::string_view file = WithoutBuildDirectory(path);
-  if (IsOwnFunction(function) || IsOwnFile(file)) return {InlinedKernel(function), true};
-  if (function.empty()) return {absl::StrCat("0x", absl::Hex(address))};
-  const std::size_t line = frame.source_line();
-  return {line == 0 ? function : absl::StrCat(function, " at ", file, ":", line)};
+  const SourcePlace place = FindSourcePlace(*binary, at - 1);
+  const std::string_view file = WithoutBuildDirectory(place.file);
+  if (IsOwnFunction(place.function) || IsOwnFile(file))
+    return {InlinedKernel(place.function), true};
+  if (place.function.empty()) return {absl::StrCat("0x", absl::Hex(at))};
+  return {place.line == 0 ? place.function
+                          : absl::StrCat(place.function, " at ", file, ":", place.line)};
 }
 
 }  // namespace
@@ -103,18 +109,48 @@ absl::Span<const void*> CaptureStack(absl::Span<const void*> frames) {
                       frames.begin());
 }
 
-std::vector<std::string> Symbolize(absl::Span<const void* const> frames) {
-  static std::mutex mutex;  // Also guards libbacktrace, whose one state is not thread-safe.
+bool IsInSignalHandlerBelow(std::uintptr_t frame) noexcept {
+  struct Search {
+    std::uintptr_t frame;
+    std::uintptr_t previous;
+    bool found;
+  } search{frame, UINTPTR_MAX, false};
+  _Unwind_Backtrace(
+      [](_Unwind_Context* context, void* data) {
+        Search& state = *static_cast<Search*>(data);
+        int was_interrupted = 0;
+        _Unwind_GetIPInfo(context, &was_interrupted);
+        state.found = was_interrupted != 0;
+        // A handler may have a stack of its own, so only a step across the frame ends the search.
+        const std::uintptr_t here = _Unwind_GetCFA(context);
+        const bool has_passed =
+            std::exchange(state.previous, here) <= state.frame && state.frame < here;
+        return state.found || has_passed ? _URC_END_OF_STACK : _URC_NO_REASON;
+      },
+      &search);
+  return search.found;
+}
+
+std::vector<std::string> Symbolize(absl::Span<const void* const> frames,
+                                   std::uintptr_t code_version) {
+  const CancellationBlocked blocked;  // libbacktrace reads files, and cannot be unwound through.
+  static std::mutex mutex;            // Also guards FindSourcePlace.
   static constexpr ForkHandlers kHandlers = {[] { mutex.lock(); }, [] { mutex.unlock(); },
                                              [] { mutex.unlock(); }};
   SetForkHandlers(ForkStage::kSymbols, kHandlers);
-  static absl::NoDestructor<absl::flat_hash_map<const void*, Symbol>> cache;
+  static absl::NoDestructor<absl::flat_hash_map<std::pair<const void*, std::uintptr_t>, Symbol>>
+      cache;
   const std::scoped_lock lock(mutex);
+  constexpr std::size_t kMaxCached = 1 << 18;
+  if (cache->size() > kMaxCached) cache->clear();
 
   std::vector<std::string> lines;
   for (const void* address : frames) {
-    auto found = cache->find(address);
-    if (found == cache->end()) found = cache->emplace(address, LookUp(address)).first;
+    auto found = cache->find({address, code_version});
+    if (found == cache->end()) {
+      Symbol looked_up = LookUp(FindBinary(address, code_version), address);
+      found = cache->emplace(std::pair(address, code_version), std::move(looked_up)).first;
+    }
     const Symbol& symbol = found->second;
     // A kernel that does have a frame of its own has just been listed.
     const bool listed =

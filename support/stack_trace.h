@@ -1,9 +1,10 @@
-// C++ stacks, through Boost.Stacktrace: captured as addresses, and named only when asked.
+// C++ stacks: captured as addresses by Boost.Stacktrace, and named only when asked.
 
 #ifndef KEYWAY_SUPPORT_STACK_TRACE_H_
 #define KEYWAY_SUPPORT_STACK_TRACE_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -15,10 +16,16 @@ namespace keyway::support {
 // It allocates nothing, and takes about a tenth of a microsecond for each frame.
 absl::Span<const void*> CaptureStack(absl::Span<const void*> frames);
 
+// Whether a signal handler was entered between the frame that holds this address and the caller. It
+// costs what CaptureStack does, for those frames.
+bool IsInSignalHandlerBelow(std::uintptr_t frame) noexcept;
+
 // A line for each frame that is not keyway's own: "function at file:line" with debug information,
-// "function" without, and an address in a stripped binary. Safe on any thread. The first call reads
-// the program's symbols, and each address is looked up once.
-std::vector<std::string> Symbolize(absl::Span<const void* const> frames);
+// "function" without, and an address in a stripped binary. `code_version` is what CodeVersion()
+// gave when the frames were captured. Safe on any thread. The first call reads the program's
+// symbols.
+std::vector<std::string> Symbolize(absl::Span<const void* const> frames,
+                                   std::uintptr_t code_version);
 
 }  // namespace keyway::support
 

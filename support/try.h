@@ -2,18 +2,27 @@
 #define KEYWAY_SUPPORT_TRY_H_
 
 #include <exception>
+#include <new>
 #include <string>
+
+#include "keyway/support/interruptions.h"
 
 namespace keyway::support {
 
 // Calls `run`. If that throws, returns false and puts the message in `error`, unless that is null.
 template <class Function>
 bool Try(std::string* error, Function run) noexcept {
+  const CancellationBlocked blocked;
   try {
     run();
     return true;
   } catch (const std::exception& failure) {
-    if (error != nullptr) *error = failure.what();
+    if (error == nullptr) return false;
+    try {
+      *error = failure.what();
+    } catch (const std::bad_alloc&) {
+      *error = "out of memory";  // Short enough to need none.
+    }
     return false;
   }
 }

@@ -158,6 +158,7 @@ class NestingCheck {
  private:
   int outer_depth_;
   int outer_redispatches_;
+  std::uintptr_t outer_address_;
 };
 
 }  // namespace keyway::internal

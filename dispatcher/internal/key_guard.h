@@ -22,8 +22,8 @@ class KeyGuard {
   KeyGuard& operator=(const KeyGuard&) = delete;
   ~KeyGuard() {
     KeyGuard** link = &thread_context.newest_guard;
-    while (*link != this) link = &(*link)->older_;
-    *link = older_;
+    while (*link != this && *link != nullptr) link = &(*link)->older_;
+    if (*link == this) *link = older_;
   }
 
   KeySet included() const { return included_; }

@@ -22,7 +22,8 @@ struct ThreadContext {
   const CallbackList* callbacks = nullptr;  // Null if this thread has none of its own.
   KeyGuard* newest_guard = nullptr;
   std::uint64_t sampler = 0;
-  std::uintptr_t in_callback = 0;  // A word, so that it can be tested together with `callbacks`.
+  // While a callback runs, the address of its Event, which is on the stack. Otherwise zero.
+  std::uintptr_t in_callback = 0;
 };
 extern __thread ThreadContext thread_context;
 

@@ -23,11 +23,15 @@ namespace {
 constexpr int kMaxRedispatchesInARow = 200;
 // Shallow calls are not asked about the stack, whose bounds cost a system call to find.
 constexpr int kShallowDepth = 16;
+// A redispatch continues a run only if its frame is this close below the last one's. Otherwise that
+// one may be on another fiber, which has yielded.
+constexpr std::uintptr_t kLargestFrameGap = std::uintptr_t{8} << 10;
 constexpr std::size_t kStackReserve = std::size_t{256} << 10;
 
 struct Nesting {
   int depth;
-  int redispatches;  // Since the innermost call.
+  int redispatches;        // Since the innermost call.
+  std::uintptr_t address;  // Of the innermost check's frame.
   std::uintptr_t stack_bottom;
   std::size_t reserve;
 };
@@ -68,18 +72,25 @@ bool StackIsNearlyFull() {
 }  // namespace
 
 NestingCheck::NestingCheck(const Handle& handle, Entrance entrance, KeySet keys)
-    : outer_depth_(nesting.depth), outer_redispatches_(nesting.redispatches) {
-  const int redispatches = entrance == Entrance::kRedispatch ? outer_redispatches_ + 1 : 0;
+    : outer_depth_(nesting.depth),
+      outer_redispatches_(nesting.redispatches),
+      outer_address_(nesting.address) {
+  const auto address = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  const bool continues_run =
+      entrance == Entrance::kRedispatch && outer_address_ - address < kLargestFrameGap;
+  const int redispatches = continues_run ? outer_redispatches_ + 1 : 0;
   if (redispatches > kMaxRedispatchesInARow ||
       (outer_depth_ >= kShallowDepth && StackIsNearlyFull())) {
     FailEndless(handle, keys, redispatches >= kShallowDepth / 2);
   }
   ++nesting.depth;
+  nesting.address = address;
   nesting.redispatches = redispatches;
 }
 
 NestingCheck::~NestingCheck() {
   nesting.depth = outer_depth_;
+  nesting.address = outer_address_;
   nesting.redispatches = outer_redispatches_;
 }
 

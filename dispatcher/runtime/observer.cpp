@@ -1,11 +1,15 @@
 #include "keyway/dispatcher/runtime/observer.h"
 
+#include <unistd.h>
+
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <cstdio>
 #include <exception>
-#include <string>
+#include <optional>
+#include <string_view>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "keyway/dispatcher/callbacks.h"
@@ -14,7 +18,10 @@
 #include "keyway/dispatcher/internal/observation.h"
 #include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/key_set.h"
-#include "keyway/support/text.h"
+#include "keyway/support/fixed_text.h"
+#include "keyway/support/interruptions.h"
+#include "keyway/support/quiet_write.h"
+#include "keyway/support/stack_trace.h"
 
 namespace keyway::internal {
 namespace {
@@ -35,15 +42,44 @@ bool Sample(ThreadContext& thread, std::uint32_t n) {
          (callbacks.sample_one_in <= 1 || Sample(thread, callbacks.sample_one_in));
 }
 
+// Tells the pairs that want to know of an event that a signal handler has made inside a callback.
+[[gnu::cold]] void ReportMissed(const Event& event, ThreadContext& thread) {
+  std::optional<bool> is_missed;  // Finding out is slow, and most pairs do not ask.
+  for (const CallbackList* list :
+       {process_callbacks.load(std::memory_order_acquire), thread.callbacks}) {
+    for (std::size_t i = 0; list != nullptr && i < list->size; ++i) {
+      const Callbacks& pair = list->callbacks[i];
+      if (pair.missed == nullptr || !Selects(pair, event.kind(), thread)) continue;
+      if (!is_missed) is_missed = HasInterruptedACallback();
+      if (*is_missed) pair.missed(event, pair.context);
+    }
+  }
+}
+
 }  // namespace
 
-void ReportException(const Event& event) noexcept {
+ThreadContext& ThisThreadByName() {
+  __asm__ volatile("");  // Keeps the compiler from taking this function for a constant too.
+  return thread_context;
+}
+
+void ReportException(const Event& event, ThreadContext& thread, std::uintptr_t was_in_callback) {
+  absl::Cleanup leave_callback = [&] { thread.in_callback = was_in_callback; };
+  support::RethrowIfCancelled();
+  std::move(leave_callback).Cancel();
   static std::atomic<bool> reported{false};
   if (reported.exchange(true)) return;
+  // The exception may be std::bad_alloc, so this does not allocate.
   const auto report = [&event](const char* what) {
-    static_cast<void>(std::fprintf(
-        stderr, "keyway: a callback threw during %s: %s. This and any more are ignored.\n",
-        support::Printable(event.name()).c_str(), support::Printable(what).c_str()));
+    std::array<char, 1000> buffer;
+    support::FixedText text(buffer.data(), buffer.size());
+    text.Add("keyway: a callback threw during ")
+        .AddPrintable(event.name().substr(0, 100))
+        .Add(": ");
+    text.AddPrintable(std::string_view(what).substr(0, 120))
+        .Add(". This and any more are ignored.\n");
+    const support::CancellationBlocked blocked;
+    support::QuietWriteAll(STDERR_FILENO, text.view());
   };
   try {
     throw;
@@ -56,7 +92,7 @@ void ReportException(const Event& event) noexcept {
 
 bool Observer::Start(const Event& event, Observation& observation) noexcept {
   ThreadContext& thread = ThisThread();
-  if (thread.in_callback != 0) return false;
+  if (thread.in_callback != 0) return ReportMissed(event, thread), false;
   observation.lists[0] = process_callbacks.load(std::memory_order_acquire);
   observation.lists[1] = thread.callbacks;
   observation.started = 0;
@@ -66,7 +102,10 @@ bool Observer::Start(const Event& event, Observation& observation) noexcept {
       const Callbacks& pair = list->callbacks[i];
       const std::size_t position = (which * kMaxCallbacks) + i;
       const auto start = [&] { observation.states[position] = pair.start(event, pair.context); };
-      if (Selects(pair, event.kind(), thread) && Shielded(event, thread, 0, start)) {
+      if (!Selects(pair, event.kind(), thread)) continue;
+      // Reading inputs runs the program's Describe, which may do anything.
+      const support::CancellationBlocked blocked(pair.may_block || pair.reads_inputs);
+      if (Shielded(event, thread, 0, start)) {
         observation.started |= std::uint32_t{1} << position;
       }
     }
@@ -95,3 +134,8 @@ void Observer::End(const Event& event, const Observation& observation) noexcept 
 }
 
 }  // namespace keyway::internal
+
+bool keyway::HasInterruptedACallback() noexcept {
+  const std::uintptr_t callback = internal::ThisThread().in_callback;
+  return callback != 0 && support::IsInSignalHandlerBelow(callback);
+}

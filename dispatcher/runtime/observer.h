@@ -17,6 +17,7 @@
 #include "keyway/dispatcher/internal/observation.h"
 #include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/key_set.h"
+#include "keyway/support/interruptions.h"
 
 namespace keyway::internal {
 
@@ -60,20 +61,36 @@ inline const Callbacks& PairAt(const Observation& observation, int position) {
   return observation.lists[position / kMaxCallbacks]->callbacks[position % kMaxCallbacks];
 }
 
-// To be called from a catch block.
-[[gnu::cold]] void ReportException(const Event& event) noexcept;
+// To be called from a catch block. It throws only to let a cancelled thread go on unwinding.
+[[gnu::cold]] void ReportException(const Event& event, ThreadContext& thread,
+                                   std::uintptr_t was_in_callback);
+
+[[gnu::noinline]] ThreadContext& ThisThreadByName();
+
+// ThisThread() for after a kernel, which may have yielded and been resumed on another thread. The
+// compiler takes the thread pointer for a constant, and would reuse the one from before.
+[[gnu::always_inline]] inline ThreadContext& ThisThreadAgain() {
+#if defined(__x86_64__)
+  const auto offset = __atomic_load_n(&process_context.thread_context_offset, __ATOMIC_RELAXED);
+  if (__builtin_expect(offset != 0, 1)) {
+    char* thread_pointer = nullptr;
+    __asm__ volatile("mov {%%fs:0, %0|%0, fs:0}" : "=r"(thread_pointer));
+    return *reinterpret_cast<ThreadContext*>(thread_pointer + offset);
+  }
+#endif
+  return ThisThreadByName();
+}
 
 // Runs `callback` with this thread's events switched off. Returns false if it threw.
 template <class Callback>
 [[gnu::always_inline]] inline bool Shielded(const Event& event, ThreadContext& thread,
-                                            std::uintptr_t was_in_callback,
-                                            Callback callback) noexcept {
+                                            std::uintptr_t was_in_callback, Callback callback) {
   bool returned = true;
-  thread.in_callback = 1;
+  thread.in_callback = reinterpret_cast<std::uintptr_t>(&event);
   try {
     callback();
   } catch (...) {
-    ReportException(event);
+    ReportException(event, thread, was_in_callback);
     returned = false;
   }
   thread.in_callback = was_in_callback;
@@ -87,16 +104,16 @@ class Observer {
 
   // The two halves of any event. Start returns whether End has anything to do.
   static bool Start(const Event& event, Observation& observation) noexcept;
-  static void End(const Event& event, const Observation& observation) noexcept;
+  [[gnu::noinline]] static void End(const Event& event, const Observation& observation) noexcept;
 
-  // The same for the pair that SolePair gave.
+  // The same for the pair that SolePair gave. Only a cancellation can unwind out of StartOne.
   [[gnu::always_inline]] static bool StartOne(const Event& event, const Callbacks& pair,
-                                              ThreadContext& thread,
-                                              std::uint64_t& state) noexcept {
+                                              ThreadContext& thread, std::uint64_t& state) {
     return Shielded(event, thread, 0, [&] { state = pair.start(event, pair.context); });
   }
   [[gnu::always_inline]] static void EndOne(const Event& event, const Callbacks& pair,
                                             std::uint64_t state) noexcept {
+    const support::CancellationBlocked blocked(pair.may_block);
     ThreadContext& thread = ThisThread();
     Shielded(event, thread, thread.in_callback, [&] { pair.end(event, pair.context, state); });
   }
@@ -155,11 +172,14 @@ class Observer::Call {
     kernel_->boxed(*kernel_, const_cast<Frame&>(*event_.frame_), event_.keys_);
   }
 
-  [[gnu::always_inline]] void End(Event::Phase phase) noexcept {
+  [[gnu::always_inline]] void End(Event::Phase phase) {
     event_.phase_ = phase;
-    Shielded(event_, ThisThread(), 0, [this] { pair_->end(event_, pair_->context, state_); });
+    Shielded(event_, ThisThreadAgain(), 0, [this] { pair_->end(event_, pair_->context, state_); });
   }
-  [[gnu::cold, gnu::noinline]] void EndAfterException() noexcept { End(Event::Phase::kFailed); }
+  [[gnu::cold, gnu::noinline]] void EndAfterException() noexcept {
+    const support::CancellationBlocked blocked;
+    End(Event::Phase::kFailed);
+  }
 
   Event event_;
   const KernelCode* kernel_;

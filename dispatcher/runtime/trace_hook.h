@@ -3,6 +3,8 @@
 #ifndef KEYWAY_DISPATCHER_RUNTIME_TRACE_HOOK_H_
 #define KEYWAY_DISPATCHER_RUNTIME_TRACE_HOOK_H_
 
+#include <atomic>
+
 namespace keyway::internal {
 
 struct Decision;
@@ -17,6 +19,9 @@ class TraceLevel {
   TraceLevel(const TraceLevel&) = delete;
   TraceLevel& operator=(const TraceLevel&) = delete;
   ~TraceLevel();
+
+ private:
+  std::atomic<int>& depth_;  // That of the thread on which it began.
 };
 
 // Reports a dispatch to the traces that are on.

@@ -3,99 +3,47 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <iterator>
-#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "absl/types/span.h"
 #include "keyway/dispatcher/callbacks.h"
-#include "keyway/dispatcher/key_set.h"
-#include "keyway/dispatcher/operator.h"
-#include "keyway/dispatcher/string_ref.h"
+#include "keyway/profiler_plugin/assemble/loss_warnings.h"
+#include "keyway/profiler_plugin/assemble/names.h"
+#include "keyway/profiler_plugin/assemble/steps.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
-#include "keyway/profiler_plugin/profile.h"
+#include "keyway/profiler_plugin/recorder/chunk.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
-#include "keyway/profiler_plugin/recorder/recorder_lock.h"
-#include "keyway/profiler_plugin/recorder/recording.h"
+#include "keyway/profiler_plugin/recorder/committed.h"
 #include "keyway/profiler_plugin/recorder/records.h"
-#include "keyway/profiler_plugin/recorder/thread_log.h"
 
 namespace keyway::profiler::internal {
 namespace {
 
-// Looks up each operator, key, repeated scope and host stack once.
-class Names {
- public:
-  struct OperatorName {
-    Id name = 0;
-    Id overload = 0;
-    bool is_external = false;
-  };
+// On a fiber, an operator is taken to be inside another only if its frame is this close below. The
+// stacks of two fibers are at least as far apart.
+constexpr std::uintptr_t kLargestFrameGap = std::uintptr_t{16} << 10;
 
-  explicit Names(ProfileData& data) : data_(data), strings_(data.strings) {
-    keys_[Key().index()] = strings_.Add(Key().name());
-    for (const Key key : KeySet::All()) keys_[key.index()] = strings_.Add(key.name());
-  }
-
-  Id OfKey(int index) const { return keys_[index]; }
-
-  OperatorName OfOperator(std::uint32_t id) {
-    if (id >= operators_.size()) operators_.resize(id + 1);
-    if (operators_[id].name == 0) {
-      if (const std::optional<Operator> op = FindOperatorById(id)) {
-        operators_[id] = {strings_.Add(op->name()), strings_.Add(op->overload()),
-                          op->is_external()};
-      }
-    }
-    return operators_[id];
-  }
-
-  Id OfScope(std::uint32_t id, std::string_view name) {
-    if (id == 0) return strings_.Add(name);
-    if (id >= scopes_.size()) scopes_.resize(id + 1);
-    if (scopes_[id] == 0) scopes_[id] = strings_.Add(name);
-    return scopes_[id];
-  }
-
-  Id OfStack(const Start& start) {
-    const std::string_view address = start.Detail(Tag::kHostStack);
-    if (address.empty()) return data_.AddNativeStack(start.Detail(Tag::kStack));
-    const StackFrame* frame = nullptr;
-    std::memcpy(static_cast<void*>(&frame), address.data(), address.size());
-    const auto [entry, is_new] = host_stacks_.try_emplace(frame);
-    if (is_new) {
-      std::vector<std::string_view> frames;
-      for (; frame != nullptr; frame = frame->caller)
-        frames.emplace_back(StringRef(frame->text).data());
-      entry->second = data_.AddTextStack(frames);
-    }
-    return entry->second;
-  }
-
- private:
-  ProfileData& data_;
-  TextTable& strings_;
-  std::array<Id, Key().index() + 1> keys_{};
-  std::vector<OperatorName> operators_;
-  std::vector<Id> scopes_;
-  absl::flat_hash_map<const StackFrame*, Id> host_stacks_;
-};
-
-// Replays one thread's records against a stack of its open events.
+// Replays one thread's records against a stack of its open events, in time that is linear however
+// the events overlap.
+//
+// An event that does not nest is async: it stands outside the tree, and has no self time. A scope
+// is async if it ends out of order or on another thread. Operators overlap when one yields to
+// another fiber. Then there is no telling whose time was whose, so every operator that is open on
+// the thread is async, and is called interleaved here.
 class LogDecoder {
  public:
-  LogDecoder(const Capture& capture, LogView& log, Index track, Names& names, ProfileData& data,
-             TokenIndices& wanted)
+  LogDecoder(const Committed& committed, const Committed::Log& log, Index track, Names& names,
+             ProfileData& data, TokenIndices& wanted)
       : log_(log),
-        clock_(capture.first, capture.last),
-        stop_ns_(capture.last.unix_ns),
+        clock_(committed.first, committed.last),
+        stop_ns_(committed.last.unix_ns),
         track_(track),
         names_(names),
         data_(data),
@@ -104,32 +52,33 @@ class LogDecoder {
         first_(static_cast<Index>(results_.size())),
         // Earlier events are cut to this, or their overwritten children would become their self
         // time.
-        now_ns_(clock_.TicksToUnixNs(std::max(capture.first.ticks, log.oldest_ticks))),
-        step_{first_, now_ns_, std::nullopt} {}
+        now_ns_(clock_.TicksToUnixNs(std::max(committed.first.ticks, log.complete_since))),
+        first_mark_{first_, kNone, now_ns_, 0} {
+    for (const ForeignEnd& end : log.foreign_ends) foreign_ends_[end.number] = end.ticks;
+  }
 
-  void Decode() {
-    for (Segment& segment : log_.segments) {
-      ReadRecords(segment.words(), segment.first_number, *this);
+  // Returns how many operators were interleaved.
+  std::uint64_t Decode() {
+    for (Committed::Segment& segment : log_.segments) {
+      ReadRecords(segment.words, segment.first_number, *this);
       // The next results can have these pages, which lowers the peak and spares fresh ones.
-      const RecorderLock lock;
-      segment = {};
+      Committed::Release(segment);
     }
     now_ns_ = std::max(now_ns_, stop_ns_);
-    for (const Open& open : detached_) results_[open.index].finished = false;
-    for (const Open& open : open_) results_[open.index].finished = false;
-    if (step_.number && step_.first_index < results_.size()) {
-      // The step after the last call to Step(), which holds what is still open.
-      while (!open_.empty() && open_.back().index >= step_.first_index) open_.pop_back();
-      AddStep(*step_.number);
+    for (const auto& [number, open] : detached_) LeaveUnfinished(open);
+    for (const Open& open : open_) {
+      if (!HasEnded(open)) LeaveUnfinished(open);
     }
-    if (any_async_) LiftChildrenOfAsyncScopes();
+    if (!marks_.empty()) Mark(marks_.back().finished_step + 1);
+    if (any_async_) LiftChildrenOfAsyncEvents();
+    if (!marks_.empty()) AddSteps(marks_, track_, data_);
+    return interleaved_count_;
   }
 
   void OnStart(const Start& start) {
-    const auto index = static_cast<Index>(results_.size());
+    Open open{start.number, 0, static_cast<Index>(results_.size())};
     Result& result = Add(start.record.ticks());
-    result.end_ns = std::max(stop_ns_, now_ns_);
-    result.correlation_id = index + 1;
+    result.correlation_id = open.index + 1;
     const bool has_details = start.end != start.record.end();
     if (start.record.tag() == Tag::kOperator) {
       const Names::OperatorName name = names_.OfOperator(start.record.operator_id());
@@ -137,36 +86,43 @@ class LogDecoder {
       result.payload = OperatorPayload{
           name.overload, name.is_external ? 0 : names_.OfKey(start.record.key_index()),
           has_details ? data_.inputs.Add(start.Detail(Tag::kInputs)) : 0};
+      open.is_operator = true;
+      open.must_nest = !name.is_external;
     } else {
-      SetScope(start, result);
+      const RepeatedScope scope = start.Scope();
+      result.name = names_.OfScope(start.record.data(), scope.name);
+      result.payload = ScopePayload{};
+      if (scope.graph_id) result.payload = GraphPayload{*scope.graph_id};
     }
     if (has_details) result.stack = names_.OfStack(start);
+    if (has_details || (!open_.empty() && open_.back().fiber_frame != 0)) FollowFibers(start, open);
 
-    const auto number = static_cast<Word>(start.number & kDataMask);
+    const auto low_bits = static_cast<Word>(start.number & kDataMask);
     if (!wanted_.empty()) {
-      if (const auto found = wanted_.find(log_.tag | number); found != wanted_.end()) {
-        found->second = index;
+      if (const auto found = wanted_.find(log_.tag | low_bits); found != wanted_.end())
+        found->second = open.index;
+    }
+    if (!foreign_ends_.empty() && foreign_ends_.contains(low_bits)) {
+      result.end_ns = std::max(now_ns_, clock_.TicksToUnixNs(foreign_ends_[low_bits]));
+      MakeAsync(open.index);
+      if (open.must_nest) {
+        InterleaveAllOpen();
+        Interleave(open);
       }
+      return Forget(open);
     }
-    if (!log_.foreign_ends.empty() && log_.foreign_ends.contains(number)) {
-      result.end_ns = std::max(now_ns_, clock_.TicksToUnixNs(log_.foreign_ends.at(number)));
-      return MakeAsync(index);
-    }
-    open_.push_back({index, number});
+    open_.push_back(open);
   }
 
   void OnEnd(Record record) {
     Advance(record.ticks());
-    if (open_.empty() || open_.back().number != record.data()) {
-      if (!Untangle(record.data())) return;
+    if (!open_.empty() && (open_.back().number & kDataMask) == record.data()) {
+      End(open_.back());
+    } else {
+      EndOutOfOrder(record.data());
     }
-    const Index index = open_.back().index;
-    open_.pop_back();
-    results_[index].end_ns = now_ns_;
-    // A step cannot begin inside an event and end outside it.
-    if (index < step_.first_index) {
-      step_ = {static_cast<Index>(results_.size()), now_ns_, step_.number};
-    }
+    while (!open_.empty() && HasEnded(open_.back())) open_.pop_back();
+    already_interleaved_ = std::min(already_interleaved_, open_.size());
   }
 
   void OnOther(Record record) {
@@ -179,7 +135,8 @@ class LogDecoder {
     } else if (record.tag() == Tag::kStep) {
       const auto step = record.As<StepRecord>();
       Advance(step.ticks);
-      AddStep(step.finished_step);
+      if (marks_.empty()) marks_.push_back(first_mark_);
+      Mark(step.finished_step);
     } else if (record.tag() != Tag::kNumber && !open_.empty()) {
       results_[open_.back().index].set_sequence(static_cast<Id>(data_.sequences.size()));
       data_.sequences.push_back({record.As<std::int64_t>(), record.tag() == Tag::kBackward});
@@ -188,15 +145,16 @@ class LogDecoder {
 
  private:
   struct Open {
-    Index index;
-    Word number;
+    std::uint64_t number;
+    // The stack pointer of this operator, or of the one around this scope, if that is on a fiber.
+    std::uintptr_t fiber_frame;
+    Index index;  // kNone once it has ended, until the events above it have too.
+    bool is_operator = false;
+    bool must_nest = false;  // An external operator may end in any order.
+    bool is_interleaved = false;
   };
-  // The step that is under way.
-  struct Step {
-    Index first_index;
-    std::int64_t start_ns;
-    std::optional<std::int64_t> number;  // Known once one has ended.
-  };
+
+  static bool HasEnded(const Open& open) { return open.index == kNone; }
 
   // Time never runs backwards on a thread, even if it moves between cores.
   void Advance(std::uint64_t ticks) { now_ns_ = std::max(now_ns_, clock_.TicksToUnixNs(ticks)); }
@@ -212,75 +170,91 @@ class LogDecoder {
     return result;
   }
 
-  void SetScope(const Start& start, Result& result) {
-    const RepeatedScope scope = start.Scope();
-    result.name = names_.OfScope(start.record.data(), scope.name);
-    result.payload = ScopePayload{};
-    if (scope.graph_id) result.payload = GraphPayload{*scope.graph_id};
+  void Mark(std::int64_t finished_step) {
+    marks_.push_back({static_cast<Index>(results_.size()), Innermost(), now_ns_, finished_step});
+  }
+
+  void End(Open& open) {
+    results_[open.index].end_ns = now_ns_;
+    Forget(open);
+  }
+  void Forget(Open& open) {
+    suspended_ -= open.is_interleaved ? 1 : 0;
+    open.index = kNone;
+  }
+  void LeaveUnfinished(const Open& open) {
+    results_[open.index].end_ns = now_ns_;
+    results_[open.index].finished = false;
   }
 
   void MakeAsync(Index index) { any_async_ = results_[index].is_async = true; }
 
-  // Deals with an end that is not the innermost event's. Operators always nest, so it is the scopes
-  // that are out of order. Returns whether the event has become the innermost.
-  bool Untangle(Word number) {
-    const auto is_it = [number](const Open& open) { return open.number == number; };
-    const auto found = std::find_if(open_.rbegin(), open_.rend(), is_it);
-    if (found != open_.rend() && results_[found->index].kind() == EventKind::kOperator) {
-      for (; !is_it(open_.back()); open_.pop_back()) {
-        MakeAsync(open_.back().index);
-        detached_.push_back(open_.back());
-      }
-      return true;
-    }
-    std::vector<Open>& list = found != open_.rend() ? open_ : detached_;
-    const auto scope = std::find_if(list.rbegin(), list.rend(), is_it);
-    if (scope != list.rend()) {
-      MakeAsync(scope->index);
-      results_[scope->index].end_ns = now_ns_;
-      list.erase(std::next(scope).base());
-    }
-    return false;
+  void Interleave(Open& open) {
+    if (!open.is_operator || open.is_interleaved || HasEnded(open)) return;
+    open.is_interleaved = true;
+    MakeAsync(open.index);
+    ++suspended_;
+    ++interleaved_count_;
+  }
+  void InterleaveAllOpen() {
+    for (; already_interleaved_ < open_.size(); ++already_interleaved_)
+      Interleave(open_[already_interleaved_]);
   }
 
-  // Ends the step now. It goes inside the innermost open event, and takes over the children that
-  // this has gained during the step, so the events nest wherever Step() was called.
-  void AddStep(std::int64_t number) {
-    const auto index = static_cast<Index>(results_.size());
-    const Index parent = Innermost();
-    std::int64_t start_ns = std::min(step_.start_ns, now_ns_);
-    for (Index child = step_.first_index; child < index; ++child) {
-      if (results_[child].is_async || InTree(results_[child].parent) != parent) continue;
-      results_[child].parent = index;
-      start_ns = std::min(start_ns, results_[child].start_ns);
+  // Two fibers' operators can also end in an order that looks like nesting, so their stacks are
+  // compared too. While one is suspended, it may have run during any other operator on a fiber.
+  void FollowFibers(const Start& start, Open& open) {
+    const std::uintptr_t outer = open_.empty() ? 0 : open_.back().fiber_frame;
+    if (!open.is_operator) return static_cast<void>(open.fiber_frame = outer);
+    if (const std::string_view frame = start.Detail(Tag::kFiber); !frame.empty()) {
+      std::memcpy(&open.fiber_frame, frame.data(), frame.size());
     }
-    Result& step = results_.emplace_back();
-    step.start_ns = parent == kNone ? start_ns : std::max(start_ns, results_[parent].start_ns);
-    step.end_ns = now_ns_;
-    step.correlation_id = index + 1;
-    step.name = data_.strings.Add(absl::StrCat(kStepPrefix, number));
-    step.track = track_;
-    step.parent = parent;
-    step.payload = ScopePayload{};
-    step_ = {index + 1, now_ns_, number + 1};
+    // An external operator may have begun in a function that has returned since.
+    const bool is_inside = outer - open.fiber_frame < kLargestFrameGap ||
+                           (!open.must_nest && open.fiber_frame - outer < kLargestFrameGap);
+    if (outer != 0 && !is_inside) InterleaveAllOpen();
+    if (open.fiber_frame != 0 && suspended_ > 0) Interleave(open);
   }
 
-  // `index`, or its nearest ancestor that is not async.
-  Index InTree(Index index) const {
-    while (index != kNone && results_[index].is_async) index = results_[index].parent;
-    return index;
+  void EndOutOfOrder(Word low_bits) {
+    if (const auto found = detached_.find(low_bits); found != detached_.end()) {
+      End(found->second);
+      return detached_.erase(found);
+    }
+    Open* const ending = FindOpen(absl::MakeSpan(open_), low_bits, &HasEnded);
+    if (ending == nullptr) return;  // A ring has overwritten its start.
+    if (!ending->is_operator) {
+      MakeAsync(ending->index);
+      return End(*ending);
+    }
+    // What an operator leaves open is async. The operator itself keeps its place in the tree,
+    // unless another operator ran meanwhile, whose time it would then be given.
+    const auto is_operator = [](const Open& inner) {
+      return inner.is_operator && !HasEnded(inner);
+    };
+    if (std::any_of(ending + 1, open_.data() + open_.size(), is_operator)) InterleaveAllOpen();
+    for (; &open_.back() != ending; open_.pop_back()) {
+      if (HasEnded(open_.back())) continue;
+      MakeAsync(open_.back().index);
+      detached_.emplace(static_cast<Word>(open_.back().number & kDataMask), open_.back());
+    }
+    End(*ending);
   }
 
-  void LiftChildrenOfAsyncScopes() {
-    for (Index index = first_; index < results_.size(); ++index) {
-      results_[index].parent = InTree(results_[index].parent);
-    }
+  // A parent comes before its children, so one pass finds each event's nearest ancestor in the
+  // tree.
+  void LiftChildrenOfAsyncEvents() {
+    const auto lift = [this](Index& parent) {
+      if (parent != kNone && results_[parent].is_async) parent = results_[parent].parent;
+    };
+    for (Index index = first_; index < results_.size(); ++index) lift(results_[index].parent);
+    for (StepMark& mark : marks_) lift(mark.innermost);
     for (Index index = first_; index < results_.size(); ++index) {
       if (results_[index].is_async) results_[index].parent = kNone;
     }
   }
 
-  LogView& log_;
+  const Committed::Log& log_;
   const TickConverter clock_;
   const std::int64_t stop_ns_;
   const Index track_;
@@ -289,26 +263,38 @@ class LogDecoder {
   support::BigVector<Result>& results_;
   TokenIndices& wanted_;
   const Index first_;
+  absl::flat_hash_map<Word, std::uint64_t> foreign_ends_;  // Ticks, by the low bits of a number.
 
   std::int64_t now_ns_;
-  Step step_;
+  const StepMark first_mark_;
+  std::vector<StepMark> marks_;
   std::vector<Open> open_;
-  std::vector<Open> detached_;  // Async scopes that have not ended yet.
+  absl::flat_hash_map<Word, Open>
+      detached_;  // Async events that have outlived an operator around them.
   bool any_async_ = false;
+  std::size_t already_interleaved_ = 0;  // This many at the bottom of `open_` need no second look.
+  std::size_t suspended_ = 0;            // Interleaved operators that have not ended.
+  std::uint64_t interleaved_count_ = 0;
 };
 
 }  // namespace
 
-void Decode(Capture& capture, ProfileData& data, TokenIndices& wanted) {
+void Decode(Committed& committed, ProfileData& data, TokenIndices& wanted) {
   Names names(data);
   absl::flat_hash_map<std::int64_t, Index> tracks;
-  data.dropped_events += capture.dropped_events;
-  for (LogView& log : capture.logs) {
-    data.dropped_events += log.dropped_events;
+  AddLosses(committed, data);
+  std::uint64_t interleaved = 0;
+  for (const Committed::Log& log : committed.logs) {
     if (log.most_events == 0) continue;
-    const auto [track, is_new] = tracks.emplace(log.thread_id, data.tracks.size());
-    if (is_new) data.tracks.push_back({getpid(), log.thread_id, false, log.thread_name});
-    LogDecoder(capture, log, track->second, names, data, wanted).Decode();
+    const auto [track, is_new] = tracks.emplace(log.thread.id, data.tracks.size());
+    if (is_new) data.tracks.push_back({getpid(), log.thread.id, false, log.thread.name.data()});
+    interleaved += LogDecoder(committed, log, track->second, names, data, wanted).Decode();
+  }
+  if (interleaved > 0) {
+    data.warnings.push_back(absl::StrCat(
+        interleaved,
+        " operator(s) overlapped on one thread, as they do on fibers that yield. They are async: ",
+        "each has its time from start to end, and no self time."));
   }
   LinkSequences(data, 0);
 }

@@ -8,16 +8,16 @@
 #include "absl/container/flat_hash_map.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
-#include "keyway/profiler_plugin/recorder/recording.h"
+#include "keyway/profiler_plugin/recorder/committed.h"
 
 namespace keyway::profiler::internal {
 
 // Asks for the results of some events: the caller puts in their tokens, each with kNone.
 using TokenIndices = absl::flat_hash_map<std::uint64_t, Index>;
 
-// Adds a track for each thread of `capture`, and its events with their recorded parents. The
-// records are let go of as they are read.
-void Decode(Capture& capture, ProfileData& data, TokenIndices& wanted);
+// Adds a track for each thread of `committed`, its events with their recorded parents, and a
+// warning for each kind of loss. The records are let go of as they are read.
+void Decode(Committed& committed, ProfileData& data, TokenIndices& wanted);
 
 }  // namespace keyway::profiler::internal
 

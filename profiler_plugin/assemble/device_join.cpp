@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
 #include "keyway/profiler_plugin/assemble/decoder.h"
 #include "keyway/profiler_plugin/device_tracer.h"
 #include "keyway/profiler_plugin/model/attributes.h"
@@ -112,16 +113,20 @@ class DeviceResults {
 
 void AddDeviceTrace(const DeviceTrace& trace, const TickConverter& clock,
                     const TokenIndices& owners, ProfileData& data) {
+  const std::uint64_t dropped_before = data.dropped_events;
   data.dropped_events += trace.dropped_records;
   data.warnings.insert(data.warnings.end(), trace.warnings.begin(), trace.warnings.end());
   for (const auto& device : trace.device_properties) {
     data.device_properties.push_back(ToAttributes(device));
   }
-  if (trace.calls.empty() && trace.activities.empty()) return;
   DeviceResults results(trace, clock, data);
   for (const DeviceTrace::Call& call : trace.calls) results.Add(call, owners);
   for (const DeviceTrace::Activity& activity : trace.activities) results.Add(activity);
-  Link(data, 0, false);
+  if (!trace.calls.empty() || !trace.activities.empty()) Link(data, 0, false);
+  if (data.dropped_events == dropped_before) return;
+  data.warnings.push_back(absl::StrCat(data.dropped_events - dropped_before,
+                                       " device record(s) were dropped: they came without valid "
+                                       "times, or past the tracer's limits."));
 }
 
 }  // namespace keyway::profiler::internal

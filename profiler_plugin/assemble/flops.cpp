@@ -13,13 +13,13 @@
 #include "keyway/profiler_plugin/model/input_codec.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
-#include "keyway/profiler_plugin/recorder/recorder_lock.h"
+#include "keyway/support/settings_lock.h"
 
 namespace keyway::profiler {
 namespace internal {
 namespace {
 
-// By name and overload, which are never freed. Under the RecorderLock.
+// By name and overload, which are never freed. Needs LockSettings.
 auto& Formulas() {
   static absl::NoDestructor<std::map<std::pair<std::string_view, std::string_view>, FlopFormula>>
       formulas;
@@ -27,7 +27,7 @@ auto& Formulas() {
 }
 
 FlopFormula FindFormula(std::string_view name, std::string_view overload) {
-  const RecorderLock lock;
+  const auto lock = support::LockSettings();
   const auto found = Formulas().find({name, overload});
   return found == Formulas().end() ? nullptr : found->second;
 }
@@ -66,7 +66,7 @@ void CountFlops(ProfileData& data) {
 }  // namespace internal
 
 void SetFlopFormula(Operator op, FlopFormula formula) {
-  const internal::RecorderLock lock;
+  const auto lock = support::LockSettings();
   internal::Formulas()[{op.name(), op.overload()}] = formula;
 }
 

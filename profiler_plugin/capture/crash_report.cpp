@@ -1,12 +1,15 @@
 #include "keyway/profiler_plugin/capture/crash_report.h"
 
+#include <poll.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstddef>
 #include <cstdint>
+#include <ctime>
 #include <optional>
 #include <string_view>
 
@@ -14,6 +17,7 @@
 #include "absl/types/span.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
+#include "keyway/profiler_plugin/recorder/chunk.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/recorder/recording.h"
@@ -32,14 +36,23 @@ constexpr std::size_t kMaxOpen = 1024;  // Deeper events are only counted.
 constexpr std::size_t kOpenShown = 24;  // The innermost.
 constexpr std::size_t kFinishedShown = 8;
 constexpr std::size_t kMaxFrames = 64;
+// Besides the one that crashed.
+constexpr std::size_t kThreadsShown = 8;
+
+// Once stderr has stayed full for a second, the rest of the report is left out, so that the process
+// dies.
+bool is_output_stuck = false;
 
 template <class Fill>
 void PrintLine(Fill fill) {
+  pollfd output{STDERR_FILENO, POLLOUT, 0};
+  is_output_stuck = is_output_stuck || poll(&output, 1, 1000) == 0;
+  if (is_output_stuck) return;
   std::array<char, 400> buffer;
   FixedText line(buffer.data(), buffer.size() - 1);
   fill(line);
   buffer[line.view().size()] = '\n';
-  support::QuietWriteAll(STDERR_FILENO, {buffer.data(), line.view().size() + 1});
+  support::QuietWrite(STDERR_FILENO, {buffer.data(), line.view().size() + 1});
 }
 
 void PrintText(std::string_view text) {
@@ -50,15 +63,16 @@ void PrintText(std::string_view text) {
 class Replay {
  public:
   void Read(const ThreadLog& log) {
-    log_ = &log;
     open_count_ = too_deep_ = finished_count_ = 0;
-    log.ForEachSegment([this](absl::Span<const Word> words, std::uint64_t first_number) {
-      ReadRecords(words, first_number, *this);
+    log.ForEachChunk([this](const Chunk& chunk, absl::Span<const Word> words) {
+      ReadRecords(words, chunk.first_number, *this);
+      for (const ForeignEnd* end = chunk.foreign_ends; end != nullptr; end = end->next)
+        End(end->number, end->ticks);
     });
   }
+  bool has_open_events() const { return open_count_ > 0; }
 
   void OnStart(const Start& start) {
-    if (log_->EndedElsewhere(start.number)) return;
     if (open_count_ == kMaxOpen) {
       ++too_deep_;
     } else {
@@ -66,21 +80,7 @@ class Replay {
     }
   }
 
-  void OnEnd(Record record) {
-    if (too_deep_ > 0) {
-      --too_deep_;
-      return;
-    }
-    for (std::size_t i = open_count_; i-- > 0;) {
-      if ((open_[i].number & kDataMask) != record.data()) continue;
-      open_[i].end_ticks = record.ticks();
-      finished_[finished_count_++ % kFinishedShown] = open_[i];
-      std::copy(open_.begin() + i + 1, open_.begin() + open_count_, open_.begin() + i);
-      --open_count_;
-      return;
-    }
-  }
-
+  void OnEnd(Record record) { End(record.data(), record.ticks()); }
   void OnOther(Record /*record*/) {}
 
   void Print(const TickConverter& clock, std::uint64_t now_ticks) const {
@@ -103,6 +103,18 @@ class Replay {
     std::uint64_t number;
     std::uint64_t end_ticks;
   };
+
+  void End(Word low_bits, std::uint64_t ticks) {
+    for (std::size_t i = open_count_; i-- > 0;) {
+      if ((open_[i].number & kDataMask) != low_bits) continue;
+      open_[i].end_ticks = ticks;
+      finished_[finished_count_++ % kFinishedShown] = open_[i];
+      std::copy(open_.begin() + i + 1, open_.begin() + open_count_, open_.begin() + i);
+      --open_count_;
+      return;
+    }
+    if (too_deep_ > 0) --too_deep_;
+  }
 
   static void PrintSkipped(std::size_t count) {
     if (count == 0) return;
@@ -128,7 +140,6 @@ class Replay {
     });
   }
 
-  const ThreadLog* log_;
   std::array<Item, kMaxOpen> open_;
   std::size_t open_count_;
   std::size_t too_deep_;
@@ -138,29 +149,58 @@ class Replay {
 
 Replay replay;  // Too large for a signal stack.
 
-void PrintThreads() {
-  const RecorderFreeze freeze;
-  if (!freeze.succeeded()) return PrintText("The recorder is busy, and cannot be read.");
+// A ring if there is one, since another recording may have filled up long ago. Null if there is
+// none.
+const Recording* ChooseRecording() {
   const Recording* chosen = nullptr;
-  for (const auto& recording : Recording::Slots()) {
-    if (recording != nullptr && (chosen == nullptr || recording->options().ring_bytes != 0)) {
-      chosen = recording.get();
-    }
+  for (std::size_t slot = 0; slot < kSlotCount; ++slot) {
+    const Recording& recording = Recording::InSlot(slot);
+    if (recording.is_recording() && (chosen == nullptr || recording.options().ring_bytes != 0))
+      chosen = &recording;
   }
-  if (chosen == nullptr) return PrintText("No profiler session is recording.");
+  return chosen;
+}
 
-  const ClockSample now = ClockSample::Take(chosen->tick_source());
-  const std::int64_t this_thread = syscall(SYS_gettid);
-  for (const auto& entry : chosen->logs()) {
-    const ThreadLog& log = *entry.second;
-    PrintLine([&](FixedText& line) {
-      line.Add("thread ").AddNumber(log.thread_id()).Add(" (").AddPrintable(log.thread_name());
-      line.Add(log.thread_id() == this_thread ? "), which crashed:" : "):");
-    });
-    if (log.is_full()) PrintText("  its log is full, so this is out of date; use a ring");
+// Prints what `replay` has just read from `log`.
+void PrintThread(const Recording& recording, const ThreadLog& log, bool has_crashed) {
+  PrintLine([&](FixedText& line) {
+    line.Add("thread ").AddNumber(log.thread.id).Add(" (").AddPrintable(log.thread.name.data());
+    line.Add(has_crashed ? "), which crashed:" : "):");
+  });
+  if (log.is_full()) PrintText("  its log is full, so this is out of date; use a ring");
+  const ClockSample now = ClockSample::Take(ChooseTickSource());
+  replay.Print({recording.first_sample(), now}, now.ticks);
+}
+
+void PrintCrashingThread(const Recording& recording, std::int64_t thread_id) {
+  recording.ForEachLog([&](const ThreadLog& log) {
+    if (log.thread.id != thread_id || !log.has_thread()) return;
     replay.Read(log);
-    replay.Print({chosen->first_sample(), now}, now.ticks);
+    PrintThread(recording, log, true);
+  });
+}
+
+// Threads with something in flight come first. Reading thousands of logs would delay the process's
+// death, and its restart, so that stops after a second.
+void PrintOtherThreads(const Recording& recording, std::int64_t thread_id) {
+  const std::int64_t deadline_ns = MonotonicNs() + 1'000'000'000;
+  std::size_t shown = 0;
+  std::size_t others = 0;
+  for (const bool busy : {true, false}) {
+    others = 0;
+    recording.ForEachLog([&](const ThreadLog& log) {
+      if (log.thread.id == thread_id || !log.has_thread()) return;
+      ++others;
+      if (shown == kThreadsShown || MonotonicNs() > deadline_ns) return;
+      replay.Read(log);
+      if (replay.has_open_events() != busy) return;
+      PrintThread(recording, log, false);
+      ++shown;
+    });
   }
+  if (others == shown) return;
+  PrintLine(
+      [&](FixedText& line) { line.Add("(").AddNumber(others - shown).Add(" more threads)"); });
 }
 
 // Boost.Stacktrace captures safely in a signal handler, but only Abseil can name the frames there.
@@ -184,15 +224,35 @@ void PrintStack() {
 void PrepareCrashReport() {
   std::array<const void*, 4> frames;
   support::CaptureStack(absl::MakeSpan(frames));  // Loads and starts the unwinder.
-  const RecorderLock lock;
-  Recording::Slots();
 }
 
 void PrintCrashReport(int signal) noexcept {
+  // Another thread may fill the pipe between our poll and our write. This timer then ends the
+  // process.
+  sigevent on_timeout{};
+  on_timeout.sigev_notify = SIGEV_SIGNAL;
+  on_timeout.sigev_signo = SIGKILL;
+  int timer = -1;
+  const itimerspec timeout{{}, {30, 0}};
+  const bool has_timer = syscall(SYS_timer_create, CLOCK_MONOTONIC, &on_timeout, &timer) == 0;
+  if (has_timer) syscall(SYS_timer_settime, timer, 0, &timeout, nullptr);
+
+  is_output_stuck = false;
   PrintLine(
       [signal](FixedText& line) { line.Add("keyway: crashed with signal ").AddNumber(signal); });
-  PrintThreads();
-  PrintStack();
+  {
+    const RecorderFreeze freeze;
+    const Recording* const recording = freeze.succeeded() ? ChooseRecording() : nullptr;
+    const std::int64_t thread_id = syscall(SYS_gettid);
+    if (recording == nullptr) {
+      PrintText(freeze.succeeded() ? "No profiler session is recording."
+                                   : "The recorder is busy, and cannot be read.");
+    }
+    if (recording != nullptr) PrintCrashingThread(*recording, thread_id);
+    PrintStack();
+    if (recording != nullptr) PrintOtherThreads(*recording, thread_id);
+  }
+  if (has_timer) syscall(SYS_timer_delete, timer);
 }
 
 }  // namespace keyway::profiler::internal

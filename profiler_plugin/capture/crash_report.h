@@ -6,8 +6,9 @@ namespace keyway::profiler::internal {
 // Does now what the first report would otherwise have to do unsafely.
 void PrepareCrashReport();
 
-// Prints each thread's open and latest events, and this thread's stack, to stderr. It allocates
-// nothing and takes no lock. Only one thread may be in it at a time.
+// Prints this thread's open and latest events and its stack to stderr, and then those events for a
+// few other threads. It allocates nothing, and never waits for long. Only one thread may be in it
+// at a time.
 void PrintCrashReport(int signal) noexcept;
 
 }  // namespace keyway::profiler::internal

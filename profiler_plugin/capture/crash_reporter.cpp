@@ -1,6 +1,7 @@
 // CrashReporter: the signal handling. crash_report.cpp has what is printed.
 
 #include <poll.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,21 +15,23 @@
 
 #include "keyway/profiler_plugin/capture/crash_report.h"
 #include "keyway/profiler_plugin/flight_recorder.h"
-#include "keyway/profiler_plugin/recorder/recorder_lock.h"
+#include "keyway/support/interruptions.h"
+#include "keyway/support/settings_lock.h"
 
 namespace keyway::profiler {
 namespace {
 
-constexpr std::array<int, 5> kFatalSignals = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
+constexpr std::array<int, 6> kFatalSignals = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP};
 constexpr std::size_t kSignalStackBytes = std::size_t{256} << 10;
 
-int reporter_count = 0;  // Under the RecorderLock.
+int reporter_count = 0;  // Needs LockSettings.
 std::array<struct sigaction, NSIG> previous_actions;
 // Whether a later handler was over ours when the last reporter ended, and so may still call ours.
 std::array<bool, NSIG> is_left_in_chain;
 std::atomic<std::int64_t> reporting_thread{0};
 
 void Report(int signal) {
+  const support::CancellationBlocked blocked;
   const std::int64_t self = syscall(SYS_gettid);
   // Threads that crash together take turns, so that none ends the process mid-report.
   for (int waited_ms = 0; waited_ms < 5000; ++waited_ms) {
@@ -43,18 +46,78 @@ void Report(int signal) {
   }
 }
 
+// Whether a report has been made before asking the earlier handler. If the signal comes again, that
+// handler has let the program go on.
+std::array<std::atomic<bool>, NSIG> was_reported;
+
+void OnFatalSignal(int signal, siginfo_t* info, void* context);
+
+bool IsHandler(const struct sigaction& action) {
+  return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+}
+
+void InstallHandler(int signal, struct sigaction* previous) {
+  struct sigaction action = {};
+  action.sa_sigaction = &OnFatalSignal;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+  sigaction(signal, &action, previous);
+}
+
+// Calls an earlier handler as the kernel would have. Unless it has SA_NODEFER, its own signal stays
+// blocked. So if it raises that again to end the process, there is still time to report.
+void Call(struct sigaction& handler, int signal, siginfo_t* info, void* context) {
+  const struct sigaction called = handler;
+  if ((called.sa_flags & SA_RESETHAND) != 0) handler.sa_handler = SIG_DFL;
+  sigset_t own;
+  sigemptyset(&own);
+  sigaddset(&own, signal);
+  pthread_sigmask(SIG_BLOCK, &called.sa_mask, nullptr);
+  if ((called.sa_flags & SA_NODEFER) != 0) pthread_sigmask(SIG_UNBLOCK, &own, nullptr);
+  (called.sa_flags & SA_SIGINFO) != 0 ? called.sa_sigaction(signal, info, context)
+                                      : called.sa_handler(signal);
+}
+
+// An earlier handler may repair a fault, as a JVM's or a garbage collector's does, so it is asked
+// first. But one that ends the process at once would then leave no time to report. A handler that
+// is not even told the address is taken for that kind, unless the fault is one that mprotect can
+// repair, or the program has outlived such a report before.
+bool IsSurelyACrash(int signal, const siginfo_t& info, const struct sigaction& previous) {
+  if (signal == SIGABRT) return true;
+  const bool is_repairable =
+      signal == SIGTRAP || (signal == SIGSEGV && info.si_code == SEGV_ACCERR) || info.si_code <= 0;
+  return (previous.sa_flags & SA_SIGINFO) == 0 && !is_repairable && !was_reported[signal];
+}
+
 void OnFatalSignal(int signal, siginfo_t* info, void* context) {
   const int saved_errno = errno;
-  Report(signal);
-  // From here on it is as if we had never been: a fault happens again when this returns, with its
-  // own context, and a signal that was sent is sent again.
-  const struct sigaction& previous = previous_actions[signal];
-  if (previous.sa_handler != SIG_DFL && previous.sa_handler != SIG_IGN &&
-      (previous.sa_flags & SA_SIGINFO) != 0 && (previous.sa_flags & SA_RESETHAND) == 0) {
-    previous.sa_sigaction(signal, info, context);
-  } else {
-    sigaction(signal, &previous, nullptr);
-    if (info->si_code <= 0) static_cast<void>(raise(signal));
+  struct sigaction& previous = previous_actions[signal];
+  const bool was_sent = info->si_code <= 0;
+  if (IsHandler(previous)) {
+    const auto earlier_handler = previous.sa_handler;
+    const bool reports_first = IsSurelyACrash(signal, *info, previous);
+    if (reports_first) {
+      was_reported[signal] = true;
+      Report(signal);
+    }
+    errno = saved_errno;
+    Call(previous, signal, info, context);
+    struct sigaction now = {};
+    sigaction(signal, nullptr, &now);
+    sigset_t pending;
+    sigpending(&pending);
+    // A handler gives up by restoring the default action, and then faults again or raises the
+    // signal.
+    const bool gave_up = !IsHandler(now) && (!was_sent || sigismember(&pending, signal) == 1);
+    if (gave_up && !reports_first) Report(signal);
+    // One that has put itself back in place is put beneath us again.
+    if (now.sa_handler == earlier_handler) InstallHandler(signal, &previous);
+  } else if (previous.sa_handler == SIG_DFL || !was_sent) {
+    Report(signal);
+    // From here on it is as if we had never been. A fault happens again when this returns, with its
+    // own context. A signal that was sent is sent again, and so is a trap, whose instruction is
+    // past.
+    static_cast<void>(std::signal(signal, SIG_DFL));
+    if (was_sent || signal == SIGTRAP) static_cast<void>(raise(signal));
   }
   errno = saved_errno;
 }
@@ -74,23 +137,19 @@ void GiveThisThreadASignalStack() {
 CrashReporter::CrashReporter() {
   internal::PrepareCrashReport();
   GiveThisThreadASignalStack();
-  const internal::RecorderLock lock;
+  const auto lock = support::LockSettings();
   if (++reporter_count > 1) return;
-  struct sigaction action = {};
-  action.sa_sigaction = &OnFatalSignal;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
   for (const int signal : kFatalSignals) {
     struct sigaction current = {};
     sigaction(signal, nullptr, &current);
     // Going on top of a chain that already leads to us would make a loop.
-    const bool has_handler = current.sa_handler != SIG_DFL && current.sa_handler != SIG_IGN;
-    if (is_left_in_chain[signal] && has_handler) continue;
-    sigaction(signal, &action, &previous_actions[signal]);
+    if (!is_left_in_chain[signal] || !IsHandler(current))
+      InstallHandler(signal, &previous_actions[signal]);
   }
 }
 
 CrashReporter::~CrashReporter() {
-  const internal::RecorderLock lock;
+  const auto lock = support::LockSettings();
   if (--reporter_count > 0) return;
   for (const int signal : kFatalSignals) {
     struct sigaction current = {};

@@ -12,13 +12,15 @@
 #include <utility>
 
 #include "absl/base/no_destructor.h"
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/profiler_plugin/device_tracer.h"
 #include "keyway/profiler_plugin/recorder/recorder.h"
-#include "keyway/profiler_plugin/recorder/recorder_lock.h"
+#include "keyway/support/settings_lock.h"
+#include "keyway/support/try.h"
 
 namespace keyway::profiler {
 namespace internal {
@@ -36,14 +38,14 @@ struct Device {
 
 namespace {
 
-// Under the RecorderLock. Newest first.
+// Needs LockSettings. Newest first.
 std::deque<Device>& Devices() {
   static absl::NoDestructor<std::deque<Device>> devices;
   return *devices;
 }
 
 Device* FindDevice(std::string_view name) {
-  const RecorderLock lock;
+  const auto lock = support::LockSettings();
   for (Device& device : Devices()) {
     if (absl::EqualsIgnoreCase(device.name, name)) return &device;
   }
@@ -74,11 +76,15 @@ DeviceHold::DeviceHold(const std::string& name) {
       absl::StrCat("No ", absl::AsciiStrToUpper(name), " activity was recorded: ", problem));
 }
 
+DeviceHold::~DeviceHold() {
+  support::Try(nullptr, [this] { Stop(); });
+}
+
 Callbacks DeviceHold::CallbacksFor(std::size_t slot) const {
   device_->slot = slot;
   Callbacks callbacks;
   callbacks.context = device_;
-  callbacks.reads_inputs = false;
+  callbacks.reads_inputs = callbacks.may_block = false;
   callbacks.start = [](const Event& /*event*/, void* context) -> std::uint64_t {
     Device& device = *static_cast<Device*>(context);
     return device.tracer.PushExternalId(LatestToken(device.slot)) ? pthread_self() : 0;
@@ -92,12 +98,12 @@ Callbacks DeviceHold::CallbacksFor(std::size_t slot) const {
 DeviceTrace DeviceHold::Stop() {
   DeviceTrace trace = std::move(nothing_);
   if (Device* const device = std::exchange(device_, nullptr)) {
+    const absl::Cleanup release = [device] { device->is_held = false; };
     try {
       trace = device->tracer.Stop();
     } catch (const std::exception& error) {
       trace.warnings.push_back(absl::StrCat("The device's activity was lost: ", error.what()));
     }
-    device->is_held = false;
   }
   return trace;
 }
@@ -105,7 +111,7 @@ DeviceTrace DeviceHold::Stop() {
 }  // namespace internal
 
 void RegisterDeviceTracer(std::string_view name, DeviceTracer& tracer) {
-  const internal::RecorderLock lock;
+  const auto lock = support::LockSettings();
   internal::Devices().emplace_front(name, tracer);
 }
 

@@ -18,7 +18,7 @@ class DeviceHold {
   explicit DeviceHold(const std::string& name);
   DeviceHold(const DeviceHold&) = delete;
   DeviceHold& operator=(const DeviceHold&) = delete;
-  ~DeviceHold() { Stop(); }
+  ~DeviceHold();
 
   bool is_tracing() const { return device_ != nullptr; }
 

@@ -1,102 +1,53 @@
 #include "keyway/profiler_plugin/capture/environment_capture.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <cstddef>
 #include <cstdlib>
-#include <exception>
 #include <filesystem>
+#include <new>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "keyway/profiler_plugin/capture/last_words.h"
 #include "keyway/profiler_plugin/capture/output_names.h"
+#include "keyway/profiler_plugin/capture/request.h"
+#include "keyway/profiler_plugin/capture/session_access.h"
 #include "keyway/profiler_plugin/flight_recorder.h"
 #include "keyway/profiler_plugin/profiler.h"
 #include "keyway/support/fork_handlers.h"
 #include "keyway/support/quiet_write.h"
 #include "keyway/support/text.h"
+#include "keyway/support/try.h"
 
 namespace keyway::profiler::internal {
 namespace {
 
-constexpr std::string_view kValidForms =
-    "Valid forms: table, FILE.json, FILE.json.gz or file=PATH, and any of shapes, flops, memory, "
-    "stack, ring, ring=BYTES, signal=USR1, signal=USR2 and crash, separated by commas.";
-constexpr std::size_t kDefaultRing = std::size_t{1} << 20;
+void Say(std::string_view line) { support::QuietWriteLine(STDERR_FILENO, line); }
 
-struct Request {
-  Options options;
-  bool table = false;
-  std::string path;
-  int signal = 0;
-  bool crash = false;
-};
-
-// "4096", "64k" or "1m"; zero if it is none of those.
-std::size_t ParseBytes(std::string_view text) {
-  int shift = 0;
-  if (absl::ConsumeSuffix(&text, "k")) shift = 10;
-  if (shift == 0 && absl::ConsumeSuffix(&text, "m")) shift = 20;
-  unsigned number = 0;
-  return absl::SimpleAtoi(text, &number) ? std::size_t{number} << shift : 0;
+// A flag that a process shares with all that are forked from it. It is never freed.
+std::atomic<bool>& NewFamilyFlag() {
+  void* const page = mmap(nullptr, sizeof(std::atomic<bool>), PROT_READ | PROT_WRITE,
+                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) throw std::bad_alloc();
+  return *::new (page) std::atomic<bool>(false);
 }
 
-// Returns whether `item` makes sense.
-bool ParseItem(std::string_view item, Request& request) {
-  const std::string lower = absl::AsciiStrToLower(item);
-  std::string_view word = lower;
-  Options& options = request.options;
-  const std::pair<std::string_view, bool*> switches[] = {
-      {"table", &request.table},      {"shapes", &options.record_shapes},
-      {"flops", &options.with_flops}, {"memory", &options.profile_memory},
-      {"stack", &options.with_stack}, {"crash", &request.crash}};
-  for (const auto& [name, value] : switches) {
-    if (word == name) return *value = true;
-  }
-  // Any other item with an '=' is kept for options, so that a new one never changes a path.
-  const bool is_named = absl::StartsWith(word, "file=");
-  if (is_named || (!absl::StrContains(word, '=') && word.find_first_of("./") != word.npos)) {
-    if (is_named) item.remove_prefix(word.find('=') + 1);
-    // Now, since the program may change its folder.
-    return !item.empty() && std::exchange(request.path, std::filesystem::absolute(item)).empty();
-  }
-  if (word == "ring" || absl::ConsumePrefix(&word, "ring=")) {
-    options.ring_bytes = word == "ring" ? kDefaultRing : ParseBytes(word);
-    return options.ring_bytes != 0;
-  }
-  if (!absl::ConsumePrefix(&word, "signal=")) return false;
-  absl::ConsumePrefix(&word, "sig");
-  request.signal = word == "usr1" ? SIGUSR1 : SIGUSR2;
-  return word == "usr1" || word == "usr2";
+// "run/trace.%p.json.gz" for "run/trace.json.gz".
+std::string WithProcessId(std::string path) {
+  const std::size_t name = path.rfind('/') + 1;
+  return path.insert(std::min(path.find('.', name + 1), path.size()), ".%p");
 }
-
-Request Parse(std::string_view text) {
-  Request request;
-  for (const std::string_view item : absl::StrSplit(text, ',', absl::SkipWhitespace())) {
-    if (!ParseItem(absl::StripAsciiWhitespace(item), request)) {
-      throw Error(absl::StrCat("cannot make sense of '", support::Printable(item), "'."));
-    }
-  }
-  if (request.path.empty() && request.signal != 0) throw Error("signal= needs a file to write.");
-  if (request.path.empty() && !request.table && !request.crash) throw Error("it names no output.");
-  // Left on only in case of a crash, a session must not fill up.
-  if (request.crash && request.path.empty() && !request.table && request.options.ring_bytes == 0) {
-    request.options.ring_bytes = kDefaultRing;
-  }
-  return request;
-}
-
-void Say(std::string_view text) { support::QuietWriteAll(STDERR_FILENO, text); }
 
 class WholeRunCapture {
  public:
@@ -106,46 +57,75 @@ class WholeRunCapture {
     if (request_.crash) crash_reporter_.emplace();
     if (!request_.path.empty() && RankFromEnvironment().world_size > 1 &&
         !absl::StrContains(request_.path, "%r") && !absl::StrContains(request_.path, "%p")) {
-      Say("keyway: every rank will write the same file. Put %r in its name in KEYWAY_PROFILE.\n");
+      Say("keyway: every rank will write the same file. Put %r in its name in KEYWAY_PROFILE.");
     }
   }
 
-  // In the child of a fork, whose profile is to hold only its own events.
-  void StartAgain() { session_ = Session(request_.options); }
+  bool has_output() const { return request_.table || !request_.path.empty(); }
+
+  // It must not allocate, since the program's allocator may still be locked for the fork.
+  void OnForkInChild() {
+    SessionAccess::ForgetEvents(session_);
+    parent_ = std::exchange(current_, getpid());
+  }
 
   void Finish() {
-    // A forked child would write over its parent's file.
-    if (getpid() != pid_ && !absl::StrContains(request_.path, "%p")) return;
     on_signal_.reset();
     const Profile profile = session_.Stop();
+    const bool has_own_file = absl::StrContains(request_.path, "%p");
+    // A worker leaves the outputs to its parent. A daemon, whose parent has gone, does not.
+    if (!has_own_file && parent_ == getppid()) {
+      if (request_.path.empty() || profile.events().empty()) return;
+      return Say(absl::StrCat("keyway: the events of forked process ", current_,
+                              " were not written. Put %p in the file's name in KEYWAY_PROFILE."));
+    }
     if (request_.table) {
       SummaryOptions grouping;
       grouping.group_by_shapes = request_.options.record_shapes;
       FormatOptions format;
       format.sort_by = "self_cpu_us";
-      Say(FormatTable(KeyAverages(profile, grouping), format));
+      support::QuietWriteAll(STDERR_FILENO, FormatTable(KeyAverages(profile, grouping), format));
     }
-    if (!request_.path.empty()) ExportForThisProcess(profile, request_.path, "exit");
+    if (request_.path.empty()) return;
+    if (has_own_file || TakeSharedName())
+      return static_cast<void>(ExportForThisProcess(profile, request_.path, "exit"));
+    const std::string path = ExportForThisProcess(profile, WithProcessId(request_.path), "exit");
+    Say(absl::StrCat("keyway: another process has the file's name, so this one wrote ",
+                     support::Printable(path)));
   }
 
  private:
+  // The first process has a right to the name. Once it has gone without writing, a descendant may.
+  // A device or a pipe can be written by all.
+  bool TakeSharedName() {
+    std::error_code ignored;
+    if (std::filesystem::is_other(request_.path, ignored) ||
+        absl::StartsWith(request_.path, "/dev/"))
+      return true;
+    if (current_ != first_ && kill(first_, 0) == 0) return false;
+    return !name_is_taken_.exchange(true) || current_ == first_;
+  }
+
   const Request request_;
-  const pid_t pid_ = getpid();
+  const pid_t first_ = getpid();
+  pid_t current_ = first_;
+  pid_t parent_ = -1;  // If this process was forked since the capture began.
+  std::atomic<bool>& name_is_taken_ = NewFamilyFlag();
   Session session_;
   std::optional<SnapshotOnSignal> on_signal_;
   std::optional<CrashReporter> crash_reporter_;
 };
 
-std::atomic<WholeRunCapture*> capture{nullptr};  // Never freed.
+WholeRunCapture* capture = nullptr;  // Set once, and never freed.
+
+void Finish() {
+  std::string error;
+  if (!support::Try(&error, [] { capture->Finish(); })) Say(error);
+}
 
 constexpr support::ForkHandlers kForkHandlers = {nullptr, nullptr, [] {
-                                                   try {
-                                                     if (WholeRunCapture* const running = capture)
-                                                       running->StartAgain();
-                                                   } catch (const std::exception& error) {
-                                                     Say(absl::StrCat(error.what(), "\n"));
-                                                     capture = nullptr;
-                                                   }
+                                                   capture->OnForkInChild();
+                                                   ResetLastWordsInChild();
                                                  }};
 
 // The priority puts these before the program's static constructors, and after its destructors.
@@ -158,21 +138,17 @@ constexpr support::ForkHandlers kForkHandlers = {nullptr, nullptr, [] {
 
 void StartCapture(std::string_view value) noexcept {
   if (capture != nullptr || support::MeansOff(value)) return;
-  try {
-    capture = new WholeRunCapture(Parse(value));
+  std::string error;
+  const bool started = support::Try(&error, [value] {
+    capture = new WholeRunCapture(ParseRequest(value));
     support::SetForkHandlers(support::ForkStage::kCapture, kForkHandlers);
-  } catch (const std::exception& error) {
-    Say(absl::StrCat("keyway: ignoring KEYWAY_PROFILE: ",
-                     absl::StripPrefix(error.what(), "keyway: "), " ", kValidForms, "\n"));
-  }
+    if (capture->has_output()) ArrangeLastWords(&Finish);
+  });
+  if (started) return;
+  Say(absl::StrCat("keyway: ignoring KEYWAY_PROFILE: ", absl::StripPrefix(error, "keyway: "), " ",
+                   kValidForms));
 }
 
-void FinishCapture() noexcept {
-  try {
-    if (WholeRunCapture* const running = capture.exchange(nullptr)) running->Finish();
-  } catch (const std::exception& error) {
-    Say(absl::StrCat(error.what(), "\n"));
-  }
-}
+void FinishCapture() noexcept { SayLastWords(); }
 
 }  // namespace keyway::profiler::internal

@@ -1,5 +1,6 @@
 #include "keyway/profiler_plugin/session.h"
 
+#include <pthread.h>
 #include <sys/types.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <optional>
 #include <string_view>
 #include <thread>
@@ -23,19 +25,24 @@
 #include "keyway/profiler_plugin/assemble/device_join.h"
 #include "keyway/profiler_plugin/assemble/flops.h"
 #include "keyway/profiler_plugin/capture/device_hold.h"
+#include "keyway/profiler_plugin/capture/session_access.h"
 #include "keyway/profiler_plugin/device_tracer.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
+#include "keyway/profiler_plugin/recorder/committed.h"
 #include "keyway/profiler_plugin/recorder/recorder.h"
+#include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/recorder/recording.h"
 #include "keyway/profiler_plugin/recorder/records.h"
+#include "keyway/profiler_plugin/recorder/this_thread.h"
+#include "keyway/support/loaded_code.h"
 
 namespace keyway::profiler {
 namespace {
 
-using internal::Capture;
+using internal::Committed;
 using internal::ProfileData;
 using internal::Recording;
 
@@ -75,74 +82,86 @@ StepAction ActionOf(const Options& options, std::int64_t step) {
   return place == cycle - 1 ? StepAction::kRecordAndFinish : StepAction::kRecord;
 }
 
-Profile Build(const Options& options, Capture capture, const DeviceTrace& device) {
+Profile Build(const Options& options, Committed& committed, const DeviceTrace& device) {
   auto data = std::make_unique<ProfileData>();
   data->process_name = program_invocation_short_name;
   data->device_name = absl::AsciiStrToUpper(options.device);
   std::size_t most_results = device.calls.size() + device.activities.size();
-  for (const auto& log : capture.logs) most_results += log.most_events + 1;
+  for (const auto& log : committed.logs) most_results += log.most_events + 1;
   data->results.reserve(most_results);
 
   internal::TokenIndices owners;
   for (const DeviceTrace::Call& call : device.calls) owners[call.external_id] = internal::kNone;
-  internal::Decode(capture, *data, owners);
+  internal::Decode(committed, *data, owners);
   if (options.with_flops) internal::CountFlops(*data);
-  internal::AddDeviceTrace(device, {capture.first, capture.last}, owners, *data);
+  internal::AddDeviceTrace(device, {committed.first, committed.last}, owners, *data);
   return ProfileData::Finish(std::move(data));
+}
+
+// Calls `build`, and says what to do if that runs out of memory.
+template <class Function>
+Profile ExplainingOutOfMemory(Function build) {
+  try {
+    return build();
+  } catch (const std::bad_alloc&) {
+    throw Error(
+        "keyway: out of memory while building the profile, which needs about four times what was "
+        "recorded. Lower max_bytes (max= in KEYWAY_PROFILE), or use a ring or a schedule.");
+  }
 }
 
 // A recording with its callbacks and its device, from start to stop.
 class Run {
  public:
-  Run(const Options& options, std::thread::id starter) : device_(options.device) {
+  Run(const Options& options, pthread_t starter) : device_(options.device) {
     internal::RecordingOptions recorded;
-    recorded.shapes = options.record_shapes || options.with_flops;
-    recorded.stacks = options.with_stack;
-    recorded.memory = options.profile_memory;
+    recorded.detail = {options.record_shapes || options.with_flops, options.with_stack,
+                       options.profile_memory};
     recorded.tokens = device_.is_tracing();
-    recorded.only_thread = options.all_threads ? std::thread::id() : starter;
+    recorded.only_thread = options.all_threads ? pthread_t() : starter;
     recorded.max_bytes = options.max_bytes;
     recorded.ring_bytes = options.ring_bytes;
-    recording_ = Recording::Start(recorded);
-    try {
-      recorder_callbacks_ = AddCallbacks(internal::RecorderCallbacks(*recording_));
-      if (recorded.tokens) {
-        device_callbacks_ = AddCallbacks(device_.CallbacksFor(recording_->slot()));
-      }
-    } catch (...) {
-      StopRecording();
-      throw;
-    }
-  }
-  Run(const Run&) = delete;
-  Run& operator=(const Run&) = delete;
-  ~Run() {
-    if (!recording_->stopped()) StopRecording();
+    internal::PrepareThreads();
+    if (options.with_stack) support::CodeVersion();  // The first call allocates.
+    recording_.reset(&Recording::Start(recorded));
+    recorder_callbacks_ = AddCallbacks(internal::RecorderCallbacks(recording_->slot(), recorded));
+    if (recorded.tokens) device_callbacks_ = AddCallbacks(device_.CallbacksFor(recording_->slot()));
   }
 
   void MarkStep(std::int64_t finished_step) const {
-    const internal::StepRecord record{ReadTicks(recording_->tick_source()), finished_step};
+    const internal::StepRecord record{ReadTicks(internal::ChooseTickSource()), finished_step};
     internal::Append(1U << recording_->slot(), internal::Tag::kStep, internal::BytesOf(record));
   }
 
-  Capture Snapshot() const { return recording_->Take(false); }
+  void ForgetEvents() const {
+    const internal::RecorderLock lock;
+    if (recording_ != nullptr) recording_->Restart();
+  }
+
+  Committed Snapshot() const { return {*recording_, false}; }
 
   Profile Finish(const Options& options) {
-    Capture capture = StopRecording();
-    return Build(options, std::move(capture), device_.Stop());
+    device_callbacks_ = {};
+    recorder_callbacks_ = {};
+    Committed committed(*recording_, true);
+    internal::ReleaseClosedLog(recording_.release()->slot());
+    return Build(options, committed, device_.Stop());
   }
 
  private:
-  Capture StopRecording() {
-    device_callbacks_ = {};
-    recorder_callbacks_ = {};
-    Capture capture = recording_->Take(true);
-    internal::ReleaseThisThread(recording_->slot());
-    return capture;
-  }
+  struct Stopper {
+    void operator()(Recording* recording) const {
+      {
+        const internal::RecorderLock lock;
+        recording->Stop();
+      }
+      internal::ReleaseClosedLog(recording->slot());
+    }
+  };
 
+  // They end in the opposite order, so the callbacks go first.
   internal::DeviceHold device_;
-  std::shared_ptr<Recording> recording_;
+  std::unique_ptr<Recording, Stopper> recording_;
   CallbackRegistration recorder_callbacks_;
   CallbackRegistration device_callbacks_;
 };
@@ -182,7 +201,7 @@ class Session::Impl {
     ++step_;
     if (ending == StepAction::kWarmUp && action_ != ending) run_.reset();
     if (run_ && was_active && (ending == StepAction::kRecordAndFinish || !is_active())) {
-      const Profile finished = latest_ = std::exchange(run_, nullptr)->Finish(options_);
+      const Profile finished = latest_ = FinishRun();
       // Before the next recording starts, so that it does not hold the time that this takes.
       lock.unlock();
       if (options_.on_profile) options_.on_profile(finished);
@@ -197,44 +216,72 @@ class Session::Impl {
   Profile Snapshot() {
     std::unique_lock lock = LockRunning();
     if (!run_ || !is_active()) return latest_;
-    Capture capture = run_->Snapshot();
-    lock.unlock();
-    return Build(options_, std::move(capture), {});
+    return ExplainingOutOfMemory([&] {
+      Committed committed = run_->Snapshot();
+      lock.unlock();
+      return Build(options_, committed, {});
+    });
   }
 
   Profile Stop() {
-    std::unique_lock lock = LockRunning();
+    std::unique_lock lock(mutex_);
+    if (undelivered_) return *std::exchange(undelivered_, std::nullopt);
+    CheckRunning();
     stopped_ = true;
     std::optional<Profile> finished;
-    if (run_ && is_active()) finished = run_->Finish(options_);
+    if (run_ && is_active()) finished = FinishRun();
     run_.reset();
     Profile earlier = std::exchange(latest_, {});
     lock.unlock();
     // A schedule's cycle that had only just begun is no profile.
     const bool is_scheduled = options_.schedule || options_.custom_schedule;
     if (!finished || (is_scheduled && finished->events().empty())) return earlier;
-    if (options_.on_profile) options_.on_profile(*finished);
+    try {
+      if (options_.on_profile) options_.on_profile(*finished);
+    } catch (...) {
+      lock.lock();
+      undelivered_ = finished;
+      throw;
+    }
     return *finished;
+  }
+
+  void ForgetEvents() const {
+    if (run_) run_->ForgetEvents();
   }
 
  private:
   bool is_active() const { return action_ >= StepAction::kRecord; }
 
+  Profile FinishRun() {
+    return ExplainingOutOfMemory([this] { return std::exchange(run_, nullptr)->Finish(options_); });
+  }
+
+  void CheckRunning() const {
+    if (stopped_) throw Error("keyway: this profiler session has stopped. Start a new one.");
+  }
+
   std::unique_lock<ProcessMutex> LockRunning() {
     std::unique_lock lock(mutex_);
-    if (stopped_) throw Error("keyway: this profiler session has stopped. Start a new one.");
+    CheckRunning();
     return lock;
   }
 
   const Options options_;
-  const std::thread::id starter_ = std::this_thread::get_id();
+  const pthread_t starter_ = pthread_self();
   ProcessMutex mutex_;
   bool stopped_ = false;
   std::int64_t step_ = 0;
   StepAction action_ = StepAction::kSkip;
   std::unique_ptr<Run> run_;
   Profile latest_;
+  std::optional<Profile>
+      undelivered_;  // What Stop() would have returned, had on_profile not thrown.
 };
+
+void internal::SessionAccess::ForgetEvents(Session& session) noexcept {
+  session.impl_->ForgetEvents();
+}
 
 Session::Session(Options options) : impl_(std::make_unique<Impl>(std::move(options))) {}
 Session::Session(Session&& other) noexcept = default;

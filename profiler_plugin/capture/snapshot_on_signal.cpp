@@ -1,7 +1,5 @@
-// SnapshotOnSignal. The handler only posts a semaphore, and a thread does the rest.
+// SnapshotOnSignal. The handler only rings a bell, and a helper thread does the rest.
 
-#include <pthread.h>
-#include <semaphore.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,37 +7,41 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
-#include <exception>
 #include <memory>
 #include <string>
-#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/capture/output_names.h"
 #include "keyway/profiler_plugin/flight_recorder.h"
-#include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/session.h"
+#include "keyway/support/helper_thread.h"
 #include "keyway/support/quiet_write.h"
+#include "keyway/support/settings_lock.h"
 #include "keyway/support/text.h"
+#include "keyway/support/try.h"
 
 namespace keyway::profiler {
 namespace {
 
-// Static, so that a handler that is still running when its worker ends has something to post to.
+// Static, so that a handler that is still running when its worker ends has something to write to.
 struct Mailbox {
-  std::atomic<int> signal{0};  // Zero while it is free. Written under the RecorderLock.
-  bool is_initialised = false;
-  sem_t requests{};
+  std::atomic<int> signal{0};  // Zero while it is free. Written under LockSettings.
+  // The process that has asked for a snapshot, or zero. A burst of signals counts as one, and a
+  // forked child does not act on its parent's.
+  std::atomic<pid_t> requester{0};
+  support::Bell bell;
 };
 std::array<Mailbox, 16> mailboxes;
-std::array<struct sigaction, NSIG> previous_actions;  // Under the RecorderLock.
+std::array<struct sigaction, NSIG> previous_actions;  // Needs LockSettings.
 
 void OnSignal(int signal) {
   const int saved_errno = errno;
   for (Mailbox& mailbox : mailboxes) {
-    if (mailbox.signal == signal) sem_post(&mailbox.requests);
+    if (mailbox.signal != signal) continue;
+    mailbox.requester = getpid();
+    mailbox.bell.Ring();
   }
   errno = saved_errno;
 }
@@ -50,7 +52,7 @@ Mailbox* FindMailbox(int signal) {
   return found != mailboxes.end() ? &*found : nullptr;
 }
 
-// Has a signal posted to a semaphore for as long as it lives.
+// Has a signal delivered to a mailbox for as long as it lives.
 class Subscription {
  public:
   explicit Subscription(int signal) {
@@ -61,14 +63,13 @@ class Subscription {
       throw Error(absl::StrCat("keyway: signal ", signal, " cannot be used for snapshots. ",
                                "Choose another, such as SIGUSR2."));
     }
-    const internal::RecorderLock lock;
+    const auto lock = support::LockSettings();
     mailbox_ = FindMailbox(0);
     if (mailbox_ == nullptr) {
       throw Error(absl::StrCat("keyway: there are ", mailboxes.size(), " SnapshotOnSignals, ",
                                "which is the limit. Destroy one first."));
     }
-    if (!std::exchange(mailbox_->is_initialised, true)) sem_init(&mailbox_->requests, 0, 0);
-    DropRequests();
+    mailbox_->requester = 0;
     const bool is_first = FindMailbox(signal) == nullptr;
     mailbox_->signal = signal;
     action = {};
@@ -79,25 +80,18 @@ class Subscription {
   Subscription(const Subscription&) = delete;
   Subscription& operator=(const Subscription&) = delete;
   ~Subscription() {
-    const internal::RecorderLock lock;
+    const auto lock = support::LockSettings();
     const int signal = mailbox_->signal.exchange(0);
-    if (FindMailbox(signal) == nullptr) sigaction(signal, &previous_actions[signal], nullptr);
+    struct sigaction current = {};
+    sigaction(signal, nullptr, &current);
+    // A handler that the program has installed since is left alone.
+    if (FindMailbox(signal) == nullptr && current.sa_handler == &OnSignal)
+      sigaction(signal, &previous_actions[signal], nullptr);
   }
 
-  // Returns after the signal, or Wake. A burst of them counts as one.
-  void Wait() {
-    while (sem_wait(&mailbox_->requests) != 0) {
-    }
-    DropRequests();
-  }
-  void Wake() { sem_post(&mailbox_->requests); }
+  Mailbox& mailbox() const { return *mailbox_; }
 
  private:
-  void DropRequests() {
-    while (sem_trywait(&mailbox_->requests) == 0) {
-    }
-  }
-
   Mailbox* mailbox_;
 };
 
@@ -106,50 +100,31 @@ class Subscription {
 class SnapshotOnSignal::Worker {
  public:
   Worker(const Session& session, int signal, std::string path)
-      : session_(session), path_(std::move(path)), subscription_(signal) {
-    // The program's own signals must not go to this thread.
-    sigset_t all;
-    sigset_t previous_mask;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous_mask);
-    thread_ = std::make_unique<std::thread>([this] { Serve(); });
-    pthread_sigmask(SIG_SETMASK, &previous_mask, nullptr);
-  }
-
-  ~Worker() {
-    if (getpid() == pid_) {
-      stopping_ = true;
-      subscription_.Wake();
-      thread_->join();
-    } else {
-      [[maybe_unused]] const std::thread* const not_in_this_process = thread_.release();
-    }
-  }
+      : session_(session),
+        path_(std::move(path)),
+        subscription_(signal),
+        thread_("snapshot", subscription_.mailbox().bell, [this] { Serve(); }) {}
 
  private:
   void Serve() {
-    pthread_setname_np(pthread_self(), "keyway-snapshot");
-    for (int count = 1;; ++count) {
-      subscription_.Wait();
-      if (stopping_) return;
-      std::string report;
-      try {
-        report =
-            "keyway: wrote a snapshot to " + support::Printable(internal::ExportForThisProcess(
-                                                 session_.Snapshot(), path_, absl::StrCat(count)));
-      } catch (const std::exception& error) {
-        report = error.what();
-      }
-      support::QuietWriteAll(STDERR_FILENO, report + "\n");
-    }
+    if (subscription_.mailbox().requester.exchange(0) != getpid()) return;
+    if (std::exchange(counted_in_, getpid()) != getpid())
+      count_ = 0;  // A forked child starts again.
+    std::string report;
+    support::Try(&report, [&] {
+      const std::string path =
+          internal::ExportForThisProcess(session_.Snapshot(), path_, absl::StrCat(++count_));
+      report = "keyway: wrote a snapshot to " + support::Printable(path);
+    });
+    support::QuietWriteLine(STDERR_FILENO, report);
   }
 
   const Session& session_;
   const std::string path_;
-  const pid_t pid_ = getpid();
+  int count_ = 0;
+  pid_t counted_in_ = 0;
   Subscription subscription_;
-  std::atomic<bool> stopping_{false};
-  std::unique_ptr<std::thread> thread_;
+  support::HelperThread thread_;
 };
 
 SnapshotOnSignal::SnapshotOnSignal(const Session& session, int signal, std::string path)

@@ -85,7 +85,9 @@ std::vector<std::string> ProfileData::Frames(Id stack) const {
   }
   std::vector<const void*> addresses(bytes.size() / sizeof(void*));
   std::memcpy(static_cast<void*>(addresses.data()), bytes.data(), bytes.size());
-  return support::Symbolize(addresses);
+  const auto code_version = reinterpret_cast<std::uintptr_t>(addresses.back());
+  addresses.pop_back();
+  return support::Symbolize(addresses, code_version);
 }
 
 void SortByStart(const ProfileData& data, absl::Span<Index> indices) {

@@ -62,7 +62,8 @@ struct ProfileData {
   }
 
   // Each gives the id of a stack, whose innermost frame comes first: from the bytes of an array of
-  // return addresses, or from its frames' texts. Empty frames are left out.
+  // return addresses that ends in their support::CodeVersion(), or from its frames' texts. Empty
+  // frames are left out.
   Id AddNativeStack(std::string_view addresses);
   Id AddTextStack(absl::Span<const std::string_view> frames);
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstddef>
@@ -11,20 +12,55 @@
 #include <filesystem>
 #include <memory>
 #include <new>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "keyway/dispatcher/error.h"
+#include "keyway/support/interruptions.h"
 #include "keyway/support/quiet_write.h"
 #include "keyway/support/text.h"
 #include "zlib.h"
 
 namespace keyway::profiler::internal {
+namespace {
+
+// The descriptor that a path such as /dev/fd/3 stands for.
+std::optional<int> DescriptorOf(std::string_view path) {
+  if (path == "/dev/stdout") return STDOUT_FILENO;
+  if (path == "/dev/stderr") return STDERR_FILENO;
+  int fd = 0;
+  const bool has_prefix =
+      absl::ConsumePrefix(&path, "/dev/fd/") || absl::ConsumePrefix(&path, "/proc/self/fd/");
+  return has_prefix && absl::SimpleAtoi(path, &fd) ? std::optional(fd) : std::nullopt;
+}
+
+// Follows symbolic links, also to a file that does not exist yet, but not into a descriptor.
+std::filesystem::path FollowLinks(std::filesystem::path path) {
+  constexpr int kMaxLinks = 40;  // As in Linux. Opening then fails, and says why.
+  std::error_code is_no_link;
+  for (int i = 0; i < kMaxLinks && !DescriptorOf(path.native()); ++i) {
+    const std::filesystem::path next = std::filesystem::read_symlink(path, is_no_link);
+    if (is_no_link) break;
+    path = path.parent_path() / next;
+  }
+  return path;
+}
+
+std::string NewTemporaryName(const std::filesystem::path& target) {
+  static std::atomic<unsigned> count{0};
+  return target.parent_path() / absl::StrCat(".keyway-", getpid(), "-", count++, ".tmp");
+}
+
+}  // namespace
 
 struct OutputFile::Gzip {
   Gzip() {
@@ -47,31 +83,75 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
 }
 
 void OutputFile::Open() {
+  const std::filesystem::path target = FollowLinks(path_);
+  // Opening its name again would fail for a socket, and would not share a file's position with the
+  // program's other output.
+  if (const std::optional<int> shared = DescriptorOf(target.native())) {
+    fd_ = fcntl(*shared, F_DUPFD_CLOEXEC, 0);
+    return;
+  }
   struct stat existing = {};
   const bool exists = stat(path_.c_str(), &existing) == 0;
-  // /dev/stdout may lead to a regular file, which is not ours to replace.
-  const bool is_stream = absl::StartsWith(path_, "/dev/std") ||
-                         absl::StartsWith(path_, "/dev/fd/") ||
-                         absl::StartsWith(path_, "/proc/self/fd/");
-  if (is_stream || path_.empty() || (exists && !S_ISREG(existing.st_mode))) {
+  if (path_.empty() || (exists ? !S_ISREG(existing.st_mode) : errno != ENOENT)) {
     fd_ = open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
     return;
   }
   if (exists && access(path_.c_str(), W_OK) != 0) return;
 
-  std::error_code error;
-  const std::filesystem::path resolved = std::filesystem::canonical(path_, error);
-  const std::filesystem::path target = error ? std::filesystem::path(path_) : resolved;
   target_ = target;
-  static std::atomic<unsigned> count{0};
-  do {
-    temporary_ = target.parent_path() / absl::StrCat(".keyway-", getpid(), "-", count++, ".tmp");
-    fd_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  } while (fd_ < 0 && errno == EEXIST);
+  OpenBesideTarget();
   if (fd_ >= 0 && exists) fchmod(fd_, existing.st_mode & 0777);
+  // A file may be writable in a folder that is not.
+  if (fd_ < 0 && exists && (errno == EACCES || errno == EROFS || errno == EPERM)) {
+    fd_ = open(std::exchange(target_, "").c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC);
+  }
+}
+
+void OutputFile::OpenBesideTarget() {
+  // A file without a name vanishes by itself, however the process ends. Naming it later needs
+  // /proc.
+  const std::filesystem::path folder = std::filesystem::path(target_).parent_path() / ".";
+  if (access("/proc/self/fd", F_OK) == 0)
+    fd_ = open(folder.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, 0666);
+  // Some file systems, such as NFS, have no such files.
+  for (bool is_taken = true; fd_ < 0 && is_taken; is_taken = errno == EEXIST) {
+    std::string name = NewTemporaryName(target_);
+    fd_ = open(name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd_ >= 0) temporary_ = std::move(name);
+  }
+}
+
+// A link cannot replace a file, so the new one gets a temporary name to be renamed from.
+bool OutputFile::NameTemporary() {
+  const std::string unnamed = absl::StrCat("/proc/self/fd/", fd_);
+  while (temporary_.empty()) {
+    std::string name = NewTemporaryName(target_);
+    if (linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0) {
+      temporary_ = std::move(name);
+    } else if (errno != EEXIST) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void OutputFile::CopyOverTarget() {
+  const int source = fd_;
+  const absl::Cleanup close_source = [source] { close(source); };
+  fd_ = open(target_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (fd_ < 0) Fail();
+  std::array<char, 1 << 14> buffer;
+  for (off_t at = 0;;) {
+    const ssize_t size = pread(source, buffer.data(), buffer.size(), at);
+    if (size < 0) Fail();
+    if (size == 0) return;
+    WriteRaw({buffer.data(), static_cast<std::size_t>(size)});
+    at += size;
+  }
 }
 
 OutputFile::~OutputFile() {
+  const support::CancellationBlocked blocked;
   if (fd_ >= 0) close(fd_);
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
@@ -93,9 +173,19 @@ void OutputFile::Write(std::string_view bytes) {
 
 void OutputFile::Commit() {
   if (gzip_ != nullptr) Deflate("", true);
-  if (close(std::exchange(fd_, -1)) != 0) Fail();
-  if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) Fail();
-  temporary_.clear();
+  const support::CancellationBlocked blocked;
+  // Closing is when a network file system reports a full disk, and a copy of the descriptor will
+  // do.
+  if (close(fcntl(fd_, F_DUPFD_CLOEXEC, 0)) != 0 && errno != EBADF) Fail();
+  if (target_.empty()) return;
+  bool is_in_place = false;
+  {
+    const support::SignalsBlocked signals;  // So that Ctrl-C leaves no temporary name behind.
+    is_in_place = NameTemporary() && std::rename(temporary_.c_str(), target_.c_str()) == 0;
+    if (!is_in_place && !temporary_.empty()) unlink(temporary_.c_str());
+    temporary_.clear();
+  }
+  if (!is_in_place) CopyOverTarget();
 }
 
 void OutputFile::Deflate(std::string_view bytes, bool last) {

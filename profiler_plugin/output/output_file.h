@@ -7,8 +7,10 @@
 
 namespace keyway::profiler::internal {
 
-// A file that appears whole or not at all: it is written beside its place, and renamed by Commit.
-// A device or a pipe is written directly. A name that ends in ".gz" is gzipped. Failures throw.
+// A file that appears whole or not at all: it is written without a name, and Commit puts it in its
+// place. A device, a pipe or an open descriptor such as /dev/stdout is written directly. A file
+// that cannot be replaced, such as a bind mount, is overwritten. A name that ends in ".gz" is
+// gzipped. Failures throw.
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
@@ -26,12 +28,15 @@ class OutputFile {
 
   [[noreturn]] void Fail() const;
   void Open();
+  void OpenBesideTarget();
+  bool NameTemporary();
+  void CopyOverTarget();
   void Deflate(std::string_view bytes, bool last);
   void WriteRaw(std::string_view bytes) const;
 
   std::string path_;
-  std::string target_;     // `path_` with links followed.
-  std::string temporary_;  // Empty if the target is written directly.
+  std::string target_;     // `path_` with links followed. Empty if it is written directly.
+  std::string temporary_;  // Empty while the new file has no name.
   int fd_ = -1;
   std::unique_ptr<Gzip> gzip_;
 };

@@ -13,20 +13,17 @@
 
 namespace keyway::profiler::internal {
 
-// The callbacks that write to `recording`. They point at nothing that can go away, and do nothing
-// once it has stopped.
-Callbacks RecorderCallbacks(const Recording& recording);
+// The callbacks that write to the recording in `slot`. They point at nothing that can go away, and
+// do nothing once it has stopped.
+Callbacks RecorderCallbacks(std::size_t slot, const RecordingOptions& options);
 
 // Writes a record without an end to this thread's log in each of `slots`, which is a set of bits.
+// It calls nothing of the program's, and waits for no lock of the program's.
 void Append(unsigned slots, Tag tag, std::string_view bytes) noexcept;
 
 // For a callback that runs after those of a recording with RecordingOptions::tokens: the token of
 // the event that they have just started, or 0.
 std::uint64_t LatestToken(std::size_t slot) noexcept;
-
-// Lets go of this thread's memory for a slot whose recording has stopped. Other threads do so at
-// their next event in that slot, or when they end.
-void ReleaseThisThread(std::size_t slot) noexcept;
 
 }  // namespace keyway::profiler::internal
 

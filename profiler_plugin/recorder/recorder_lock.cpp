@@ -1,54 +1,88 @@
 #include "keyway/profiler_plugin/recorder/recorder_lock.h"
 
-#include <poll.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
-#include <mutex>
+#include <cerrno>
+#include <ctime>
 
-#include "absl/base/no_destructor.h"
 #include "keyway/support/fork_handlers.h"
 
 namespace keyway::profiler::internal {
 namespace {
 
-// Each side sets its own flag and then reads the other's, in sequentially consistent order.
-std::atomic<bool> held{false};
-std::atomic<int> freezes{0};
+// A mutex could not be asked who holds it, nor be used in a signal handler.
+enum class Holder : unsigned char { kNobody, kThread, kFork };
+std::atomic<Holder> holder{Holder::kNobody};
+std::atomic<pthread_t> forking_thread{};
 
-std::mutex& Mutex() {
-  static absl::NoDestructor<std::mutex> mutex;
-  static constexpr support::ForkHandlers kHandlers = {
-      [] { mutex->lock(); }, [] { mutex->unlock(); }, [] { mutex->unlock(); }};
-  support::SetForkHandlers(support::ForkStage::kRecorder, kHandlers);
-  return *mutex;
+bool TryLock(Holder as) {
+  Holder expected = Holder::kNobody;
+  return holder.compare_exchange_strong(expected, as, std::memory_order_acquire,
+                                        std::memory_order_relaxed);
+}
+void Unlock() { holder.store(Holder::kNobody, std::memory_order_release); }
+
+// Unlike nanosleep(), the bare system call is no cancellation point.
+void Sleep(long microseconds) {
+  const timespec time{0, microseconds * 1000};
+  syscall(SYS_nanosleep, &time, nullptr);
 }
 
-void SleepOneMillisecond() { poll(nullptr, 0, 1); }
+// The lock is held for microseconds, so a waiter first spins. It then sleeps for longer and longer,
+// so that thousands of waiters do not keep a holder that was preempted from running.
+void BackOff(int attempt) {
+  constexpr int kSpins = 200;
+  if (attempt >= kSpins) Sleep(attempt < kSpins + 8 ? 20L << (attempt - kSpins) : 5000);
+}
 
 }  // namespace
 
-RecorderLock::RecorderLock() {
-  Mutex().lock();
-  for (held = true; freezes > 0; held = true) {
-    held = false;
-    SleepOneMillisecond();
+RecorderLock::RecorderLock(DuringFork during_fork) noexcept : callers_errno_(errno) {
+  for (int attempt = 0; !TryLock(Holder::kThread); ++attempt) {
+    if (during_fork == DuringFork::kGiveUp &&
+        holder.load(std::memory_order_relaxed) == Holder::kFork) {
+      is_held_ = false;
+      return;
+    }
+    BackOff(attempt);
   }
 }
 
 RecorderLock::~RecorderLock() {
-  held = false;
-  Mutex().unlock();
+  if (is_held_) Unlock();
+  errno = callers_errno_;
 }
 
-RecorderFreeze::RecorderFreeze() noexcept {
-  ++freezes;
-  succeeded_ = !held;
-  for (int waited = 0; !succeeded_ && waited < 100; ++waited) {
-    SleepOneMillisecond();
-    succeeded_ = !held;
+RecorderFreeze::RecorderFreeze() noexcept : succeeded_(TryLock(Holder::kThread)) {
+  for (int waited = 0; !succeeded_ && waited < 1000; ++waited) {
+    Sleep(100);
+    succeeded_ = TryLock(Holder::kThread);
   }
 }
 
-RecorderFreeze::~RecorderFreeze() { --freezes; }
+RecorderFreeze::~RecorderFreeze() {
+  if (succeeded_) Unlock();
+}
+
+void PrepareRecorderLock() {
+  constexpr auto kBeforeFork = [] {
+    for (int attempt = 0; !TryLock(Holder::kFork); ++attempt) BackOff(attempt);
+    forking_thread = pthread_self();
+  };
+  constexpr auto kAfterFork = [] {
+    forking_thread = pthread_t();
+    Unlock();
+  };
+  static constexpr support::ForkHandlers kHandlers = {kBeforeFork, kAfterFork, kAfterFork};
+  support::SetForkHandlers(support::ForkStage::kRecorder, kHandlers);
+}
+
+RecorderLock::DuringFork WaitUnlessForking() noexcept {
+  return forking_thread == pthread_self() ? RecorderLock::DuringFork::kGiveUp
+                                          : RecorderLock::DuringFork::kWait;
+}
 
 }  // namespace keyway::profiler::internal

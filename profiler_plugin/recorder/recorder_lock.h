@@ -1,50 +1,38 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_RECORDER_LOCK_H_
 #define KEYWAY_PROFILER_PLUGIN_RECORDER_RECORDER_LOCK_H_
 
-#include <utility>
-
-#include "keyway/support/static_tls.h"
+#include "keyway/support/interruptions.h"
 
 namespace keyway::profiler::internal {
 
-// Marks the recorder as at work on this thread. What that work causes, through an allocator that
-// reports or a Describe that allocates, is not recorded.
-class RecorderBusy {
- public:
-  RecorderBusy() : was_set_(std::exchange(flag_, true)) {}
-  RecorderBusy(const RecorderBusy&) = delete;
-  RecorderBusy& operator=(const RecorderBusy&) = delete;
-  ~RecorderBusy() { flag_ = was_set_; }
-
-  // Makes the rest quicker in a shared library.
-  static void Prepare() { support::FastThreadLocal<Flag>::Prepare(); }
-  static bool IsSet() { return support::FastThreadLocal<Flag>::Get().is_set; }
-
- private:
-  struct Flag {
-    bool is_set;
-  };
-
-  bool& flag_ = support::FastThreadLocal<Flag>::Get().is_set;
-  bool was_set_;
-};
-
-// Holds the recorder's one lock, which guards the lists of recordings, logs and chunks. A recording
-// thread takes it only to get another chunk, and nobody holds it for longer than that takes. It is
-// usable before main and after it, and free in the child of a fork.
+// Holds the recorder's one lock, which guards the recordings, their lists of logs and chunks, and
+// the arena. A recording thread takes it only to get another chunk.
+//
+// Whoever holds it calls no code of the program's: it allocates only from the arena, and signals
+// are held back. So it can be taken under any other lock, and in a signal handler. It is usable
+// before main and after it, free in the child of a fork, and leaves errno as it was.
 class RecorderLock {
  public:
-  RecorderLock();
+  // A fork holds this lock while other libraries' fork handlers wait for their own. A caller that
+  // may hold one of those, as an allocator does, must give up rather than wait for the fork to end.
+  enum class DuringFork : unsigned char { kWait, kGiveUp };
+
+  explicit RecorderLock(DuringFork during_fork = DuringFork::kWait) noexcept;
   RecorderLock(const RecorderLock&) = delete;
   RecorderLock& operator=(const RecorderLock&) = delete;
   ~RecorderLock();
 
+  // False only if it gave up.
+  bool is_held() const { return is_held_; }
+
  private:
-  RecorderBusy busy_;
+  const int callers_errno_;
+  const support::SignalsBlocked signals_blocked_;
+  bool is_held_ = true;
 };
 
-// The same for a signal handler, which cannot wait on a mutex: it keeps others from taking the
-// lock, and gives whoever holds it a tenth of a second to finish.
+// The same for the crash report, which cannot be sure that the lock's holder will ever let go. It
+// waits for a tenth of a second at most.
 class RecorderFreeze {
  public:
   RecorderFreeze() noexcept;
@@ -58,6 +46,12 @@ class RecorderFreeze {
  private:
   bool succeeded_;
 };
+
+// For an event, which waits unless it comes from a fork handler of the thread that is forking.
+RecorderLock::DuringFork WaitUnlessForking() noexcept;
+
+// Sets the lock's fork handlers. It may allocate, so it is called before any recording starts.
+void PrepareRecorderLock();
 
 }  // namespace keyway::profiler::internal
 

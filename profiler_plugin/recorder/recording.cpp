@@ -1,16 +1,24 @@
 #include "keyway/profiler_plugin/recorder/recording.h"
 
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
+#include <utility>
 
-#include "absl/base/no_destructor.h"
+#include "absl/numeric/bits.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/recorder/arena.h"
+#include "keyway/profiler_plugin/recorder/chunk.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
+#include "keyway/profiler_plugin/recorder/losses.h"
 #include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/recorder/records.h"
 #include "keyway/profiler_plugin/recorder/thread_log.h"
@@ -21,97 +29,252 @@ namespace {
 // A token is 16 bits for the recording, 20 for the log and 28 for the event. Each wraps round.
 constexpr int kLogBits = 20;
 constexpr std::uint64_t kMaxRecordingId = 0xFFFF;
-constexpr std::size_t kExitedLogsInARing = 16;
 
-std::array<std::shared_ptr<Recording>, kSlotCount>& MutableSlots() {
-  static absl::NoDestructor<std::array<std::shared_ptr<Recording>, kSlotCount>> slots;
-  return *slots;
-}
+constexpr std::size_t kEndedLogsInARing = 16;
+
+// Chunks start small, since most threads record little. A log's newest chunk can be given to no
+// other log, so it is kept to a small part of the whole.
+constexpr std::size_t kSmallestChunkWords = 256;
+constexpr std::size_t kLargestRingChunkWords = kLargestChunkWords / 4;
+constexpr std::size_t kChunksInALog = 8;
+
+std::array<Recording, kSlotCount> recordings;
+std::uint64_t last_id = 0;  // Under the RecorderLock.
 
 }  // namespace
 
 std::atomic<unsigned> Recording::taken_slots{0};
 std::atomic<unsigned> Recording::memory_slots{0};
 
-Capture::~Capture() {
-  const RecorderLock lock;
-  logs.clear();
+Recording& Recording::InSlot(std::size_t slot) { return recordings[slot]; }
+std::size_t Recording::slot() const { return this - recordings.data(); }
+
+bool Recording::WantsThisThread() const {
+  const pthread_t only = only_thread_.load(std::memory_order_relaxed);
+  return (taken_slots.load(std::memory_order_relaxed) >> slot() & 1) != 0 &&
+         (only == pthread_t() || only == pthread_self());
 }
 
-const std::array<std::shared_ptr<Recording>, kSlotCount>& Recording::Slots() {
-  return MutableSlots();
-}
-
-std::shared_ptr<Recording> Recording::Start(const RecordingOptions& options) {
-  static std::uint64_t last_id = 0;
-  const RecorderLock lock;
-  auto& slots = MutableSlots();
-  const auto slot =
-      static_cast<std::size_t>(std::find(slots.begin(), slots.end(), nullptr) - slots.begin());
-  if (slot == kSlotCount) {
-    throw Error(absl::StrCat("keyway: ", kSlotCount, " profiler sessions are recording, which is ",
-                             "the limit. Stop one first."));
+Recording& Recording::Start(const RecordingOptions& options) {
+  PrepareRecorderLock();
+  ChooseTickSource();  // The first call allocates.
+  {
+    const RecorderLock lock;
+    for (Recording& recording : recordings) {
+      if (recording.is_recording_) continue;
+      recording.options_ = options;
+      recording.only_thread_ = options.only_thread;
+      recording.is_recording_ = true;
+      recording.Restart();
+      taken_slots |= 1U << recording.slot();
+      if (options.detail.memory) memory_slots |= 1U << recording.slot();
+      return recording;
+    }
   }
-  last_id = (last_id % kMaxRecordingId) + 1;
-  slots[slot] = std::make_shared<Recording>(options, slot, last_id);
-  taken_slots |= 1U << slot;
-  if (options.memory) memory_slots |= 1U << slot;
-  return slots[slot];
+  throw Error(absl::StrCat("keyway: ", kSlotCount, " profiler sessions are recording, which is ",
+                           "the limit. Stop one first."));
 }
 
-Recording::Recording(const RecordingOptions& options, std::size_t slot, std::uint64_t id)
-    : options_(options), slot_(slot), id_(id), budget_{options.max_bytes, options.ring_bytes} {}
-
-Capture Recording::Take(bool stop) {
-  Capture capture;
-  const RecorderLock lock;
-  if (stop) {
-    stopped_ = true;
-    taken_slots &= ~(1U << slot_);
-    memory_slots &= ~(1U << slot_);
-    MutableSlots()[slot_] = nullptr;
-  }
-  capture.logs.reserve(logs_.size());
-  for (const auto& [tag, log] : logs_) {
-    capture.logs.push_back(log->View());
-    if (stop) log->Close();
-  }
-  if (stop) logs_.clear();
-  capture.first = first_;
-  capture.last = ClockSample::Take(tick_source_);
-  capture.dropped_events = dropped_events_;
-  return capture;
+void Recording::Stop() noexcept {
+  taken_slots &= ~(1U << slot());
+  memory_slots &= ~(1U << slot());
+  Restart();
+  is_recording_ = false;
 }
 
-std::shared_ptr<ThreadLog> Recording::AddLogForThisThread() {
-  if (logs_.size() >> kLogBits != 0) return nullptr;
+void Recording::Restart() noexcept {
+  for (LogList* list : {&live_, &ended_}) {
+    for (ThreadLog* log = list->first; log != nullptr;) std::exchange(log, log->next)->Close();
+    *list = {};
+  }
+  buckets_ = {};
+  next_donor_ = nullptr;
+  logs_made_ = lost_ends_ = used_bytes_ = searches_to_skip_ = 0;
+  losses_.Clear();
+  id_ = last_id = (last_id % kMaxRecordingId) + 1;
+  first_ = ClockSample::Take(ChooseTickSource());
+}
+
+// Logs.
+
+void Recording::LogList::PushBack(ThreadLog& log) {
+  log.previous = last;
+  log.next = nullptr;
+  (last != nullptr ? last->next : first) = &log;
+  last = &log;
+  ++size;
+}
+
+void Recording::LogList::Remove(ThreadLog& log) {
+  (log.previous != nullptr ? log.previous->next : first) = log.next;
+  (log.next != nullptr ? log.next->previous : last) = log.previous;
+  --size;
+}
+
+ThreadLog*& Recording::BucketOf(std::uint64_t tag) {
+  return buckets_[(tag >> kDataBits) % buckets_.size()];
+}
+
+ThreadLog* Recording::FindLog(std::uint64_t tag) {
+  ThreadLog* log = BucketOf(tag);
+  while (log != nullptr && log->tag() != tag) log = log->next_in_bucket;
+  return log;
+}
+
+ThreadLog* Recording::AddLog(const ThreadIdentity& thread, StackRange stack, Loss& loss) noexcept {
+  loss = Loss::kTooManyThreads;
+  if (log_count() >= options_.max_logs) return nullptr;
   std::uint64_t tag = 0;
   do {
-    tag = ((id_ << kLogBits) | (log_count_++ % (1U << kLogBits))) << kDataBits;
-  } while (logs_.count(tag) != 0);
-  return logs_.emplace(tag, std::make_shared<ThreadLog>(tag)).first->second;
+    tag = ((id_ << kLogBits) | (logs_made_++ % options_.max_logs)) << kDataBits;
+  } while (logs_made_ > options_.max_logs && FindLog(tag) != nullptr);
+
+  loss = Loss::kNoMemory;
+  auto* const log =
+      NewInArena<ThreadLog>(tag, options_.first_number, options_.detail, thread, stack);
+  if (log == nullptr) return nullptr;
+  log->next_in_bucket = std::exchange(BucketOf(tag), log);
+  live_.PushBack(*log);
+  return log;
 }
 
-void Recording::OnThreadExit(ThreadLog& log) {
-  if (stopped()) return;
-  log.Identify();
-  if (log.bytes() > 0 && options_.ring_bytes == 0) return;
-  const auto discard = [this](std::uint64_t tag) {
-    const auto gone = logs_.extract(tag);
-    dropped_events_ += gone.mapped()->events_made();
-    budget_.used_bytes -= gone.mapped()->bytes();
-  };
-  if (log.bytes() == 0) return discard(log.tag());
+void Recording::OnThreadGone(ThreadLog& log) noexcept {
+  live_.Remove(log);
+  ended_.PushBack(log);
+  log.OnThreadGone();
+  if (log.bytes() == 0) return Discard(log);
+  if (!is_ring()) return;
   // Threads that have ended leave at least half the cap to those that have not.
-  exited_.push_back(log.tag());
   const std::size_t most =
-      std::min(kExitedLogsInARing, options_.max_bytes / 2 / options_.ring_bytes);
-  for (; exited_.size() > most; exited_.pop_front()) discard(exited_.front());
+      std::min(kEndedLogsInARing, options_.max_bytes / 2 / options_.ring_bytes);
+  while (ended_.size > most) Discard(*ended_.first);
 }
 
-ThreadLog* Recording::FindIssuer(std::uint64_t token) {
-  const auto found = logs_.find(token & ~std::uint64_t{kDataMask});
-  return found == logs_.end() ? nullptr : found->second.get();
+void Recording::FindGoneThreads(std::size_t count) noexcept {
+  for (count = std::min(count, live_.size); count > 0; --count) {
+    ThreadLog& log = *live_.first;
+    if (syscall(SYS_tgkill, getpid(), log.thread.id, 0) != 0 && errno == ESRCH) {
+      OnThreadGone(log);
+    } else {
+      live_.Remove(log);
+      live_.PushBack(log);
+    }
+  }
+}
+
+// For the log of a thread that has ended.
+void Recording::Discard(ThreadLog& log) {
+  losses_.Add(log.losses);
+  losses_.Add(Loss::kEndedThread, log.events_kept());
+  used_bytes_ -= log.bytes();
+  ThreadLog** link = &BucketOf(log.tag());
+  while (*link != &log) link = &(*link)->next_in_bucket;
+  *link = log.next_in_bucket;
+  if (next_donor_ == &log) next_donor_ = nullptr;
+  ended_.Remove(log);
+  log.Close();
+}
+
+// Memory.
+
+std::size_t Recording::NextChunkWords(const ThreadLog& log) const {
+  const std::size_t growth = absl::bit_floor(log.bytes() / sizeof(Word) / 4);
+  const std::size_t part_of_share = absl::bit_floor(fair_share() / sizeof(Word) / kChunksInALog);
+  const std::size_t words =
+      std::clamp(std::min(growth, part_of_share), kSmallestChunkWords, kLargestChunkWords);
+  if (!is_ring()) return words;
+  return std::min({words, kLargestRingChunkWords,
+                   absl::bit_floor(options_.ring_bytes / sizeof(Word) / kChunksInALog)});
+}
+
+Chunk* Recording::RemoveOldest(ThreadLog& log, Loss loss) {
+  Chunk* const chunk = log.RemoveOldest(loss);
+  used_bytes_ -= chunk->bytes();
+  return chunk;
+}
+
+// Memory goes to whoever asks first, until the cap is reached. From then on, a log that is below
+// its fair share takes the oldest chunks of the logs that are above theirs.
+void Recording::TakeFromLargerLogs(const ThreadLog& log, std::size_t bytes) {
+  if (left_bytes() >= bytes || log.bytes() + bytes > fair_share()) return;
+  if (searches_to_skip_ > 0) return static_cast<void>(--searches_to_skip_);
+  for (std::size_t passed = 0; left_bytes() < bytes;) {
+    if (next_donor_ == nullptr) next_donor_ = ended_.first != nullptr ? ended_.first : live_.first;
+    ThreadLog& donor = *next_donor_;
+    if (donor.removable_chunk() != nullptr && donor.bytes() > fair_share()) {
+      RemoveOldest(donor, is_ring() ? Loss::kOverwritten : Loss::kCap)->Release();
+      continue;
+    }
+    next_donor_ = &donor == ended_.last ? live_.first : donor.next;
+    if (++passed > log_count()) {
+      // The next searches would most likely fail too, and each would cost as much as this one.
+      searches_to_skip_ = log_count();
+      return;
+    }
+  }
+}
+
+// A ring never fills. It overwrites its oldest chunks, and past the cap makes do with two.
+Chunk* Recording::ChunkInRing(ThreadLog& log, std::size_t capacity) {
+  const std::size_t bytes = capacity * sizeof(Word);
+  Chunk* reusable = nullptr;
+  while (log.removable_chunk() != nullptr &&
+         (log.bytes() + bytes > options_.ring_bytes || bytes > left_bytes())) {
+    Chunk* const old = RemoveOldest(log, Loss::kOverwritten);
+    const bool is_reusable = reusable == nullptr && old->capacity == capacity && old->holders == 1;
+    is_reusable ? static_cast<void>(reusable = old) : old->Release();
+    // Another log may have taken the recording past its cap, which is not for this one to make up.
+    if (is_reusable && log.bytes() + bytes <= std::min(options_.ring_bytes, fair_share())) break;
+  }
+  return reusable != nullptr ? reusable : Chunk::New(capacity);
+}
+
+Word* Recording::MoveOnTo(ThreadLog& log, Chunk* chunk, bool only_ends) {
+  used_bytes_ += chunk->bytes();
+  return log.MoveOnTo(chunk, only_ends);
+}
+
+Word* Recording::Extend(ThreadLog& log, std::size_t words, Loss& loss) noexcept {
+  loss = Loss::kTooLarge;
+  if (words * sizeof(Word) > kDataMask ||
+      (is_ring() && words * sizeof(Word) > options_.ring_bytes / 2))
+    return nullptr;
+  std::size_t capacity = std::max(NextChunkWords(log), words);
+  TakeFromLargerLogs(log, capacity * sizeof(Word));
+  if (!is_ring()) {
+    capacity = std::min(capacity, left_bytes() / sizeof(Word));
+    loss = Loss::kCap;
+    if (capacity < words) return log.SetFull(), nullptr;
+  }
+  loss = Loss::kNoMemory;
+  Chunk* const chunk = is_ring() ? ChunkInRing(log, capacity) : Chunk::New(capacity);
+  if (chunk == nullptr) return nullptr;
+  log.RefillSpare();
+  return MoveOnTo(log, chunk, false);
+}
+
+void Recording::End(ThreadLog* own, std::uint64_t token, std::uint64_t ticks) noexcept {
+  ThreadLog* const log = own != nullptr && own->Issued(token) && !own->is_closed()
+                             ? own
+                             : FindLog(token & ~std::uint64_t{kDataMask});
+  if (log == nullptr) return;  // It began in a recording that has stopped, or its log is gone.
+  if (log != own) {
+    if (!log->AddForeignEnd(token, ticks)) ++lost_ends_;
+    return;
+  }
+  Word* at = log->cursor();
+  if (!log->HasRoomForEnd(at)) {
+    Loss loss{};
+    at = log->is_full() ? nullptr : Extend(*log, kTimedWords, loss);
+  }
+  if (at == nullptr) {
+    // What has begun gets its end even past the cap, or else its time would be wrong.
+    Chunk* chunk = log->is_full() ? Chunk::New(kSmallestChunkWords) : nullptr;
+    if (chunk == nullptr) chunk = log->TakeSpare();
+    if (chunk == nullptr) return static_cast<void>(++lost_ends_);
+    at = MoveOnTo(*log, chunk, true);
+  }
+  log->Commit(PutTimed(at, Head(Tag::kEnd, token & kDataMask), ticks));
 }
 
 }  // namespace keyway::profiler::internal

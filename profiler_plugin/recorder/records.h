@@ -7,6 +7,7 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_RECORDS_H_
 #define KEYWAY_PROFILER_PLUGIN_RECORDER_RECORDS_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -31,8 +32,9 @@ enum class Tag : unsigned char {
   kName,
   kGraphId,
   kInputs,
+  kFiber,      // The stack pointer of an operator that is not on its thread's own stack.
   kHostStack,  // The address of a StackFrame.
-  kStack,      // Return addresses.
+  kStack,      // Return addresses, and then the support::CodeVersion().
   // Events without an end.
   kAllocation,
   kStep,
@@ -104,6 +106,9 @@ class Record {
     return value;
   }
 
+  bool has_ticks() const {
+    return tag() <= Tag::kEnd || tag() == Tag::kAllocation || tag() == Tag::kStep;
+  }
   std::uint64_t ticks() const { return As<std::uint64_t>(); }
   std::uint32_t operator_id() const { return data() >> kKeyBits; }
   int key_index() const { return static_cast<int>(data() & ((1U << kKeyBits) - 1)); }
@@ -155,6 +160,24 @@ const Word* ReadRecord(const Word* at, const Word* end, std::uint64_t& number, V
     visitor.OnOther(record);
   }
   return at;
+}
+
+// Finds the event that an end names. `open` is sorted by its elements' `number`, of which the end
+// has only the low bits, so the latest event with those bits that has not ended is taken. Null if
+// none.
+template <class Open, class HasEnded>
+Open* FindOpen(absl::Span<Open> open, Word low_bits, HasEnded has_ended) {
+  constexpr std::uint64_t kPeriod = std::uint64_t{kDataMask} + 1;
+  if (open.empty()) return nullptr;
+  std::uint64_t back = (open.back().number - low_bits) & kDataMask;
+  if (back == 0 && !has_ended(open.back())) return &open.back();
+  for (; back <= open.back().number - open.front().number; back += kPeriod) {
+    const std::uint64_t number = open.back().number - back;
+    Open* const found = std::partition_point(
+        open.begin(), open.end(), [number](const Open& each) { return each.number < number; });
+    if (found->number == number && !has_ended(*found)) return found;
+  }
+  return nullptr;
 }
 
 // Reads all of `words`, whose first event has this number.

@@ -5,199 +5,139 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <iterator>
-#include <memory>
-#include <new>
-#include <string>
 #include <utility>
-#include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
+#include "keyway/profiler_plugin/recorder/arena.h"
+#include "keyway/profiler_plugin/recorder/chunk.h"
+#include "keyway/profiler_plugin/recorder/losses.h"
 #include "keyway/profiler_plugin/recorder/records.h"
-#include "keyway/support/big_vector.h"
 
 namespace keyway::profiler::internal {
 namespace {
 
-// Chunks start small, since most threads record little, and double up to 2 MiB.
-constexpr std::size_t kSmallestChunkWords = 256;
-constexpr std::size_t kLargestChunkWords = (std::size_t{2} << 20) / sizeof(Word);
-// A ring gives up an eighth of itself at a time.
-constexpr std::size_t kChunksInARing = 8;
-constexpr std::size_t kMaxCarriedWords = 4096;
+constexpr std::size_t kSpareWords = 64;
 
-Segment NewChunk(std::size_t words) {
-  const std::size_t bytes = words * sizeof(Word);
-  const auto free = [bytes](Word* memory) { support::FreeBig(memory, bytes); };
-  return {{static_cast<Word*>(support::AllocateBig(bytes)), free}, words};
+void Release(Chunk*& chunk) {
+  if (chunk != nullptr) std::exchange(chunk, nullptr)->Release();
 }
 
-// Finds the events that are still open after some records.
-struct OpenEvents {
-  void OnStart(const Start& start) { open.push_back(start); }
-  void OnEnd(Record record) {
-    const auto found = std::find_if(open.rbegin(), open.rend(), [record](const Start& start) {
-      return (start.number & kDataMask) == record.data();
-    });
-    if (found != open.rend()) open.erase(std::next(found).base());
-  }
+// Says whether some records hold the start with a number.
+struct StartFinder {
+  void OnStart(const Start& start) { is_found |= (start.number & kDataMask) == low_bits; }
+  void OnEnd(Record /*record*/) {}
   void OnOther(Record /*record*/) {}
 
-  void Read(absl::Span<const Word> words, std::uint64_t number) {
-    constexpr std::ptrdiff_t kPair = 2 * kTimedWords;
-    for (const Word* at = words.begin(); at != words.end();) {
-      // Most records are an operator and then its own end, which need never go on the stack.
-      if (words.end() - at >= kPair && Record(at).tag() == Tag::kOperator &&
-          at[kTimedWords] == Head(Tag::kEnd, number & kDataMask)) {
-        at += kPair;
-        ++number;
-      } else {
-        at = ReadRecord(at, words.end(), number, *this);
-      }
-    }
-  }
-
-  absl::InlinedVector<Start, 32> open;
+  Word low_bits;
+  bool is_found = false;
 };
 
 }  // namespace
 
-void ThreadLog::Identify() {
-  std::array<char, 17> name{};
-  prctl(PR_GET_NAME, name.data());
-  thread_name_ = name.data();
-  thread_id_ = syscall(SYS_gettid);
+ThreadIdentity ThreadIdentity::Read() noexcept {
+  ThreadIdentity identity{syscall(SYS_gettid)};
+  prctl(PR_GET_NAME, identity.name.data());
+  return identity;
 }
 
-Word* ThreadLog::Extend(std::size_t words, bool for_end, Budget& budget) noexcept {
-  const bool is_ring = budget.ring_bytes != 0;
-  const std::size_t most_bytes = is_ring ? budget.ring_bytes / 2 : kDataMask;
-  if (words * sizeof(Word) > std::min<std::size_t>(most_bytes, kDataMask)) return nullptr;
-  try {
-    Segment next = is_ring ? ChunkInRing(words, budget) : ChunkUnderCap(words, for_end, budget);
-    if (next.memory != nullptr) return MoveOnTo(std::move(next), budget);
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): as if the cap were reached.
-  }
-  // From here on nothing starts, so that no event is kept under a parent that was dropped.
+Word* ThreadLog::MoveOnTo(Chunk* chunk, bool only_ends) noexcept {
+  chunk->first_number = next_number_.load(std::memory_order_relaxed);
+  chunk->older = newest_;
+  chunk->newer = nullptr;
+  if (newest_ != nullptr) newest_->size = CommittedWords(*newest_).size();
+  (newest_ != nullptr ? newest_->newer : oldest_) = chunk;
+  newest_ = chunk;
+  bytes_ += chunk->bytes();
+  chunk_end_ = chunk->words + chunk->capacity;
+  limit_.store(is_full_ || only_ends ? nullptr : chunk_end_, std::memory_order_relaxed);
+  Commit(chunk->words);
+  return chunk->words;
+}
+
+void ThreadLog::SetFull() noexcept {
   is_full_ = true;
   limit_.store(nullptr, std::memory_order_relaxed);
-  return nullptr;
 }
 
-std::size_t ThreadLog::GrowthWords() const {
-  return std::clamp(bytes_ / sizeof(Word), kSmallestChunkWords, kLargestChunkWords);
+void ThreadLog::RefillSpare() noexcept {
+  if (spare_ == nullptr) spare_ = Chunk::New(kSpareWords);
 }
 
-// Past the cap there is no chunk, except a small one for ends.
-Segment ThreadLog::ChunkUnderCap(std::size_t words, bool for_end, const Budget& budget) const {
-  const std::size_t left = budget.left_bytes() / sizeof(Word);
-  if (left >= words) return NewChunk(std::clamp(GrowthWords(), words, left));
-  return for_end ? NewChunk(kSmallestChunkWords) : Segment();
-}
+Chunk* ThreadLog::TakeSpare() noexcept { return std::exchange(spare_, nullptr); }
 
-// A ring never fills. Past the cap it stops growing, or makes do with two small chunks.
-Segment ThreadLog::ChunkInRing(std::size_t words, Budget& budget) {
-  std::size_t capacity = std::min(GrowthWords(), budget.ring_bytes / sizeof(Word) / kChunksInARing);
-  if (std::max(capacity, words) * sizeof(Word) > budget.left_bytes()) {
-    capacity = chunks_.size() > 1 ? std::min(capacity, chunks_[0].capacity) : kSmallestChunkWords;
+Chunk* ThreadLog::RemoveOldest(Loss loss) noexcept {
+  CarriedStarts open = FindOpenStarts(carried_, *oldest_);
+  Release(carried_);
+  if (open.count > 0) carried_ = Chunk::New(open.words.size());
+  if (carried_ != nullptr) {
+    std::copy(open.words.begin(), open.words.end(), carried_->words);
+    carried_->size = open.words.size();
+  } else {
+    open.count = 0;
   }
-  capacity = std::max(capacity, words);
 
-  const std::size_t bytes = capacity * sizeof(Word);
-  Segment reusable;
-  while (chunks_.size() > 1 &&
-         (bytes_ + bytes > budget.ring_bytes || bytes > budget.left_bytes())) {
-    Segment old = Overwrite(budget);
-    if (old.capacity == capacity && old.memory.use_count() == 1) reusable = std::move(old);
+  Chunk* const removed = std::exchange(oldest_, oldest_->newer);
+  oldest_->older = nullptr;
+  losses.Add(loss, oldest_->first_number - removed->first_number + carried_count_ - open.count);
+  carried_count_ = open.count;
+  bytes_ -= removed->bytes();
+  removed->FreeForeignEnds();
+  return removed;
+}
+
+bool ThreadLog::AddForeignEnd(std::uint64_t token, std::uint64_t ticks) noexcept {
+  const auto low_bits = static_cast<Word>(token & kDataMask);
+  const std::uint64_t latest = next_number_.load(std::memory_order_relaxed) - 1;
+  const std::uint64_t number = latest - ((latest - low_bits) & kDataMask);
+  Chunk* chunk = newest_;
+  while (chunk != nullptr && chunk->first_number > number) chunk = chunk->older;
+  if (chunk == nullptr && carried_ != nullptr) {
+    StartFinder finder{low_bits};
+    ReadRecords(CommittedWords(*carried_), 0, finder);
+    if (finder.is_found) chunk = carried_;
   }
-  return reusable.memory != nullptr ? std::move(reusable) : NewChunk(capacity);
+  if (chunk == nullptr) return true;  // The start is gone, and has been counted.
+  auto* const end = NewInArena<ForeignEnd>(ticks, low_bits, chunk->foreign_ends);
+  if (end != nullptr) chunk->foreign_ends = end;
+  return end != nullptr;
 }
 
-Word* ThreadLog::MoveOnTo(Segment chunk, Budget& budget) {
-  Word* const start = chunk.memory.get();
-  const std::size_t capacity = chunk.capacity;
-  chunk.first_number = next_number_.load(std::memory_order_relaxed);
-  if (!chunks_.empty()) chunks_.back().size = CommittedSize(chunks_.back());
-  chunks_.push_back(std::move(chunk));
-  bytes_ += capacity * sizeof(Word);
-  budget.used_bytes += capacity * sizeof(Word);
-  is_full_ |= budget.used_bytes > budget.max_bytes && budget.ring_bytes == 0;
-  chunk_end_ = start + capacity;
-  limit_.store(is_full_ ? nullptr : chunk_end_, std::memory_order_relaxed);
-  Commit(start);
-  return start;
-}
-
-// Takes the oldest chunk out of the ring, and keeps the starts of the events that outlast it.
-Segment ThreadLog::Overwrite(Budget& budget) {
-  OpenEvents events;
-  events.Read(carried_, 0);
-  events.Read(chunks_.front().words(), chunks_.front().first_number);
-
-  absl::InlinedVector<Word, 256> carried;
-  carried_events_ = 0;
-  for (const Start& start : events.open) {
-    const std::size_t size = carried.size();
-    const std::size_t words = WordsFor(BytesOf(start.number)) + (start.end - start.record.begin());
-    const bool ended_elsewhere = foreign_ends_.erase(start.number & kDataMask) != 0;
-    if (ended_elsewhere || size + words > kMaxCarriedWords) continue;
-    carried.resize(size + words);
-    std::copy(start.record.begin(), start.end,
-              PutBytes(&carried[size], Tag::kNumber, BytesOf(start.number)));
-    ++carried_events_;
+std::uint64_t ThreadLog::complete_since() const {
+  if (oldest_ == nullptr || oldest_->first_number == first_number_) return 0;
+  for (const Chunk* chunk = oldest_; chunk != nullptr; chunk = chunk->newer) {
+    const absl::Span<const Word> words = CommittedWords(*chunk);
+    for (const Word* at = words.begin(); at != words.end(); at = Record(at).end()) {
+      if (Record(at).has_ticks()) return Record(at).ticks();
+    }
   }
-  carried_.assign(carried.begin(), carried.end());
-
-  Segment oldest = std::move(chunks_.front());
-  chunks_.erase(chunks_.begin());
-  bytes_ -= oldest.capacity * sizeof(Word);
-  budget.used_bytes -= oldest.capacity * sizeof(Word);
-  return oldest;
+  return 0;
 }
 
-void ThreadLog::AddForeignEnd(std::uint64_t token, std::uint64_t ticks) {
-  const auto number = static_cast<Word>(token & kDataMask);
-  const std::uint64_t next = next_number_.load(std::memory_order_relaxed);
-  // In a ring, the start may be gone, and then nothing would ever erase this.
-  bool is_held = ((next - number) & kDataMask) <= next - chunks_.front().first_number;
-  OpenEvents carried;
-  if (!is_held) carried.Read(carried_, 0);
-  for (const Start& start : carried.open) is_held |= (start.number & kDataMask) == number;
-  if (is_held) foreign_ends_[number] = ticks;
-}
-
-void ThreadLog::Close() {
+void ThreadLog::Close() noexcept {
   limit_.store(nullptr, std::memory_order_relaxed);
-  if (!chunks_.empty()) chunks_.erase(chunks_.begin(), chunks_.end() - 1);
+  is_closed_.store(true, std::memory_order_relaxed);
+  while (oldest_ != newest_) std::exchange(oldest_, oldest_->newer)->Release();
+  Release(carried_);
+  Release(spare_);
+  if (newest_ != nullptr && has_thread_) newest_->Abandon();
+  FreeIfUnheld();
 }
 
-LogView ThreadLog::View() const {
-  LogView view{tag_, thread_id_, thread_name_, {}, foreign_ends_};
-  if (!carried_.empty()) {
-    Segment& copy = view.segments.emplace_back(NewChunk(carried_.size()));
-    copy.size = carried_.size();
-    std::copy(carried_.begin(), carried_.end(), copy.memory.get());
-  }
-  for (const Segment& chunk : chunks_) {
-    view.segments.push_back(chunk);
-    view.segments.back().size = CommittedSize(chunk);
-  }
-  const std::uint64_t lost = chunks_.empty() ? 0 : chunks_.front().first_number - carried_events_;
-  view.most_events = next_number_.load(std::memory_order_relaxed) - lost;
-  view.dropped_events = refused_.load(std::memory_order_relaxed) + lost;
-  const std::size_t oldest = carried_.empty() ? 0 : 1;
-  if (!chunks_.empty() && chunks_.front().first_number > 0) {
-    const absl::Span<const Word> words = view.segments[oldest].words();
-    const Word* at = words.begin();
-    while (at != words.end() && Record(at).tag() > Tag::kEnd) at = Record(at).end();
-    if (at != words.end()) view.oldest_ticks = Record(at).ticks();
-  }
-  return view;
+void ThreadLog::OnThreadGone() noexcept {
+  has_thread_ = false;
+  Release(spare_);
+  FreeIfUnheld();
+}
+
+void ThreadLog::FreeIfUnheld() noexcept {
+  if (has_thread_ || !is_closed()) return;
+  // A reader may still hold the chunk, and its pages must now stay until that has read them.
+  if (newest_ != nullptr) newest_->is_abandoned = false;
+  Release(newest_);
+  DeleteInArena(this);
 }
 
 }  // namespace keyway::profiler::internal

@@ -15,24 +15,36 @@
       ".size _.stapsdt.base, 1\n"                                              \
       ".popsection\n")
 
+#if defined(__aarch64__)
+#define KEYWAY_USDT_JUMP "b"
+#else
+#define KEYWAY_USDT_JUMP "jmp"
+#endif
+
 // `semaphore` is an assembler expression, `arguments` gives each operand's size as in "8@%0 -8@%1",
-// and the rest are the operands. The clobber makes what they point to be in memory by then.
-#define KEYWAY_USDT_PROBE(name, semaphore, arguments, ...) \
-  __asm__ volatile(                                        \
-      "990: nop\n"                                         \
-      ".pushsection .note.stapsdt, \"\", %%note\n"         \
-      ".balign 4\n"                                        \
-      ".4byte 992f - 991f, 994f - 993f, 3\n"               \
-      "991: .asciz \"stapsdt\"\n"                          \
-      "992: .balign 4\n"                                   \
-      "993: .8byte 990b, _.stapsdt.base, " semaphore       \
-      "\n"                                                 \
-      ".asciz \"keyway\", \"" name "\", \"" arguments      \
-      "\"\n"                                               \
-      "994: .balign 4\n"                                   \
-      ".popsection\n"                                      \
-      :                                                    \
-      : __VA_ARGS__                                        \
-      : "memory")
+// and the rest are the operands. The clobber makes what they point to be in memory by then. The
+// probe's name is put among the code too, and jumped over, so that a linker which folds identical
+// functions finds no two sites alike.
+#define KEYWAY_USDT_PROBE(name, semaphore, arguments, ...)         \
+  __asm__ volatile("990: nop\n" KEYWAY_USDT_JUMP                   \
+                   " 995f\n"                                       \
+                   ".ascii \"" name                                \
+                   "\"\n"                                          \
+                   ".balign 4\n"                                   \
+                   "995:\n"                                        \
+                   ".pushsection .note.stapsdt, \"\", %%note\n"    \
+                   ".balign 4\n"                                   \
+                   ".4byte 992f - 991f, 994f - 993f, 3\n"          \
+                   "991: .asciz \"stapsdt\"\n"                     \
+                   "992: .balign 4\n"                              \
+                   "993: .8byte 990b, _.stapsdt.base, " semaphore  \
+                   "\n"                                            \
+                   ".asciz \"keyway\", \"" name "\", \"" arguments \
+                   "\"\n"                                          \
+                   "994: .balign 4\n"                              \
+                   ".popsection\n"                                 \
+                   :                                               \
+                   : __VA_ARGS__                                   \
+                   : "memory")
 
 #endif  // KEYWAY_PROFILER_PLUGIN_USDT_PROBE_NOTE_H_

@@ -21,12 +21,30 @@ KEYWAY_USDT_DEFINE_BASE();
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "semaphore i is bits 16i and up");
 
 // A tracer adds one to a probe's 16-bit semaphore. The kernel can do that only in a writable part
-// of the file, which .probes is and .bss is not.
+// of the file, which .probes is and .bss is not. It takes the first writable mapping of the
+// semaphore's page of the file, and a linker may map one page twice, at the end of a segment and at
+// the start of the next. So the semaphores have a page's worth of padding on each side.
+#if defined(__aarch64__)
+#define KEYWAY_LARGEST_PAGE "65536"
+#else
+#define KEYWAY_LARGEST_PAGE "4096"
+#endif
+__asm__(
+    ".pushsection .probes, \"aw\", %progbits\n"
+    ".balign 8\n"
+    ".space " KEYWAY_LARGEST_PAGE
+    "\n"
+    ".globl keyway_operator_semaphores, keyway_scope_semaphores\n"
+    ".hidden keyway_operator_semaphores, keyway_scope_semaphores\n"
+    "keyway_operator_semaphores: .8byte 0\n"
+    "keyway_scope_semaphores: .8byte 0\n"
+    ".space " KEYWAY_LARGEST_PAGE
+    "\n"
+    ".popsection\n");
+
 extern "C" {
-[[gnu::section(".probes"), gnu::visibility("hidden"),
-  gnu::used]] std::uint64_t keyway_operator_semaphores = 0;
-[[gnu::section(".probes"), gnu::visibility("hidden"),
-  gnu::used]] std::uint64_t keyway_scope_semaphores = 0;
+[[gnu::visibility("hidden")]] extern std::uint64_t keyway_operator_semaphores;
+[[gnu::visibility("hidden")]] extern std::uint64_t keyway_scope_semaphores;
 [[gnu::visibility("hidden")]] extern const char keyway_usdt_base __asm__("_.stapsdt.base");
 }
 
@@ -121,6 +139,7 @@ void FireOperatorArgs(Operator op, const Arguments& args) {
 Callbacks OperatorCallbacks() {
   Callbacks callbacks;
   callbacks.scopes = callbacks.graphs = false;
+  callbacks.may_block = false;
   callbacks.gate = &keyway_operator_semaphores;
   callbacks.start = [](const Event& event, void* /*context*/) -> std::uint64_t {
     if (IsRaised(keyway_operator_semaphores, kStart)) FireOperatorStart(*event.op(), event.args());
@@ -136,6 +155,7 @@ Callbacks OperatorCallbacks() {
 Callbacks ScopeCallbacks() {
   Callbacks callbacks;
   callbacks.operators = false;
+  callbacks.may_block = callbacks.reads_inputs = false;
   callbacks.gate = &keyway_scope_semaphores;
   callbacks.start = [](const Event& event, void* /*context*/) -> std::uint64_t {
     if (IsRaised(keyway_scope_semaphores, kStart)) {

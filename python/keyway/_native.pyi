@@ -66,7 +66,6 @@ class SummaryOptions:
     torch_compatible: bool
 
 class Profile:
-    dropped_events: Final[int]
     warnings: Final[list[str]]
     def key_averages(self, options: SummaryOptions, /) -> Summary: ...
     def function_events(self, options: SummaryOptions, /) -> Summary: ...

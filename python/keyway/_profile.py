@@ -175,10 +175,8 @@ class profile:
 
     def _on_profile(self, finished: _native.Profile) -> None:
         self._finished = finished
-        problems = finished.warnings
-        if finished.dropped_events and not self._options.ring_bytes:
-            problems.append(f"{finished.dropped_events} events were dropped.")
-        for problem in problems:
+        # A ring is meant to overwrite. Its table still says so.
+        for problem in () if self._options.ring_bytes else finished.warnings:
             warnings.warn(f"keyway: {problem}", RuntimeWarning, stacklevel=4)
         if self._on_trace_ready is not None:
             self._on_trace_ready(self)

@@ -89,7 +89,6 @@ void BindProfile(nb::module_& module) {
         device ? StackMetric::kDeviceTime : StackMetric::kSelfCpuTime);
   };
   nb::class_<Profile>(module, "Profile")
-      .def_prop_ro("dropped_events", &Profile::dropped_events)
       .def_prop_ro("warnings", &Profile::warnings)
       .def("key_averages", &KeyAverages, WithoutGil())
       .def("function_events", &FunctionEvents, WithoutGil())

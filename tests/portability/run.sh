@@ -11,7 +11,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 ln -s "$PWD" "$work/keyway"
 flags=(-Wall -Wextra -Werror -I"$work" -isystem "$env/include"
-  -idirafter "$(gcc -print-file-name=include)" -DBOOST_STACKTRACE_USE_BACKTRACE)
+  -idirafter "$(gcc -print-file-name=include)")
 
 # The library's sources: those that run on AArch64 below, and the rest.
 core=({dispatcher{,/runtime},support,profiler_plugin/{assemble,model,recorder,usdt}}/*.cpp

@@ -340,7 +340,7 @@ def test_a_ring_is_read_while_it_runs_and_a_full_buffer_warns():
             torch.empty(1)
         rows = p.key_averages()
         assert 0 < rows.dropped_events == 1000 - rows[0].count
-    with pytest.warns(RuntimeWarning, match="events were dropped"), keyway.profile(max_bytes=100):
+    with pytest.warns(RuntimeWarning, match="dropped: the buffers"), keyway.profile(max_bytes=100):
         for _ in range(1000):
             torch.empty(1)
 

@@ -1,0 +1,32 @@
+#ifndef KEYWAY_PROFILER_PLUGIN_ASSEMBLE_STEPS_H_
+#define KEYWAY_PROFILER_PLUGIN_ASSEMBLE_STEPS_H_
+
+#include <cstdint>
+
+#include "absl/types/span.h"
+#include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/model/result.h"
+
+namespace keyway::profiler::internal {
+
+// Where one step ends and the next begins, among a thread's results.
+struct StepMark {
+  Index next_index;  // Of the first result after it.
+  Index innermost;   // The event that is open there, or kNone. It is not async.
+  std::int64_t ns;
+  std::int64_t finished_step;
+};
+
+// Appends a scope for each step of one thread, and makes it the parent of the events in it. The
+// thread's results are the last in `data`. The first mark is the thread's beginning and the last
+// one its end, so that there is one more mark than there are steps. The last step is left out if
+// nothing is in it.
+//
+// A step goes inside the innermost event that is open at its end. It cannot begin inside an event
+// and end outside it, so it then begins when that event ends. Thus events nest wherever Step() is
+// called.
+void AddSteps(absl::Span<const StepMark> marks, Index track, ProfileData& data);
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_ASSEMBLE_STEPS_H_

@@ -1,0 +1,81 @@
+#include "keyway/profiler_plugin/capture/request.h"
+
+#include <csignal>
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/session.h"
+#include "keyway/support/text.h"
+
+namespace keyway::profiler::internal {
+namespace {
+
+constexpr std::size_t kDefaultRing = std::size_t{1} << 20;
+
+// "4096", "64k", "1m" or "2g"; zero if it is none of those.
+std::size_t ParseBytes(std::string_view text) {
+  const std::size_t suffix = text.empty() ? text.npos : std::string_view("kmg").find(text.back());
+  if (suffix != text.npos) text.remove_suffix(1);
+  unsigned number = 0;
+  return absl::SimpleAtoi(text, &number) ? std::size_t{number} << (10 * (suffix + 1)) : 0;
+}
+
+// Returns whether `item` makes sense.
+bool ParseItem(std::string_view item, Request& request) {
+  const std::string lower = absl::AsciiStrToLower(item);
+  std::string_view word = lower;
+  Options& options = request.options;
+  const std::pair<std::string_view, bool*> switches[] = {
+      {"table", &request.table},      {"shapes", &options.record_shapes},
+      {"flops", &options.with_flops}, {"memory", &options.profile_memory},
+      {"stack", &options.with_stack}, {"crash", &request.crash}};
+  for (const auto& [name, value] : switches) {
+    if (word == name) return *value = true;
+  }
+  // Any other item with an '=' is kept for options, so that a new one never changes a path.
+  const bool is_named = absl::StartsWith(word, "file=");
+  if (is_named || (!absl::StrContains(word, '=') && word.find_first_of("./") != word.npos)) {
+    if (is_named) item.remove_prefix(word.find('=') + 1);
+    // Now, since the program may change its folder.
+    return !item.empty() && std::exchange(request.path, std::filesystem::absolute(item)).empty();
+  }
+  if (word == "ring" || absl::ConsumePrefix(&word, "ring=")) {
+    options.ring_bytes = word == "ring" ? kDefaultRing : ParseBytes(word);
+    return options.ring_bytes != 0;
+  }
+  if (absl::ConsumePrefix(&word, "max=")) return (options.max_bytes = ParseBytes(word)) != 0;
+  if (!absl::ConsumePrefix(&word, "signal=")) return false;
+  absl::ConsumePrefix(&word, "sig");
+  request.signal = word == "usr1" ? SIGUSR1 : SIGUSR2;
+  return word == "usr1" || word == "usr2";
+}
+
+}  // namespace
+
+Request ParseRequest(std::string_view text) {
+  Request request;
+  for (const std::string_view item : absl::StrSplit(text, ',', absl::SkipWhitespace())) {
+    if (!ParseItem(absl::StripAsciiWhitespace(item), request)) {
+      throw Error(absl::StrCat("cannot make sense of '", support::Printable(item), "'."));
+    }
+  }
+  if (request.path.empty() && request.signal != 0) throw Error("signal= needs a file to write.");
+  if (request.path.empty() && !request.table && !request.crash) throw Error("it names no output.");
+  // Left on only in case of a crash, a session must not fill up.
+  if (request.crash && request.path.empty() && !request.table && request.options.ring_bytes == 0) {
+    request.options.ring_bytes = kDefaultRing;
+  }
+  return request;
+}
+
+}  // namespace keyway::profiler::internal

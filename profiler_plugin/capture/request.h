@@ -1,0 +1,30 @@
+// The grammar of KEYWAY_PROFILE, which docs/production.md describes.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_CAPTURE_REQUEST_H_
+#define KEYWAY_PROFILER_PLUGIN_CAPTURE_REQUEST_H_
+
+#include <string>
+#include <string_view>
+
+#include "keyway/profiler_plugin/session.h"
+
+namespace keyway::profiler::internal {
+
+inline constexpr std::string_view kValidForms =
+    "Valid forms: table, FILE.json, FILE.json.gz or file=PATH, and any of shapes, flops, memory, "
+    "stack, max=BYTES, ring, ring=BYTES, signal=USR1, signal=USR2 and crash, separated by commas.";
+
+struct Request {
+  Options options;
+  bool table = false;
+  std::string path;
+  int signal = 0;
+  bool crash = false;
+};
+
+// Throws Error, with the item that makes no sense.
+Request ParseRequest(std::string_view text);
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_CAPTURE_REQUEST_H_

@@ -1,0 +1,78 @@
+#include "keyway/profiler_plugin/recorder/committed.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
+#include "absl/types/span.h"
+#include "keyway/profiler_plugin/recorder/chunk.h"
+#include "keyway/profiler_plugin/recorder/clock.h"
+#include "keyway/profiler_plugin/recorder/recorder_lock.h"
+#include "keyway/profiler_plugin/recorder/recording.h"
+#include "keyway/profiler_plugin/recorder/records.h"
+#include "keyway/profiler_plugin/recorder/thread_log.h"
+
+namespace keyway::profiler::internal {
+
+Committed::Committed(Recording& recording, bool stop) {
+  // With some room for what the threads add meanwhile.
+  const auto padded = [](std::size_t count) { return count + (count / 4) + 16; };
+  do {
+    logs.reserve(padded(log_count_));
+    segments_.reserve(padded(segment_count_));
+    foreign_ends_.reserve(padded(foreign_end_count_));
+  } while (!TryTake(recording, stop));
+  std::sort(logs.begin(), logs.end(), [](const Log& a, const Log& b) { return a.tag < b.tag; });
+}
+
+bool Committed::TryTake(Recording& recording, bool stop) {
+  const RecorderLock lock;
+  recording.FindGoneThreads(recording.log_count());
+  log_count_ = recording.log_count();
+  segment_count_ = foreign_end_count_ = 0;
+  recording.ForEachLog([&](const ThreadLog& log) {
+    log.ForEachChunk([&](const Chunk& chunk, absl::Span<const Word> /*words*/) {
+      ++segment_count_;
+      for (const ForeignEnd* end = chunk.foreign_ends; end != nullptr; end = end->next)
+        ++foreign_end_count_;
+    });
+  });
+  if (log_count_ > logs.capacity() || segment_count_ > segments_.capacity() ||
+      foreign_end_count_ > foreign_ends_.capacity()) {
+    return false;
+  }
+
+  recording.ForEachLog([&](const ThreadLog& log) {
+    const std::size_t first_segment = segments_.size();
+    const std::size_t first_end = foreign_ends_.size();
+    log.ForEachChunk([&](Chunk& chunk, absl::Span<const Word> words) {
+      chunk.Hold();
+      segments_.push_back({&chunk, words, chunk.first_number});
+      for (const ForeignEnd* end = chunk.foreign_ends; end != nullptr; end = end->next)
+        foreign_ends_.push_back(*end);
+    });
+    logs.push_back({log.tag(), log.thread, absl::MakeSpan(segments_).subspan(first_segment),
+                    absl::MakeSpan(foreign_ends_).subspan(first_end), log.events_kept(),
+                    log.complete_since()});
+    losses.Add(log.losses);
+  });
+  losses.Add(recording.losses());
+  lost_ends = recording.lost_ends();
+  options = recording.options();
+  first = recording.first_sample();
+  last = ClockSample::Take(ChooseTickSource());
+  if (stop) recording.Stop();
+  return true;
+}
+
+Committed::~Committed() {
+  for (Segment& segment : segments_) Release(segment);
+}
+
+void Committed::Release(Segment& segment) noexcept {
+  if (segment.chunk == nullptr) return;
+  const RecorderLock lock;
+  std::exchange(segment.chunk, nullptr)->Release();
+}
+
+}  // namespace keyway::profiler::internal

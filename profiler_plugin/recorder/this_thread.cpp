@@ -1,0 +1,131 @@
+#include "keyway/profiler_plugin/recorder/this_thread.h"
+
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "keyway/profiler_plugin/recorder/losses.h"
+#include "keyway/profiler_plugin/recorder/recorder_lock.h"
+#include "keyway/profiler_plugin/recorder/recording.h"
+#include "keyway/profiler_plugin/recorder/records.h"
+#include "keyway/profiler_plugin/recorder/thread_log.h"
+#include "keyway/support/fork_handlers.h"
+
+namespace keyway::profiler::internal {
+namespace {
+
+pthread_key_t exit_key;
+
+// False in the child of a fork from another thread than main, whose one thread has the process's id
+// but that other thread's stack.
+bool main_has_first_stack = true;
+bool forker_has_first_stack = true;
+
+bool HasFirstStack() { return main_has_first_stack && syscall(SYS_gettid) == getpid(); }
+
+// An estimate, since the exact answer from pthread_getattr_np would allocate. The kernel puts the
+// auxiliary vector's data at the top of the first stack, and libc puts a thread's control block at
+// the top of any other.
+StackRange OwnStack() {
+  constexpr rlim_t kUsualSize = rlim_t{8} << 20;
+  constexpr rlim_t kLargestSize = rlim_t{1} << 30;
+  rlimit limit{kUsualSize, kUsualSize};
+  getrlimit(RLIMIT_STACK, &limit);
+  const bool is_first = HasFirstStack();
+  const std::uintptr_t top = is_first ? getauxval(AT_RANDOM) : pthread_self();
+  const std::uintptr_t size = limit.rlim_cur <= kLargestSize || is_first
+                                  ? std::min(limit.rlim_cur, kLargestSize)
+                                  : kUsualSize;
+  return {top - size, size};
+}
+
+// Under the lock.
+void LetGo(std::size_t slot) {
+  ThreadLogs& logs = ThisThreadsLogs::Get();
+  logs.writable[slot] = nullptr;
+  ThreadLog* const log = std::exchange(logs.held[slot], nullptr);
+  if (log == nullptr) return;
+  if (log->is_closed()) return log->OnThreadGone();
+  log->thread = ThreadIdentity::Read();  // It may have been named since its first event.
+  Recording::InSlot(slot).OnThreadGone(*log);
+}
+
+// A key's destructor runs after every thread_local's, and again if a later one makes an event.
+void OnThreadExit(void* /*value*/) {
+  const RecorderLock lock;
+  for (std::size_t slot = 0; slot < kSlotCount; ++slot) LetGo(slot);
+}
+
+void OnForkInChild() {
+  main_has_first_stack = forker_has_first_stack;
+  for (ThreadLog* log : ThisThreadsLogs::Get().held) {
+    if (log != nullptr) log->thread = ThreadIdentity::Read();
+  }
+}
+
+// libc keeps the values of its first 32 keys in the thread itself, and allocates for any others. So
+// the key is made before the program can have taken those.
+[[gnu::constructor(101)]] void PrepareEarly() { PrepareThreads(); }
+
+}  // namespace
+
+void PrepareThreads() {
+  [[maybe_unused]] static const int kOnce = [] {
+    static constexpr support::ForkHandlers kHandlers = {
+        [] { forker_has_first_stack = HasFirstStack(); }, nullptr, &OnForkInChild};
+    support::SetForkHandlers(support::ForkStage::kThreadLogs, kHandlers);
+    return pthread_key_create(&exit_key, &OnThreadExit);
+  }();
+}
+
+ThreadLog* AttachLog(std::size_t slot, bool is_event,
+                     RecorderLock::DuringFork during_fork) noexcept {
+  ThreadLogs& logs = ThisThreadsLogs::Get();
+  if (logs.held[slot] != nullptr && !logs.held[slot]->is_closed()) return logs.held[slot];
+  Recording& recording = Recording::InSlot(slot);
+  if (!recording.WantsThisThread()) return nullptr;
+
+  Loss loss = Loss::kFork;
+  ThreadLog* log = nullptr;
+  if (const RecorderLock lock(during_fork); lock.is_held()) {
+    LetGo(slot);
+    if (!recording.WantsThisThread()) return nullptr;
+    // Two for each new log is enough to keep up with the threads that leave one behind.
+    recording.FindGoneThreads(2);
+    log = logs.writable[slot] = logs.held[slot] =
+        recording.AddLog(ThreadIdentity::Read(), OwnStack(), loss);
+  }
+  if (log != nullptr) pthread_setspecific(exit_key, &logs);
+  if (log == nullptr && is_event) recording.losses().Add(loss);
+  return log;
+}
+
+Word* Reserve(std::size_t slot, ThreadLog& log, std::size_t words, bool is_event,
+              RecorderLock::DuringFork during_fork) noexcept {
+  if (Word* const at = log.cursor(); log.HasRoom(at, words)) return at;
+  Loss loss = Loss::kCap;
+  if (!log.is_full()) {
+    const RecorderLock lock(during_fork);
+    loss = Loss::kFork;
+    if (lock.is_held() && !log.is_closed()) {
+      if (Word* const at = Recording::InSlot(slot).Extend(log, words, loss)) return at;
+    }
+  }
+  if (is_event) log.losses.Add(loss);
+  return nullptr;
+}
+
+void ReleaseClosedLog(std::size_t slot) noexcept {
+  const ThreadLogs& logs = ThisThreadsLogs::Get();
+  const RecorderLock lock;
+  if (logs.writable[slot] != nullptr && logs.writable[slot]->is_closed()) LetGo(slot);
+}
+
+}  // namespace keyway::profiler::internal

@@ -1,0 +1,155 @@
+#include "keyway/support/loaded_code.h"
+
+#include <link.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <filesystem>
+#include <fstream>
+#include <functional>
+#include <ios>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "absl/base/no_destructor.h"
+#include "absl/types/span.h"
+#include "keyway/support/fork_handlers.h"
+#include "keyway/support/interruptions.h"
+
+namespace keyway::support {
+namespace {
+
+constexpr std::size_t kMaxHeaderBytes = 4096;
+
+struct Stay {
+  Binary binary;
+  std::uintptr_t first_version;
+  std::uintptr_t last_version;
+};
+
+// It also keeps a fork from coming while the loader's own lock is held for us.
+std::mutex mutex;
+
+struct History {
+  std::deque<Stay> stays;
+  std::vector<Stay*> loaded;
+  std::uintptr_t version = 0;
+};
+
+History& LockedHistory(std::unique_lock<std::mutex>& lock) {
+  static constexpr ForkHandlers kHandlers = {[] { mutex.lock(); }, [] { mutex.unlock(); },
+                                             [] { mutex.unlock(); }};
+  SetForkHandlers(ForkStage::kLoadedCode, kHandlers);
+  lock = std::unique_lock(mutex);
+  static absl::NoDestructor<History> history;
+  return *history;
+}
+
+// `visit` returns whether to go on.
+template <class Visit>
+void ForEachLoaded(Visit visit) {
+  dl_iterate_phdr([](dl_phdr_info* info, std::size_t /*size*/,
+                     void* context) { return (*static_cast<Visit*>(context))(*info) ? 0 : 1; },
+                  &visit);
+}
+
+Binary Describe(const dl_phdr_info& info) {
+  Binary binary{*info.dlpi_name == '\0' ? "/proc/self/exe" : info.dlpi_name,
+                info.dlpi_addr,
+                UINTPTR_MAX,
+                0,
+                0,
+                0};
+  for (const ElfW(Phdr) & segment : absl::MakeSpan(info.dlpi_phdr, info.dlpi_phnum)) {
+    if (segment.p_type != PT_LOAD) continue;
+    const std::uintptr_t begin = info.dlpi_addr + segment.p_vaddr;
+    binary.begin = std::min(binary.begin, begin);
+    binary.end = std::max(binary.end, begin + segment.p_memsz);
+    if (segment.p_offset != 0 || binary.header_size != 0) continue;
+    // The headers and the notes come before any code, in which a tracer or a debugger may write.
+    binary.header_size = sizeof(ElfW(Ehdr)) + (info.dlpi_phnum * sizeof(ElfW(Phdr)));
+    for (const ElfW(Phdr) & note : absl::MakeSpan(info.dlpi_phdr, info.dlpi_phnum)) {
+      const std::size_t end = note.p_offset + note.p_filesz;
+      if (note.p_type == PT_NOTE && end <= kMaxHeaderBytes)
+        binary.header_size = std::max(binary.header_size, end);
+    }
+    binary.header_size = std::min<std::size_t>(binary.header_size, segment.p_filesz);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    binary.header_hash =
+        std::hash<std::string_view>()({reinterpret_cast<const char*>(begin), binary.header_size});
+  }
+  return binary;
+}
+
+void Refresh(History& history, std::uintptr_t version) {
+  std::vector<Binary> binaries;
+  ForEachLoaded([&](const dl_phdr_info& info) { return binaries.push_back(Describe(info)), true; });
+  std::vector<Stay*> loaded;
+  for (Binary& binary : binaries) {
+    const std::filesystem::path name = std::filesystem::path(binary.path).filename();
+    const auto same =
+        std::find_if(history.loaded.begin(), history.loaded.end(), [&](const Stay* stay) {
+          return stay->binary.begin == binary.begin &&
+                 stay->binary.header_hash == binary.header_hash &&
+                 std::filesystem::path(stay->binary.path).filename() == name;
+        });
+    if (same == history.loaded.end()) {
+      // Now, since the program may change its folder.
+      std::error_code ignored;
+      binary.path = std::filesystem::absolute(binary.path, ignored);
+      history.stays.push_back({binary, version, version});
+    }
+    loaded.push_back(same != history.loaded.end() ? *same : &history.stays.back());
+    loaded.back()->last_version = version;
+  }
+  history.loaded = std::move(loaded);
+  history.version = version;
+}
+
+}  // namespace
+
+std::uintptr_t CodeVersion() {
+  std::unique_lock<std::mutex> lock;
+  History& history = LockedHistory(lock);
+  std::uintptr_t version = 0;
+  ForEachLoaded(
+      [&](const dl_phdr_info& info) { return version = info.dlpi_adds + info.dlpi_subs, false; });
+  if (version != history.version) Refresh(history, version);
+  return version;
+}
+
+bool Binary::MatchesItsFile() const {
+  std::string header(header_size, '\0');
+  return std::ifstream(path, std::ios::binary)
+             .read(header.data(), static_cast<std::streamsize>(header.size())) &&
+         std::hash<std::string_view>()(header) == header_hash;
+}
+
+const Binary* FindBinary(const void* address, std::uintptr_t version) {
+  // An event in a signal handler would wait for this very lock.
+  const SignalsBlocked blocked;
+  std::unique_lock<std::mutex> lock;
+  const History& history = LockedHistory(lock);
+  const auto at = reinterpret_cast<std::uintptr_t>(address);
+  for (const Stay& stay : history.stays) {
+    if (stay.first_version <= version && version <= stay.last_version && stay.binary.begin <= at &&
+        at < stay.binary.end) {
+      return &stay.binary;
+    }
+  }
+  return nullptr;
+}
+
+std::uintptr_t MainProgramBase() {
+  std::uintptr_t base = 0;
+  ForEachLoaded([&](const dl_phdr_info& info) { return base = info.dlpi_addr, false; });
+  return base;
+}
+
+}  // namespace keyway::support

@@ -1,0 +1,26 @@
+#ifndef KEYWAY_SUPPORT_SYMBOLS_H_
+#define KEYWAY_SUPPORT_SYMBOLS_H_
+
+#include <cstdint>
+#include <string>
+
+#include "keyway/support/loaded_code.h"
+
+namespace keyway::support {
+
+struct SourcePlace {
+  std::string function;  // Demangled. Empty if it is not known.
+  std::string file;
+  int line = 0;  // Zero without debug information.
+};
+
+// Where `address` is in `binary`, which need no longer be loaded. Nothing is known if the binary's
+// file has gone or changed. One thread at a time may call this.
+//
+// The first call reads the symbols of all that is loaded, and so does the first for a library that
+// has been loaded since. libbacktrace can never free those.
+SourcePlace FindSourcePlace(const Binary& binary, std::uintptr_t address);
+
+}  // namespace keyway::support
+
+#endif  // KEYWAY_SUPPORT_SYMBOLS_H_
