@@ -53,9 +53,8 @@ target_include_directories(keyway_headers INTERFACE
 target_compile_features(keyway_headers INTERFACE cxx_std_17)
 keyway_export(headers)
 
-set(abseil absl::base absl::bits absl::cleanup absl::fixed_array absl::flat_hash_map absl::flat_hash_set
-  absl::function_ref absl::hash absl::inlined_vector absl::no_destructor absl::node_hash_map
-  absl::node_hash_set absl::span absl::str_format absl::strings absl::symbolize absl::time)
+set(abseil absl::base absl::bits absl::cleanup absl::fixed_array
+  absl::function_ref absl::hash absl::inlined_vector absl::no_destructor absl::span absl::str_format absl::strings absl::symbolize absl::time)
 
 # keyway's own files always have exceptions. With the third, GCC can compile Abseil's hash tables
 # under UBSan. The last two make calls within position-independent code, and out of it, cheaper.

@@ -10,12 +10,10 @@
 #include <new>
 #include <optional>
 #include <tuple>
-#include <unordered_map>
 #include <utility>
 
 #include "absl/base/no_destructor.h"
 #include "absl/container/inlined_vector.h"
-#include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "keyway/dispatcher/error.h"
@@ -24,6 +22,7 @@
 #include "keyway/dispatcher/runtime/interest_hook.h"
 #include "keyway/dispatcher/runtime/locks.h"
 #include "keyway/dispatcher/runtime/observer.h"
+#include "keyway/support/hash_map.h"
 
 namespace keyway {
 namespace internal {
@@ -89,7 +88,7 @@ CallbackList MakeList(const Pairs& pairs, const Callbacks* kept) {
 // Null if there are none. Needs Mutex::kCallbacks.
 const CallbackList* ListOf(const Pairs& pairs) {
   if (pairs.empty()) return nullptr;
-  static absl::NoDestructor<std::unordered_map<PairsKey, CallbackList, absl::Hash<PairsKey>>> lists;
+  static absl::NoDestructor<support::HashMap<PairsKey, CallbackList>> lists;
   if (const auto found = lists->find({pairs}); found != lists->end()) return &found->second;
   auto kept = std::make_unique<Callbacks[]>(pairs.size());
   std::copy(pairs.begin(), pairs.end(), kept.get());

@@ -20,7 +20,6 @@ namespace internal {
 void ScopeBase::Start(bool is_graph, std::int64_t graph_id, StringRef name) noexcept {
   const ScopeLabel* label = FindRepeatedLabel({{name.data(), name.size()}, graph_id, is_graph});
   if (label == nullptr) label = CopyName(is_graph, graph_id, name);
-  if (label == nullptr) return;
   const auto event = Access::Make<Event>(label, nullptr);
   ThreadContext& thread = ThisThread();
   sole_pair_ = SolePair(&CallbackList::for_scopes, thread);
@@ -49,8 +48,9 @@ void ScopeBase::End() noexcept {
   const std::size_t bytes = LabelBytes(given);
   char* const buffer =
       bytes <= sizeof(short_name_) ? &short_name_[0] : new (std::nothrow) char[bytes];
-  if (buffer == nullptr) return nullptr;
-  own_label_ = WriteLabel(given, buffer);
+  own_label_ = buffer != nullptr
+                   ? WriteLabel(given, buffer)
+                   : WriteLabel({"(out of memory)", graph_id, is_graph}, &short_name_[0]);
   return &own_label_;
 }
 

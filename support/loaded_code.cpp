@@ -81,8 +81,8 @@ Binary Describe(const dl_phdr_info& info) {
     }
     binary.header_size = std::min<std::size_t>(binary.header_size, segment.p_filesz);
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    binary.header_hash =
-        std::hash<std::string_view>()({reinterpret_cast<const char*>(begin), binary.header_size});
+    const auto* const header = reinterpret_cast<const char*>(begin);
+    binary.header_hash = std::hash<std::string_view>()({header, binary.header_size});
   }
   return binary;
 }

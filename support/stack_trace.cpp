@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -20,6 +19,7 @@
 #include "absl/types/span.h"
 #include "boost/stacktrace/safe_dump_to.hpp"
 #include "keyway/support/fork_handlers.h"
+#include "keyway/support/hash_map.h"
 #include "keyway/support/interruptions.h"
 #include "keyway/support/loaded_code.h"
 #include "keyway/support/symbols.h"
@@ -138,8 +138,7 @@ std::vector<std::string> Symbolize(absl::Span<const void* const> frames,
   static constexpr ForkHandlers kHandlers = {[] { mutex.lock(); }, [] { mutex.unlock(); },
                                              [] { mutex.unlock(); }};
   SetForkHandlers(ForkStage::kSymbols, kHandlers);
-  static absl::NoDestructor<absl::flat_hash_map<std::pair<const void*, std::uintptr_t>, Symbol>>
-      cache;
+  static absl::NoDestructor<support::HashMap<std::pair<const void*, std::uintptr_t>, Symbol>> cache;
   const std::scoped_lock lock(mutex);
   constexpr std::size_t kMaxCached = 1 << 18;
   if (cache->size() > kMaxCached) cache->clear();

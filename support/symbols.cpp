@@ -89,8 +89,8 @@ SourcePlace FindSourcePlace(const Binary& binary, std::uintptr_t address) {
   // A library whose file has been replaced still has its exported names in memory.
   Dl_info exported{};
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  if (*place.function == '\0' && WasLoaded(binary, CodeVersion()) &&
-      dladdr(reinterpret_cast<const void*>(address), &exported) != 0 &&
+  const auto* const code = reinterpret_cast<const void*>(address);
+  if (*place.function == '\0' && WasLoaded(binary, CodeVersion()) && dladdr(code, &exported) != 0 &&
       exported.dli_sname != nullptr) {
     place.function = exported.dli_sname;
   }

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
-#include "absl/container/node_hash_map.h"
 #include "keyway/dispatcher/arg_traits.h"
 #include "keyway/dispatcher/external_events.h"
 #include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/internal/type_kind.h"
 #include "keyway/dispatcher/runtime/strings.h"
+#include "keyway/support/hash_map.h"
 
 namespace keyway::internal {
 namespace {
@@ -53,7 +53,7 @@ const AbsentInputs kAbsentInputs = MakeAbsentInputs(&kAbsentInputs.parameters[0]
 
 const Signature& ExternalSignature(const std::vector<ExternalParameter>& parameters) {
   using Key = std::vector<std::pair<const void*, Describe>>;
-  static absl::NoDestructor<absl::node_hash_map<Key, KeptTypes>> known;
+  static absl::NoDestructor<support::HashMap<Key, KeptTypes>> known;
   Key key;
   KeptTypes kept{};
   for (const ExternalParameter& parameter : parameters) {

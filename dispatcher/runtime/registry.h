@@ -10,14 +10,13 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/node_hash_set.h"
 #include "keyway/dispatcher/external_events.h"
 #include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/runtime/entry.h"
 #include "keyway/dispatcher/schema.h"
+#include "keyway/support/hash_map.h"
 
 namespace keyway::internal {
 
@@ -93,10 +92,10 @@ class Registry {
   void PublishAll(KeySet keys);
 
   std::deque<Entry> entries_;
-  absl::flat_hash_map<std::string_view, Entry*> by_name_;
+  support::HashMap<std::string_view, Entry*> by_name_;
   // By their types, and then their name, overload and arguments' names.
-  absl::flat_hash_map<std::pair<const Signature*, std::vector<std::string>>, Entry*> external_;
-  absl::node_hash_set<Kernel, KernelHash, KernelEqual> kernels_;
+  support::HashMap<std::pair<const Signature*, std::vector<std::string>>, Entry*> external_;
+  support::HashSet<Kernel, KernelHash, KernelEqual> kernels_;
   Registrations fallbacks_;
   Resolution newest_fallbacks_{};
   bool fast_path_ = true;

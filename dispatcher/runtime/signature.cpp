@@ -9,12 +9,12 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/runtime/strings.h"
+#include "keyway/support/hash_map.h"
 #include "keyway/support/text.h"
 
 namespace keyway::internal {
@@ -81,7 +81,7 @@ bool KeptSignature::CanServe(const KeptSignature& op) const {
 
 const KeptSignature& Keep(const Signature& signature) {
   using Bucket = std::vector<std::unique_ptr<KeptSignature>>;
-  static absl::NoDestructor<absl::flat_hash_map<std::size_t, Bucket>> by_hash;
+  static absl::NoDestructor<support::HashMap<std::size_t, Bucket>> by_hash;
 
   std::size_t hash = 0;
   for (std::size_t i = 0; i < signature.count; ++i) {

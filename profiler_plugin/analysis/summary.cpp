@@ -10,7 +10,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
 #include "keyway/profiler_plugin/analysis/columns.h"
 #include "keyway/profiler_plugin/analysis/torch_rules.h"
@@ -20,6 +19,7 @@
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/profile.h"
+#include "keyway/support/hash_map.h"
 
 namespace keyway::profiler {
 namespace internal {
@@ -270,7 +270,7 @@ class SummaryBuilder {
   DerivedTexts stacks_;
 
   std::vector<Row> rows_;
-  absl::flat_hash_map<Key, Index> rows_by_key_;
+  support::HashMap<Key, Index> rows_by_key_;
   std::vector<Index> latest_row_by_name_;  // Spares the hashing when nothing else sets rows apart.
   std::vector<Visit> path_;
   double all_cpu_ns_ = 0;

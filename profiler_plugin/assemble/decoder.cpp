@@ -9,7 +9,6 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "keyway/dispatcher/callbacks.h"
@@ -22,6 +21,7 @@
 #include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/profiler_plugin/recorder/committed.h"
 #include "keyway/profiler_plugin/recorder/records.h"
+#include "keyway/support/hash_map.h"
 
 namespace keyway::profiler::internal {
 namespace {
@@ -102,7 +102,7 @@ class LogDecoder {
       if (const auto found = wanted_.find(log_.tag | low_bits); found != wanted_.end())
         found->second = open.index;
     }
-    if (!foreign_ends_.empty() && foreign_ends_.contains(low_bits)) {
+    if (!foreign_ends_.empty() && foreign_ends_.count(low_bits) != 0) {
       result.end_ns = std::max(now_ns_, clock_.TicksToUnixNs(foreign_ends_[low_bits]));
       MakeAsync(open.index);
       if (open.must_nest) {
@@ -219,7 +219,8 @@ class LogDecoder {
   void EndOutOfOrder(Word low_bits) {
     if (const auto found = detached_.find(low_bits); found != detached_.end()) {
       End(found->second);
-      return detached_.erase(found);
+      detached_.erase(found);
+      return;
     }
     Open* const ending = FindOpen(absl::MakeSpan(open_), low_bits, &HasEnded);
     if (ending == nullptr) return;  // A ring has overwritten its start.
@@ -263,13 +264,13 @@ class LogDecoder {
   support::BigVector<Result>& results_;
   TokenIndices& wanted_;
   const Index first_;
-  absl::flat_hash_map<Word, std::uint64_t> foreign_ends_;  // Ticks, by the low bits of a number.
+  support::HashMap<Word, std::uint64_t> foreign_ends_;  // Ticks, by the low bits of a number.
 
   std::int64_t now_ns_;
   const StepMark first_mark_;
   std::vector<StepMark> marks_;
   std::vector<Open> open_;
-  absl::flat_hash_map<Word, Open>
+  support::HashMap<Word, Open>
       detached_;  // Async events that have outlived an operator around them.
   bool any_async_ = false;
   std::size_t already_interleaved_ = 0;  // This many at the bottom of `open_` need no second look.
@@ -281,7 +282,7 @@ class LogDecoder {
 
 void Decode(Committed& committed, ProfileData& data, TokenIndices& wanted) {
   Names names(data);
-  absl::flat_hash_map<std::int64_t, Index> tracks;
+  support::HashMap<std::int64_t, Index> tracks;
   AddLosses(committed, data);
   std::uint64_t interleaved = 0;
   for (const Committed::Log& log : committed.logs) {

@@ -10,7 +10,6 @@
 #include <variant>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/profiler_plugin/assemble/decoder.h"
 #include "keyway/profiler_plugin/device_tracer.h"
@@ -19,6 +18,7 @@
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
+#include "keyway/support/hash_map.h"
 
 namespace keyway::profiler::internal {
 namespace {
@@ -106,7 +106,7 @@ class DeviceResults {
   ProfileData& data_;
   std::vector<Id> names_;
   std::vector<Id> attributes_;
-  absl::flat_hash_map<std::pair<int, std::int64_t>, Index> tracks_;
+  support::HashMap<std::pair<int, std::int64_t>, Index> tracks_;
 };
 
 }  // namespace

@@ -6,13 +6,13 @@
 #include <utility>
 
 #include "absl/base/no_destructor.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/profiler_plugin/annotations.h"
 #include "keyway/profiler_plugin/model/input_codec.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
+#include "keyway/support/hash_map.h"
 #include "keyway/support/settings_lock.h"
 
 namespace keyway::profiler {
@@ -35,13 +35,13 @@ FlopFormula FindFormula(std::string_view name, std::string_view overload) {
 struct Counter {
   FlopFormula formula = nullptr;
   bool has_failed = false;
-  absl::flat_hash_map<Id, std::uint64_t> by_inputs;
+  support::HashMap<Id, std::uint64_t> by_inputs;
 };
 
 }  // namespace
 
 void CountFlops(ProfileData& data) {
-  absl::flat_hash_map<std::pair<Id, Id>, Counter> counters;
+  support::HashMap<std::pair<Id, Id>, Counter> counters;
   for (Result& result : data.results) {
     auto* const op = result.As<OperatorPayload>();
     if (op == nullptr) continue;

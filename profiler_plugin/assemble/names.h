@@ -8,7 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
@@ -17,6 +16,7 @@
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/recorder/records.h"
+#include "keyway/support/hash_map.h"
 
 namespace keyway::profiler::internal {
 
@@ -75,7 +75,7 @@ class Names {
   std::array<Id, Key().index() + 1> keys_{};
   std::vector<OperatorName> operators_;
   std::vector<Id> scopes_;
-  absl::flat_hash_map<const StackFrame*, Id> host_stacks_;
+  support::HashMap<const StackFrame*, Id> host_stacks_;
 };
 
 }  // namespace keyway::profiler::internal

@@ -140,6 +140,7 @@ void StartCapture(std::string_view value) noexcept {
   if (capture != nullptr || support::MeansOff(value)) return;
   std::string error;
   const bool started = support::Try(&error, [value] {
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): Try catches it.
     capture = new WholeRunCapture(ParseRequest(value));
     support::SetForkHandlers(support::ForkStage::kCapture, kForkHandlers);
     if (capture->has_output()) ArrangeLastWords(&Finish);

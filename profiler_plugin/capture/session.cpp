@@ -138,12 +138,18 @@ class Run {
     if (recording_ != nullptr) recording_->Restart();
   }
 
-  Committed Snapshot() const { return {*recording_, false}; }
+  Committed Snapshot(bool stop = false) const {
+    {
+      const internal::RecorderLock lock;
+      recording_->FindGoneThreads(recording_->log_count());
+    }
+    return {*recording_, stop};
+  }
 
   Profile Finish(const Options& options) {
     device_callbacks_ = {};
     recorder_callbacks_ = {};
-    Committed committed(*recording_, true);
+    Committed committed = Snapshot(/*stop=*/true);
     internal::ReleaseClosedLog(recording_.release()->slot());
     return Build(options, committed, device_.Stop());
   }

@@ -16,14 +16,13 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/profiler_plugin/cupti/libraries.h"
 #include "keyway/profiler_plugin/cupti/records.h"
 #include "keyway/profiler_plugin/device_tracer.h"
+#include "keyway/support/hash_map.h"
 
 namespace keyway::cupti {
 namespace {
@@ -162,8 +161,8 @@ class Joiner {
   void AddCalls(const Batch& batch, std::int64_t stop_ns) {
     for (DeviceTrace::Call call : batch.calls) {
       std::tie(call.name, call.attributes) = LabelOfCall(call.is_driver, call.name);
-      const bool launched = call.correlation_id != 0 && launches_.contains(call.correlation_id);
-      const bool serves_runtime = call.is_driver && runtime_calls_.contains(call.correlation_id);
+      const bool launched = call.correlation_id != 0 && launches_.count(call.correlation_id) != 0;
+      const bool serves_runtime = call.is_driver && runtime_calls_.count(call.correlation_id) != 0;
       const bool wanted =
           call.start_ns <= stop_ns && IsOfInterest(trace_.names[call.name], call.is_driver);
       if (serves_runtime || !(launched || wanted)) continue;
@@ -199,11 +198,11 @@ class Joiner {
   const Cupti& cupti_;
   const std::vector<DeviceInfo>& devices_;
   DeviceTrace trace_;
-  absl::flat_hash_map<Description, Label> work_labels_;
-  absl::flat_hash_map<std::pair<bool, std::uint32_t>, Label> call_labels_;
-  absl::flat_hash_map<std::uint64_t, std::uint64_t> external_ids_;
-  absl::flat_hash_set<std::uint64_t> launches_;
-  absl::flat_hash_set<std::uint64_t> runtime_calls_;
+  support::HashMap<Description, Label> work_labels_;
+  support::HashMap<std::pair<bool, std::uint32_t>, Label> call_labels_;
+  support::HashMap<std::uint64_t, std::uint64_t> external_ids_;
+  support::HashSet<std::uint64_t> launches_;
+  support::HashSet<std::uint64_t> runtime_calls_;
 };
 
 }  // namespace

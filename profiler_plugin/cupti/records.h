@@ -13,9 +13,9 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "keyway/profiler_plugin/cupti/libraries.h"
 #include "keyway/profiler_plugin/device_tracer.h"
+#include "keyway/support/hash_map.h"
 
 namespace keyway::cupti {
 
@@ -54,7 +54,7 @@ struct Batch {
 
   std::vector<profiler::DeviceTrace::Call> calls;           // `name` is the callback id.
   std::vector<profiler::DeviceTrace::Activity> activities;  // `name` is a value of `descriptions`.
-  absl::flat_hash_map<Description, std::uint32_t> descriptions;
+  support::HashMap<Description, std::uint32_t> descriptions;
   std::vector<std::pair<std::uint32_t, std::uint64_t>> external_ids;  // By correlation id.
   bool is_cut_short = false;                                          // By an unfinished record.
 };

@@ -15,7 +15,6 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/cleanup/cleanup.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/cupti/libraries.h"
@@ -23,6 +22,7 @@
 #include "keyway/profiler_plugin/device_tracer.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/support/fork_handlers.h"
+#include "keyway/support/hash_map.h"
 
 namespace keyway::cupti {
 namespace {
@@ -200,7 +200,7 @@ class Tracer final : public profiler::DeviceTracer {
   std::mutex mutex_;  // Guards the rest.
   bool may_refuse_ = false;
   bool is_collecting_ = false;
-  absl::flat_hash_map<const std::uint8_t*, Loan> loans_;
+  support::HashMap<const std::uint8_t*, Loan> loans_;
   Collected collected_;
 };
 

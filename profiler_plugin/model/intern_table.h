@@ -6,10 +6,10 @@
 #include <string>
 #include <string_view>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/model/attributes.h"
 #include "keyway/profiler_plugin/model/result.h"
+#include "keyway/support/hash_map.h"
 
 namespace keyway::profiler::internal {
 
@@ -35,7 +35,7 @@ class InternTable {
 
  private:
   std::deque<Sequence> values_;
-  absl::flat_hash_map<View, Id> ids_;
+  support::HashMap<View, Id> ids_;
 };
 
 using TextTable = InternTable<std::string, std::string_view>;

@@ -4,11 +4,11 @@
 #include <numeric>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/profile.h"
+#include "keyway/support/hash_map.h"
 
 namespace keyway::profiler::internal {
 
@@ -18,7 +18,7 @@ void Link(ProfileData& data, Index first, bool nest_all) {
   std::iota(sorted.begin(), sorted.end(), first);
   SortByStart(data, absl::MakeSpan(sorted));
 
-  absl::flat_hash_map<std::uint64_t, Index> launches;
+  support::HashMap<std::uint64_t, Index> launches;
   NestByTime(data, sorted, [&](Index index, Index around) {
     Result& result = results[index];
     const bool is_call = result.kind() == EventKind::kRuntimeCall;

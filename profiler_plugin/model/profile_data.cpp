@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -20,6 +19,7 @@
 #include "keyway/profiler_plugin/model/forest.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/profile.h"
+#include "keyway/support/hash_map.h"
 #include "keyway/support/stack_trace.h"
 
 namespace keyway::profiler::internal {
@@ -117,7 +117,7 @@ void LinkSequences(ProfileData& data, Index first) {
     if (data.results[index].sequence() != 0) numbered.push_back(index);
   }
   SortByStart(data, absl::MakeSpan(numbered));
-  absl::flat_hash_map<std::int64_t, Index> forward;
+  support::HashMap<std::int64_t, Index> forward;
   for (const Index index : numbered) {
     Sequence& sequence = data.sequences[data.results[index].sequence()];
     if (!sequence.is_backward) {

@@ -8,7 +8,6 @@
 #include <tuple>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
@@ -17,6 +16,7 @@
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/output/output_file.h"
 #include "keyway/profiler_plugin/profile.h"
+#include "keyway/support/hash_map.h"
 #include "keyway/support/text.h"
 #include "keyway/support/try.h"
 
@@ -58,7 +58,7 @@ double Weight(const ProfileData& data, Index index, StackMetric metric) {
 
 std::vector<Path> GatherPaths(const ProfileData& data, StackMetric metric) {
   std::vector<Path> paths;
-  absl::flat_hash_map<std::tuple<Index, Id, Id>, Index> known;
+  support::HashMap<std::tuple<Index, Id, Id>, Index> known;
   std::vector<Index> open = {kNone};
   const auto enter = [&](Index index) {
     const Result& result = data.results[index];

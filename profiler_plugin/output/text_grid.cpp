@@ -7,12 +7,11 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "keyway/support/hash_map.h"
 #include "keyway/support/text.h"
 
 namespace keyway::profiler::internal {
@@ -85,9 +84,9 @@ std::string FormatGrid(const std::vector<GridColumn>& columns) {
 
 std::vector<std::string> FitNames(const std::vector<std::string>& names, std::size_t width) {
   width = std::max(width, kLeastNameWidth);
-  absl::flat_hash_map<std::string_view, std::string> shown;
-  absl::flat_hash_set<std::string> taken;
-  absl::flat_hash_map<std::string, int> look_alikes;
+  support::HashMap<std::string_view, std::string> shown;
+  support::HashSet<std::string> taken;
+  support::HashMap<std::string, int> look_alikes;
   std::vector<std::string> fitted;
   for (const std::string& name : names) {
     const auto [entry, is_new] = shown.try_emplace(name);

@@ -8,7 +8,6 @@
 #include <variant>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "keyway/profiler_plugin/input.h"
@@ -17,6 +16,7 @@
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/output/json.h"
 #include "keyway/profiler_plugin/profile.h"
+#include "keyway/support/hash_map.h"
 #include "keyway/support/text.h"
 
 namespace keyway::profiler::internal {
@@ -24,7 +24,7 @@ namespace {
 
 // Bounded, since a scalar that differs on every call makes every set of inputs distinct.
 template <class Make>
-const std::string& Cached(absl::flat_hash_map<Id, std::string>& cache, Id id, Make make) {
+const std::string& Cached(support::HashMap<Id, std::string>& cache, Id id, Make make) {
   constexpr std::size_t kMaxEntries = 1 << 14;
   if (const auto found = cache.find(id); found != cache.end()) return found->second;
   if (cache.size() == kMaxEntries) cache.clear();

@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/output/json.h"
+#include "keyway/support/hash_map.h"
 
 namespace keyway::profiler::internal {
 
@@ -41,10 +41,10 @@ class TraceArgs {
 
   const ProfileData& data_;
   std::vector<std::string> strings_;
-  absl::flat_hash_map<Id, std::string> inputs_;
-  absl::flat_hash_map<Id, std::string> stacks_;
-  absl::flat_hash_map<Id, std::string> attributes_;
-  absl::flat_hash_map<int, std::uint64_t> allocated_;  // By device, modulo 2^64.
+  support::HashMap<Id, std::string> inputs_;
+  support::HashMap<Id, std::string> stacks_;
+  support::HashMap<Id, std::string> attributes_;
+  support::HashMap<int, std::uint64_t> allocated_;  // By device, modulo 2^64.
 };
 
 }  // namespace keyway::profiler::internal

@@ -27,7 +27,6 @@ Committed::Committed(Recording& recording, bool stop) {
 
 bool Committed::TryTake(Recording& recording, bool stop) {
   const RecorderLock lock;
-  recording.FindGoneThreads(recording.log_count());
   log_count_ = recording.log_count();
   segment_count_ = foreign_end_count_ = 0;
   recording.ForEachLog([&](const ThreadLog& log) {

@@ -89,7 +89,8 @@ void Recording::Restart() noexcept {
   }
   buckets_ = {};
   next_donor_ = nullptr;
-  logs_made_ = lost_ends_ = used_bytes_ = searches_to_skip_ = 0;
+  logs_made_ = lost_ends_ = used_bytes_ = 0;
+  shared_bytes_ = options_.max_bytes;
   losses_.Clear();
   id_ = last_id = (last_id % kMaxRecordingId) + 1;
   first_ = ClockSample::Take(ChooseTickSource());
@@ -135,6 +136,8 @@ ThreadLog* Recording::AddLog(const ThreadIdentity& thread, StackRange stack, Los
   if (log == nullptr) return nullptr;
   log->next_in_bucket = std::exchange(BucketOf(tag), log);
   live_.PushBack(*log);
+  // Now and then, since the logs that held more than their share may have gone.
+  if (logs_made_ > log_count() && logs_made_ % log_count() == 0) shared_bytes_ = options_.max_bytes;
   return log;
 }
 
@@ -196,9 +199,7 @@ Chunk* Recording::RemoveOldest(ThreadLog& log, Loss loss) {
 // Memory goes to whoever asks first, until the cap is reached. From then on, a log that is below
 // its fair share takes the oldest chunks of the logs that are above theirs.
 void Recording::TakeFromLargerLogs(const ThreadLog& log, std::size_t bytes) {
-  if (left_bytes() >= bytes || log.bytes() + bytes > fair_share()) return;
-  if (searches_to_skip_ > 0) return static_cast<void>(--searches_to_skip_);
-  for (std::size_t passed = 0; left_bytes() < bytes;) {
+  for (std::size_t passed = 0; left_bytes() < bytes && log.bytes() + bytes <= fair_share();) {
     if (next_donor_ == nullptr) next_donor_ = ended_.first != nullptr ? ended_.first : live_.first;
     ThreadLog& donor = *next_donor_;
     if (donor.removable_chunk() != nullptr && donor.bytes() > fair_share()) {
@@ -207,9 +208,8 @@ void Recording::TakeFromLargerLogs(const ThreadLog& log, std::size_t bytes) {
     }
     next_donor_ = &donor == ended_.last ? live_.first : donor.next;
     if (++passed > log_count()) {
-      // The next searches would most likely fail too, and each would cost as much as this one.
-      searches_to_skip_ = log_count();
-      return;
+      shared_bytes_ -= (shared_bytes_ + 3) / 4;
+      passed = 0;
     }
   }
 }

@@ -109,7 +109,7 @@ class Recording {
     return options_.max_bytes - std::min(used_bytes_, options_.max_bytes);
   }
   // What each log may keep when the cap has been reached.
-  std::size_t fair_share() const { return options_.max_bytes / log_count(); }
+  std::size_t fair_share() const { return shared_bytes_ / log_count(); }
 
   ThreadLog*& BucketOf(std::uint64_t tag);
   ThreadLog* FindLog(std::uint64_t tag);
@@ -135,10 +135,10 @@ class Recording {
   LogList live_;
   LogList ended_;                           // Oldest first.
   std::array<ThreadLog*, 1024> buckets_{};  // By tag.
-  // Where the search for a log that is over its share goes on, and how many to skip after one
-  // failed.
-  ThreadLog* next_donor_ = nullptr;
-  std::size_t searches_to_skip_ = 0;
+  // The part of the cap that is split into equal shares. No log can give up the chunk that it is
+  // writing, so this shrinks when a search finds no log that can give.
+  std::size_t shared_bytes_ = 0;
+  ThreadLog* next_donor_ = nullptr;  // Where that search goes on.
 };
 
 }  // namespace keyway::profiler::internal

@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -23,6 +22,7 @@
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/trace_reader/inputs.h"
+#include "keyway/support/hash_map.h"
 #include "simdjson.h"
 
 namespace keyway::profiler::internal {
@@ -304,7 +304,7 @@ void EventReader::PairHalves() {
     last_ns = std::max(last_ns, data_.results[i].end_ns);
   }
 
-  absl::flat_hash_map<std::pair<Id, bool>, std::vector<Index>> open_by_group;
+  support::HashMap<std::pair<Id, bool>, std::vector<Index>> open_by_group;
   for (const Half& half : halves_) {
     std::vector<Index>& open = open_by_group[{half.group, half.is_async}];
     if (!half.is_end) {

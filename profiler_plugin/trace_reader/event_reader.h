@@ -2,17 +2,19 @@
 #define KEYWAY_PROFILER_PLUGIN_TRACE_READER_EVENT_READER_H_
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "keyway/profiler_plugin/model/attributes.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
+#include "keyway/support/hash_map.h"
 #include "simdjson.h"
 
 namespace keyway::profiler::internal {
@@ -57,8 +59,8 @@ class EventReader {
   const Index first_;
   std::uint64_t event_count_ = 0;
   std::uint64_t malformed_count_ = 0;
-  absl::flat_hash_map<std::string, std::optional<Result::Payload>> categories_;
-  absl::flat_hash_map<std::tuple<std::int64_t, std::int64_t, bool>, Index> tracks_;
+  std::map<std::string, std::optional<Result::Payload>, std::less<>> categories_;
+  support::HashMap<std::tuple<std::int64_t, std::int64_t, bool>, Index> tracks_;
   TextTable labels_;  // Ids that are given as text.
   std::vector<Half> halves_;
 };
