@@ -1,6 +1,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "benchmark/benchmark.h"
 #include "keyway/bench/measure.h"
@@ -70,6 +71,28 @@ void RecordScope(benchmark::State& state) {
   RecordEvents(state, [] { const keyway::Scope scope("load batch"); });
 }
 BENCHMARK(RecordScope)->Iterations(kMillion);
+
+// Stop() for a million requests, of which a thousand are open at a time, with a step now and then.
+// Nested ones end newest first, and overlapping ones oldest first.
+void StopRequests(benchmark::State& state, bool overlapping) {
+  constexpr int kOpen = 1000;
+  for ([[maybe_unused]] auto iteration : state) {
+    state.PauseTiming();
+    kp::Session session;
+    std::vector<std::optional<keyway::Scope>> requests(kOpen);
+    for (int batch = 0; batch < kMillion / kOpen; ++batch) {
+      for (auto& request : requests) request.emplace("request");
+      if (!overlapping) {
+        for (auto it = requests.rbegin(); it != requests.rend(); ++it) it->reset();
+      }
+      session.Step();
+    }
+    state.ResumeTiming();
+    benchmark::DoNotOptimize(session.Stop());
+  }
+}
+BENCHMARK_CAPTURE(StopRequests, nested, false)->Name("StopNested")->Iterations(1);
+BENCHMARK_CAPTURE(StopRequests, overlapping, true)->Name("StopOverlapping")->Iterations(1);
 
 void Ring(benchmark::State& state) {
   kp::Options options;

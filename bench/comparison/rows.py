@@ -83,6 +83,13 @@ ROWS = [
     cost("memory an event, recording", "profiler/Record/bytes_recording", None, "", 32),
     cost("memory an event, after Stop()", "profiler/Record/bytes_stopped", None, "", 128),
     kineto("Stop() and summary, a million events", "Record/stop_s", 20),
+    cost(
+        "Stop(), a million overlapping requests",
+        "profiler/StopOverlapping",
+        "profiler/StopNested",
+        "nested",
+        3,
+    ),
     kineto("export, a million events", "Record/export_s", 4),
     scaling("ten million events: each call", ""),
     scaling("ten million events: memory an event", "/bytes_stopped"),

@@ -14,6 +14,27 @@ using testing::ContainsRegex;
 
 constexpr const char* kProgram = "tests/profiler_plugin/usdt/probed_program";
 
+// Links the program again in each way that users do, and calls `check(binary, program)`. The binary
+// is the file that has the probes.
+template <class Check>
+void ForEachWayToLink(Check check) {
+  for (const std::string linker : {"bfd", "gold", "lld", "mold"}) {
+    REQUIRE(Succeeds("command -v ld." + linker), "This needs " + linker + ".");
+    for (const bool is_shared : {false, true}) {
+      SCOPED_TRACE(absl::StrCat(linker, is_shared ? ", shared" : ""));
+      const std::string program = TempPath("probed");
+      const std::string binary = is_shared ? TempPath("libprobed.so") : program;
+      const Outcome link = Shell(absl::StrCat(
+          "g++ -fuse-ld=", linker, is_shared ? " -shared" : "",
+          linker == "bfd" ? "" : " -Wl,--icf=all", " -Wl,--gc-sections,-z,relro,-z,now -o ", binary,
+          " $(cat tests/profiler_plugin/usdt/link_line.txt) && strip ", binary,
+          is_shared ? absl::StrCat(" && g++ ", binary, " -o ", program) : ""));
+      ASSERT_EQ(link.status, 0) << link.err;
+      check(binary, program);
+    }
+  }
+}
+
 class BpftraceTest : public testing::Test {
  protected:
   void SetUp() override {
@@ -67,29 +88,40 @@ TEST_F(BpftraceTest, TheScriptsWork) {
   EXPECT_THAT(Attach(scripts + "slow.bt 15000"), ContainsRegex("p::wide took [0-9]+ us"));
 }
 
+TEST_F(BpftraceTest, EachProbeFiresWhicheverStartsFirst) {
+  ForEachWayToLink([](const std::string& binary, const std::string& program) {
+    std::string script;
+    for (const char* probe :
+         {"operator_start", "operator_args", "operator_end", "scope_start", "scope_end"}) {
+      absl::StrAppend(&script, "usdt:", binary, ":keyway:", probe, " { @", probe,
+                      " = count(); }\n");
+    }
+    // One process is running before the tracer attaches, and the other starts afterwards.
+    const Outcome outcome = Shell(absl::StrCat(
+        "go=", TempPath("go"), "; rm -f $go $go.log; ", program, " $go & pid=$!; sleep 0.1\n",
+        "timeout 60 bpftrace -e '", script,
+        "interval:ms:50 { printf(\"ready\\n\"); }' >$go.log & tracer=$!\n",
+        "until grep -q ready $go.log; do kill -0 $tracer && sleep 0.05 || exit; done\n",
+        "touch $go; wait $pid; ", program, "; kill $tracer; wait $tracer; grep @ $go.log"));
+    EXPECT_THAT(Lines(outcome.out), testing::UnorderedElementsAre(
+                                        "@operator_start: 204", "@operator_args: 204",
+                                        "@operator_end: 204", "@scope_start: 2", "@scope_end: 2"))
+        << outcome.err;
+  });
+}
+
 TEST(GdbTest, StopsAtEachProbeOfEachLinkersStrippedOutput) {
   REQUIRE(Succeeds("gdb -batch -ex run /bin/true | grep -q 'exited normally'"),
           "This needs gdb, and ptrace.");
-  for (const char* linker : {"bfd", "gold", "lld", "mold"}) {
-    REQUIRE(Succeeds(absl::StrCat("command -v ld.", linker)),
-            absl::StrCat("This needs ", linker, "."));
-    for (const bool is_shared : {false, true}) {
-      SCOPED_TRACE(absl::StrCat(linker, is_shared ? ", shared" : ""));
-      const std::string binary = TempPath(is_shared ? "libprobed.so" : "probed");
-      const Outcome link = Shell(absl::StrCat(
-          "g++ -fuse-ld=", linker, is_shared ? " -shared" : "", " -Wl,--gc-sections -o ", binary,
-          " $(cat tests/profiler_plugin/usdt/link_line.txt) && strip ", binary,
-          is_shared ? absl::StrCat(" && g++ ", binary, " -o ", TempPath("probed")) : ""));
-      ASSERT_EQ(link.status, 0) << link.err;
-      EXPECT_EQ(Shell("readelf -n " + binary + " | grep -c 'Provider: keyway'").out, "5\n");
-      EXPECT_THAT(Shell("readelf -n " + binary).out,
-                  testing::Not(ContainsRegex("@[^%x]")));  // Registers.
-      EXPECT_THAT(
-          Shell("gdb -batch -x tests/profiler_plugin/usdt/probes.gdb " + TempPath("probed")).out,
-          Mentions("scope graph_4_main 4\n", "start p::scale 3 1 int64_t\n",
-                   "args self=float[2, 3], by=1,", "end p::scale\n", "scope end graph_4_main\n"));
-    }
-  }
+  ForEachWayToLink([](const std::string& binary, const std::string& program) {
+    EXPECT_EQ(Shell("readelf -n " + binary + " | grep -c 'Provider: keyway'").out, "5\n");
+    EXPECT_THAT(Shell("readelf -n " + binary).out,
+                testing::Not(ContainsRegex("@[^%x]")));  // Registers.
+    EXPECT_THAT(
+        Shell("gdb -batch -x tests/profiler_plugin/usdt/probes.gdb " + program).out,
+        Mentions("scope graph_4_main 4\n", "start p::scale 3 1 int64_t\n",
+                 "args self=float[2, 3], by=1,", "end p::scale\n", "scope end graph_4_main\n"));
+  });
 }
 
 TEST(GdbTest, TheEnvironmentForcesTheProbesOn) {
