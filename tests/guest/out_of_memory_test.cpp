@@ -33,7 +33,10 @@ void Fail(bool (*condition)()) {
 
 template <class Function>
 void WithFailures(Function function) {
-  Fail([] { return ++plan.seen >= plan.first && plan.seen <= plan.last; });
+  Fail([] {
+    ++plan.seen;
+    return plan.seen >= plan.first && plan.seen <= plan.last;
+  });
   const absl::Cleanup restore = [] { Fail(nullptr); };
   function();
 }
