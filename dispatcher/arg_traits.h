@@ -16,7 +16,7 @@ namespace keyway {
 //
 //   template <>
 //   struct keyway::ArgTraits<Tensor> {
-//     // Required. Types are told apart by this name, so no two may share one.
+//     // Required. It is what errors, traces and probes call the type.
 //     static constexpr const char* kName = "Tensor";
 //     // If it carries keys. It runs on every call, so keep it to a load.
 //     static keyway::KeySet Keys(const Tensor& t) { return t.keys; }
@@ -30,9 +30,9 @@ namespace keyway {
 //   };
 //
 // Both functions may run on any thread that calls an operator. Scalars, enums, strings, pointers,
-// optionals, ranges and tuples need no specialisation, but one that is given wins. A `const char*`
-// must be NUL-terminated or null, and a pointer to a class is to one object or null: pass a buffer
-// as a span. `Enable` is for std::enable_if_t in a partial specialisation.
+// optionals, variants, ranges and tuples need no specialisation, but one that is given wins. A
+// `const char*` must be NUL-terminated or null, and a pointer to a class is to one object or null:
+// pass a buffer as a span. `Enable` is for std::enable_if_t in a partial specialisation.
 template <class T, class Enable = void>
 struct ArgTraits {
   using Unspecialized = void;
@@ -44,7 +44,7 @@ class Extents {
   constexpr Extents() = default;
   template <class Int>
   constexpr Extents(const Int* data, std::size_t size)
-      : data_(data), size_(size), wide_(sizeof(Int) == 8) {
+      : data_(data), size_(size), wide_(sizeof(Int) == 8), signed_(std::is_signed_v<Int>) {
     static_assert(std::is_integral_v<Int> && (sizeof(Int) == 4 || sizeof(Int) == 8),
                   "keyway: sizes and strides must be 32- or 64-bit integers");
   }
@@ -59,7 +59,8 @@ class Extents {
 
   constexpr std::size_t size() const { return size_; }
   std::int64_t operator[](std::size_t i) const {
-    return wide_ ? Read<std::int64_t>(i) : Read<std::int32_t>(i);
+    if (wide_) return Read<std::int64_t>(i);
+    return signed_ ? Read<std::int32_t>(i) : std::int64_t{Read<std::uint32_t>(i)};
   }
 
  private:
@@ -73,6 +74,7 @@ class Extents {
   const void* data_ = nullptr;
   std::size_t size_ = 0;
   bool wide_ = true;
+  bool signed_ = true;
 };
 
 // Receives the description of a value. ArgTraits::Describe writes one value to it, which may be a

@@ -1,15 +1,18 @@
 #include "keyway/dispatcher/boxed_call.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <new>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/internal/boxing.h"
 #include "keyway/dispatcher/internal/call.h"
 #include "keyway/dispatcher/internal/type_info.h"
+#include "keyway/dispatcher/internal/type_kind.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/runtime/diagnosis.h"
 #include "keyway/dispatcher/runtime/entry.h"
@@ -18,36 +21,178 @@
 #include "keyway/dispatcher/runtime/strings.h"
 #include "keyway/dispatcher/runtime/type_check.h"
 #include "keyway/dispatcher/value.h"
+#include "keyway/support/hash_map.h"
+#include "keyway/support/text.h"
 
 namespace keyway {
 
 using internal::Access;
 using internal::Entry;
 using internal::Passing;
+using internal::TypeInfo;
+using internal::ValueAccess;
+
+namespace {
+
+// The parts of a value, itself included, that are of the type `wanted` or, if that is null, of any
+// class.
+void CollectParts(const void* value, const TypeInfo& type, const TypeInfo* wanted,
+                  std::vector<void*>& parts) {
+  const auto is_wanted = [wanted](const TypeInfo& t) {
+    return wanted != nullptr ? IsSameType(wanted, t) : t.kind == internal::TypeKind::kDeclared;
+  };
+  if (is_wanted(type)) return parts.push_back(const_cast<void*>(value));
+  if (!AnyPart(type, is_wanted)) return;
+  Walk(value, type, [&](const void* element, const TypeInfo& element_type) {
+    CollectParts(element, element_type, wanted, parts);
+    return true;
+  });
+}
+
+std::vector<void*> PartsOf(const void* value, const TypeInfo& type, const TypeInfo* wanted) {
+  std::vector<void*> parts;
+  CollectParts(value, type, wanted, parts);
+  return parts;
+}
+
+// Whether `result` is, or refers to, something that ends with `value`.
+bool RefersInto(ValueView result, const OwnedValue& value) {
+  const internal::Box& box = ValueAccess::BoxOf(value);
+  if (result.address() == box.address) return true;
+  // The views in a value that was only copied lead to objects that are not its own.
+  if (ValueAccess::HoldingOf(value) == ValueAccess::Holding::kValue && HasViews(*box.type))
+    return false;
+  const std::vector<void*> own = PartsOf(box.address, *box.type, nullptr);
+  const std::vector<void*> reached =
+      PartsOf(result.address(), *Access::BoxOf(result).type, nullptr);
+  return std::find_first_of(reached.begin(), reached.end(), own.begin(), own.end()) !=
+         reached.end();
+}
+
+void CheckReplaceable(const Entry& entry, std::size_t index, const internal::Box& value) {
+  CheckArgumentIndex(entry, index);
+  if (entry.signature->parameters[index].passing == Passing::kMutableRef) {
+    FailCall(entry, absl::StrCat(ShowArgument(entry, index),
+                                 " is a mutable reference. Change it in place with AsMutable<T>(), "
+                                 "or use SetWrittenArg."));
+  }
+  CheckArgument(entry, index, value);
+}
+
+using Redirections = support::HashMap<const void*, void*>;
+
+// Makes a result that is a reference, or a tuple of them, refer to other objects.
+void Redirect(const Redirections& redirections, bool is_reference, internal::Frame& frame) {
+  const auto redirected = [&](const void* address) {
+    const auto found = redirections.find(address);
+    return found != redirections.end() ? found->second : const_cast<void*>(address);
+  };
+  const TypeInfo& type = *frame.result_type;
+  if (is_reference) {
+    void*& target = *static_cast<void**>(frame.result);
+    target = redirected(target);
+  } else if (type.kind == internal::TypeKind::kTuple && type.is_view && type.assemble != nullptr) {
+    std::vector<void*> parts;
+    Walk(frame.result, type, [&](const void* element, const TypeInfo& /*type*/) {
+      parts.push_back(redirected(element));
+      return true;
+    });
+    const internal::Ownership& ownership = *frame.result_ownership;
+    const internal::Blocks tuple = internal::NewBlock(ownership.size, ownership.alignment);
+    type.assemble(tuple->values, parts.data(), parts.size());
+    tuple->ownership = &ownership;
+    tuple->count = 1;
+    ownership.destroy(frame.result);
+    ownership.move(frame.result, tuple->values);
+  }
+}
+
+}  // namespace
 
 struct BoxedCall::Replacement {
   std::size_t index;
   void* original;
   OwnedValue value;
-  // The call's, when this was set. If it has more now, this may be consumed.
+  // The value of `attempts_` when this was set. A later redispatch may have moved from the
+  // argument.
   std::uintptr_t attempts;
+  bool awaits_write_back;
   Replacement* older;
 };
 
 void BoxedCall::SetArg(std::size_t index, ValueView value) {
   const Entry& entry = Entry::Of(frame_.table);
-  CheckArgumentIndex(entry, index);
-  if (entry.signature->parameters[index].passing == Passing::kMutableRef) {
-    FailCall(entry, absl::StrCat(ShowArgument(entry, index), " is a mutable reference, and cannot ",
-                                 "be replaced. Change it in place with AsMutable<T>()."));
-  }
-  CheckArgument(entry, index, Access::BoxOf(value));
-  replacements_ =
-      new Replacement{index, frame_.arguments[index], OwnedValue(value), attempts_, replacements_};
-  frame_.arguments[index] = Access::BoxOf(Access::ViewOf(replacements_->value)).address;
+  CheckReplaceable(entry, index, Access::BoxOf(value));
+  Push(index, ShallowCopy(Access::BoxOf(value)));
 }
 
-void BoxedCall::RedispatchBelow() { Redispatch(keys_.Below(key())); }
+void BoxedCall::SetArg(std::size_t index, OwnedValue&& value) {
+  if (ValueAccess::HoldingOf(value) == ValueAccess::Holding::kReference)
+    return SetArg(index, ValueView(value));
+  CheckReplaceable(Entry::Of(frame_.table), index, ValueAccess::BoxOf(value));
+  Push(index, std::move(value));
+}
+
+void BoxedCall::SetWrittenArg(std::size_t index, OwnedValue value) {
+  const Entry& entry = Entry::Of(frame_.table);
+  if (!op().writes_arg(index)) {
+    FailCall(entry, absl::StrCat(ShowArgument(entry, index), " is not written to. Use SetArg."));
+  }
+  CheckArgument(entry, index, ValueAccess::BoxOf(value));
+  // A kernel that consumes its argument gets a copy, so that there is still something to read.
+  OwnedValue copy;
+  if (entry.signature->parameters[index].is_consumed())
+    copy = ShallowCopy(ValueAccess::BoxOf(value));
+  Push(index, std::move(value));
+  replacements_->awaits_write_back = true;
+  if (copy.has_value()) Push(index, std::move(copy));
+}
+
+void BoxedCall::Push(std::size_t index, OwnedValue value) {
+  replacements_ = new Replacement{
+      index, frame_.arguments[index], std::move(value), attempts_, false, replacements_};
+  frame_.arguments[index] = ValueAccess::BoxOf(replacements_->value).address;
+}
+
+void BoxedCall::WriteBackEach(const TypeInfo& type, internal::Replacer write, void* context) {
+  const Entry& entry = Entry::Of(frame_.table);
+  Redirections redirections;
+  for (Replacement* r = replacements_; r != nullptr; r = r->older) {
+    const internal::Box& box = ValueAccess::BoxOf(r->value);
+    const auto is_wanted = [&type](const TypeInfo& part) { return IsSameType(&part, type); };
+    if (!r->awaits_write_back || !AnyPart(*box.type, is_wanted)) continue;
+    const std::vector<void*> originals = PartsOf(r->original, *box.type, &type);
+    const std::vector<void*> written = PartsOf(box.address, *box.type, &type);
+    if (originals.size() != written.size()) {
+      FailCall(entry, absl::StrCat(ShowArgument(entry, r->index), " held ", originals.size(),
+                                   " and now holds ", written.size(), " of ",
+                                   support::Printable(type.name),
+                                   ", so they cannot be written back in pairs."));
+    }
+    redirections[box.address] = r->original;
+    for (std::size_t i = 0; i < written.size(); ++i) {
+      write(context, written[i], originals[i]);
+      redirections[written[i]] = originals[i];
+    }
+    r->awaits_write_back = false;
+  }
+  if (frame_.result_type != nullptr && !redirections.empty()) {
+    Redirect(redirections, entry.signature->result.is_reference(), frame_);
+  }
+}
+
+void BoxedCall::RedispatchBelow() {
+  if (keys_.empty())
+    FailCall(Entry::Of(frame_.table),
+             "a call with no key has nothing below it. Call SetResult or Decline.");
+  Redispatch(keys_.Below(key()));
+}
+
+void BoxedCall::Decline() {
+  ClearEarlierAttempt();
+  ++attempts_;
+  RunHidden(kernel_, frame_, keys_);
+}
 
 void BoxedCall::Redispatch(KeySet keys) {
   if (attempts_ > 0 || frame_.result_type != nullptr) ClearEarlierAttempt();
@@ -62,8 +207,7 @@ void BoxedCall::Redispatch(KeySet keys) {
 void BoxedCall::ClearEarlierAttempt() {
   const Entry& entry = Entry::Of(frame_.table);
   for (std::size_t i = 0; i < entry.arity && attempts_ > 0; ++i) {
-    const Passing passing = entry.signature->parameters[i].passing;
-    if (passing != Passing::kValue && passing != Passing::kRvalueRef) continue;
+    if (!entry.signature->parameters[i].is_consumed()) continue;
     const Replacement* newest = replacements_;
     while (newest != nullptr && newest->index != i) newest = newest->older;
     if (newest == nullptr || newest->attempts != attempts_) {
@@ -94,15 +238,23 @@ void BoxedCall::SetResult(ValueView value) {
     ::new (frame_.result) void*(box.address);
   } else if (frame_.result_type != nullptr) {
     // The new result may be part of the old one, so it is taken out before that is destroyed.
-    OwnedValue taken(value);
+    OwnedValue taken = ShallowCopy(box);
     DropResult();
     return SetResult(std::move(taken));
   } else {
-    CheckTransfer(box);
-    Transfer(frame_.result, box);
-    frame_.result_ownership = box.ownership;
+    frame_.result_ownership = &Transfer(frame_.result, box);
   }
   frame_.result_type = box.type;
+}
+
+void BoxedCall::SetResult(OwnedValue&& value) {
+  if (ValueAccess::HoldingOf(value) == ValueAccess::Holding::kWhole &&
+      ValueAccess::HasOtherBlocks(value)) {
+    FailCall(Entry::Of(frame_.table),
+             "its result would be a view of a temporary. Give it a view of something that outlives "
+             "the call.");
+  }
+  SetResult(ValueView(std::move(value)));
 }
 
 void BoxedCall::CheckAndRestore() {
@@ -111,9 +263,15 @@ void BoxedCall::CheckAndRestore() {
     FailCall(entry, absl::StrCat("the fallback at key ", internal::Show(key()),
                                  " gave no result. It must call Redispatch or SetResult."));
   }
+  const bool may_refer = frame_.result_type != nullptr &&
+                         (entry.signature->result.is_reference() || HasViews(*frame_.result_type));
   for (const Replacement* r = replacements_; r != nullptr; r = r->older) {
-    if (entry.signature->result.is_reference() &&
-        result().address() == ValueView(r->value).address()) {
+    if (r->awaits_write_back && r->attempts != attempts_) {
+      FailCall(entry, absl::StrCat("the writes to ", ShowArgument(entry, r->index),
+                                   " would be lost. Call WriteBack after the redispatch."));
+    }
+    if (may_refer && ValueAccess::HoldingOf(r->value) != ValueAccess::Holding::kReference &&
+        RefersInto(result(), r->value)) {
       FailCall(entry, absl::StrCat("its result refers to the replacement of ",
                                    ShowArgument(entry, r->index),
                                    ", which ends with the fallback. Call SetResult."));

@@ -12,7 +12,8 @@
 
 namespace keyway {
 
-// A call to any operator, as a fallback sees it. The fallback must redispatch or supply the result.
+// A call to any operator, as a fallback or a boxed kernel sees it. That must pass it on or supply
+// the result.
 //
 //   void Log(keyway::BoxedCall& call) {
 //     std::cerr << call.op().name() << "\n";
@@ -20,7 +21,7 @@ namespace keyway {
 //   }
 //
 // It belongs to the calling thread and lasts until the fallback returns. The arguments are the
-// caller's own objects; only SetArg allocates or copies.
+// caller's own objects; only replacing one allocates or copies.
 class BoxedCall {
  public:
   BoxedCall(const BoxedCall&) = delete;
@@ -39,11 +40,34 @@ class BoxedCall {
   // caller's is untouched. The keys stay as they are. Throws for another type, and for a parameter
   // that is a non-const reference, whose caller would lose the kernel's writes.
   void SetArg(std::size_t index, ValueView value);
+  // The same, and the call keeps whatever the value's spans refer to.
+  void SetArg(std::size_t index, OwnedValue&& value);
+
+  // SetArg for an argument that op().writes_arg(). After the redispatch, WriteBack must follow.
+  void SetWrittenArg(std::size_t index, OwnedValue value);
+
+  // Calls `write(T& original, const T& written)` for each T in those arguments, to bring the
+  // kernel's writes to the caller. Where the parameter is const, it must write through the T and
+  // not assign to it. A result that refers to a replacement then refers to the original. Throws if
+  // the kernel has changed the number of Ts.
+  template <class T, class Function>
+  void WriteBack(Function write) {
+    WriteBackEach(
+        internal::kTypeInfo<T>,
+        [](void* context, const void* written, void* original) {
+          (*static_cast<Function*>(context))(*static_cast<T*>(original),
+                                             *static_cast<const T*>(written));
+        },
+        &write);
+  }
 
   // Passes the call on to the keys below key(), or to `keys`, and keeps the result in place of any
   // earlier one. To do so twice, first set again each argument that was consumed.
   void Redispatch();
   void Redispatch(KeySet keys);
+
+  // Passes the call on to what this kernel hides at its own key, as HiddenKernel does.
+  void Decline();
 
   // The result so far, which may be changed in place. Empty if there is none.
   ValueView result() const;
@@ -51,13 +75,16 @@ class BoxedCall {
   // Supplies the result: moved or copied from `value` or, if the operator returns a reference, that
   // very object. Throws for another type. An empty view suits an operator that returns void.
   void SetResult(ValueView value);
+  // The same. It also throws if the result would be a view of something that `value` owns.
+  void SetResult(OwnedValue&& value);
 
  private:
   friend struct internal::Access;
   friend struct internal::FallbackRunner;
   struct Replacement;
 
-  BoxedCall(internal::Frame& frame, KeySet keys) : frame_(frame), keys_(keys) {}
+  BoxedCall(const internal::KernelCode& kernel, internal::Frame& frame, KeySet keys)
+      : kernel_(kernel), frame_(frame), keys_(keys) {}
 
   // Called when the fallback has returned.
   void Finish() {
@@ -68,11 +95,14 @@ class BoxedCall {
   void CheckAndRestore();
   // Called instead if it, or Finish, has thrown.
   void Abandon() noexcept;
+  void Push(std::size_t index, OwnedValue value);
+  void WriteBackEach(const internal::TypeInfo& type, internal::Replacer write, void* context);
   void RedispatchBelow();
   void ClearEarlierAttempt();
   void DropResult() noexcept;
   void RestoreArguments() noexcept;
 
+  const internal::KernelCode& kernel_;
   internal::Frame& frame_;
   KeySet keys_;
   Replacement* replacements_ = nullptr;  // Newest first.
@@ -81,13 +111,14 @@ class BoxedCall {
 
 inline void BoxedCall::Redispatch() {
   // The usual case is a first attempt without a run-time layer. Then the keys below the highest are
-  // simply the rest, and have already lost their fallthroughs. Going down cannot be endless.
+  // simply the rest, and have already lost their fallthroughs. No recursion check is needed, since
+  // the set shrinks at every step.
   const std::uint64_t bits = keys_.bits();
   const KeySet below = KeySet::FromBits(bits & (bits - 1));
   const internal::KernelCode* const kernel = frame_.table->KernelFor(below);
   const std::uint64_t unusual = (bits & internal::kRunTimeLayerBits) | attempts_ |
                                 reinterpret_cast<std::uintptr_t>(frame_.result_type);
-  if (__builtin_expect(unusual != 0 || kernel == nullptr, 0)) return RedispatchBelow();
+  if (__builtin_expect(unusual != 0 || kernel == nullptr || bits == 0, 0)) return RedispatchBelow();
   attempts_ = 1;
   kernel->boxed(*kernel, frame_, below);
 }

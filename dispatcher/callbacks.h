@@ -61,6 +61,12 @@ class Event {
   KeySet keys() const { return keys_; }
   Key key() const { return keys_.Highest(); }
 
+  // A number that FindKeyNameById turns into the name of key(), even after that key's Library has
+  // gone and another key has its place.
+  std::uint8_t key_name_id() const {
+    return __atomic_load_n(&internal::key_name_ids.by_index[key().index()], __ATOMIC_RELAXED);
+  }
+
   // An operator's arguments, to read at the start. Empty at the end, when they may be consumed.
   Arguments args() const {
     if (kind_ != Kind::kOperator || phase_ != Phase::kStart) return {};
@@ -106,6 +112,10 @@ class Event {
   };
   const StackFrame* stack_;
 };
+
+// What an Event::key_name_id() stands for. It takes no lock, and the name is never freed. Once keys
+// have been given 190 different names in place of their first, further ones are "(renamed key)".
+const char* FindKeyNameById(std::uint8_t id) noexcept;
 
 // What an Event::scope_id() stands for. The name is never freed, and is NUL-terminated.
 struct RepeatedScope {

@@ -196,7 +196,7 @@ void AddReasons(const Decision& decision, Record& record) {
                   argument.keys().empty() ? "" : absl::StrCat(", keys ", Show(argument.keys())));
   }
 
-  if (decision.entrance == Entrance::kRedispatch) {
+  if (!IsCall(decision.entrance)) {
     record.Detail("given: ", Show(decision.wanted));  // It reads no thread state.
   } else {
     const KeySet everywhere =
@@ -210,8 +210,13 @@ void AddReasons(const Decision& decision, Record& record) {
   record.Detail("fallthroughs: ", ShowWithPlaces(decision.wanted - decision.keys, [&](Key key) {
                   return decision.resolution[key.index()]->where;
                 }));
-  record.Detail("runs: ", decision.kernel != nullptr ? Show(*decision.kernel)
-                                                     : "nothing, for there is no kernel");
+  if (decision.declining != nullptr) record.Detail("declined by: ", Show(*decision.declining));
+  if (decision.fused != nullptr)
+    record.Detail("composite: gives way to the ", Show(*decision.fused));
+  record.Detail(
+      "runs: ",
+      decision.kernel != nullptr ? Show(*decision.kernel) : "nothing, for there is no kernel",
+      decision.is_for_backend ? absl::StrCat(" for ", Show(decision.backend)) : "");
 }
 
 void AddStack(int frames, Record& record) {
@@ -226,7 +231,7 @@ void AddStack(int frames, Record& record) {
 }
 
 std::string Format(const Options& options, const Decision& decision, int depth) {
-  static constexpr const char* kLabels[] = {"call", "redispatch", "callBoxed"};
+  static constexpr const char* kLabels[] = {"call", "callBoxed", "redispatch", "decline", "retry"};
   Record record(options, depth);
   record.Line("[", kLabels[static_cast<int>(decision.entrance)], "] op=[",
               Printable(decision.entry().full_name), "], key=[", Show(decision.keys.Highest()),

@@ -2,9 +2,11 @@
 //
 //   keyway::IncludeKeys logging{kLogging};
 //   keyway::ExcludeKeys no_grad{kAutograd};
+//   keyway::AllowKeys enable_grad{kAutograd};
 //
-// They nest, and exclusion wins. A guard takes back only what it changed, and must be destroyed on
-// the thread that made it. Each costs a few loads and stores, and no call.
+// A key is included while any IncludeKeys for it lives. It is excluded if the newest live guard
+// that excludes or allows it is an ExcludeKeys, and exclusion wins over inclusion. Guards may end
+// in any order, but only on the thread that made them. Each costs a few loads and stores.
 
 #ifndef KEYWAY_DISPATCHER_KEY_GUARDS_H_
 #define KEYWAY_DISPATCHER_KEY_GUARDS_H_
@@ -26,14 +28,11 @@ inline KeySet ExcludedKeys() { return KeySet::All() - internal::thread_context.a
 class [[nodiscard]] IncludeKeys {
  public:
   explicit IncludeKeys(KeySet keys, SourceLocation where = SourceLocation::Here())
-      : guard_(keys - IncludedKeys(), KeySet(), where) {
-    internal::thread_context.included |= keys;
-  }
+      : guard_({{}, keys, {}, {}}, where) {}
   explicit IncludeKeys(Key key, SourceLocation where = SourceLocation::Here())
       : IncludeKeys(KeySet(key), where) {}
   IncludeKeys(std::initializer_list<Key> keys, SourceLocation where = SourceLocation::Here())
       : IncludeKeys(KeySet(keys), where) {}
-  ~IncludeKeys() { internal::thread_context.included -= guard_.included(); }
 
  private:
   internal::KeyGuard guard_;
@@ -43,14 +42,25 @@ class [[nodiscard]] IncludeKeys {
 class [[nodiscard]] ExcludeKeys {
  public:
   explicit ExcludeKeys(KeySet keys, SourceLocation where = SourceLocation::Here())
-      : guard_(KeySet(), keys - ExcludedKeys(), where) {
-    internal::thread_context.allowed -= keys;
-  }
+      : guard_({{}, {}, {}, keys}, where) {}
   explicit ExcludeKeys(Key key, SourceLocation where = SourceLocation::Here())
       : ExcludeKeys(KeySet(key), where) {}
   ExcludeKeys(std::initializer_list<Key> keys, SourceLocation where = SourceLocation::Here())
       : ExcludeKeys(KeySet(keys), where) {}
-  ~ExcludeKeys() { internal::thread_context.allowed |= guard_.excluded(); }
+
+ private:
+  internal::KeyGuard guard_;
+};
+
+// Lifts the exclusion of keys by earlier guards. It includes nothing.
+class [[nodiscard]] AllowKeys {
+ public:
+  explicit AllowKeys(KeySet keys, SourceLocation where = SourceLocation::Here())
+      : guard_({{}, {}, keys, {}}, where) {}
+  explicit AllowKeys(Key key, SourceLocation where = SourceLocation::Here())
+      : AllowKeys(KeySet(key), where) {}
+  AllowKeys(std::initializer_list<Key> keys, SourceLocation where = SourceLocation::Here())
+      : AllowKeys(KeySet(keys), where) {}
 
  private:
   internal::KeyGuard guard_;

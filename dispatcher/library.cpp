@@ -5,6 +5,9 @@
 #include <cstring>
 #include <deque>
 #include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -14,17 +17,22 @@
 #include "keyway/dispatcher/error.h"
 #include "keyway/dispatcher/internal/kernel.h"
 #include "keyway/dispatcher/internal/key_bits.h"
+#include "keyway/dispatcher/kernel_place.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
+#include "keyway/dispatcher/runtime/diagnosis.h"
+#include "keyway/dispatcher/runtime/disposal.h"
 #include "keyway/dispatcher/runtime/entry.h"
 #include "keyway/dispatcher/runtime/key_registry.h"
 #include "keyway/dispatcher/runtime/locks.h"
 #include "keyway/dispatcher/runtime/registry.h"
 #include "keyway/dispatcher/runtime/signature.h"
 #include "keyway/dispatcher/runtime/strings.h"
+#include "keyway/dispatcher/runtime/type_check.h"
 #include "keyway/dispatcher/schema.h"
 #include "keyway/dispatcher/source_location.h"
 #include "keyway/dispatcher/string_ref.h"
+#include "keyway/support/text.h"
 
 namespace keyway {
 namespace internal {
@@ -49,31 +57,90 @@ void Claim(Owner& owner, Key key, SourceLocation where) {
   owner.claimed |= key;
 }
 
-// `find_entry` runs under the lock. It gives the operator, or null for all of them, and sets the
-// kernel's signature if it has one.
-template <class FindEntry>
-void Register(Owner& owner, FindEntry find_entry, const Key* key, Kind kind, const NewKernel& given,
-              Conflict conflict, SourceLocation where) {
+Place ClaimPlace(Owner& owner, KernelPlace place, SourceLocation where) {
+  if (place.backend != Key() && (place.key.is_backend() || !place.backend.is_backend())) {
+    FailAt(where, absl::StrCat("is for {", Show(place.key), ", ", Show(place.backend),
+                               "}. Pass a layer and then a backend."));
+  }
+  Claim(owner, place.key, where);
+  if (place.backend != Key()) Claim(owner, place.backend, where);
+  return PlaceOf(place);
+}
+
+// The file of the program or shared library that holds `address`, or "".
+std::string BinaryAt(const void* address) {
+  Dl_info binary{};
+  return dladdr(address, &binary) != 0 ? support::Printable(binary.dli_fname) : "";
+}
+
+// It must not hold the registry's lock, since a thread that holds the loader's may be waiting for
+// it.
+[[noreturn]] void FailTaken(const Entry* entry, Place place, const Registry::Rival& first,
+                            const Owner& owner, SourceLocation where) {
+  const std::string first_binary = BinaryAt(first.origin);
+  const std::string binary = BinaryAt(owner.origin);
+  const bool in_two = !first_binary.empty() && !binary.empty() && first_binary != binary;
+  throw Error(
+      absl::StrCat("keyway: two registrations for ", Show(place), " of ",
+                   entry != nullptr ? support::Printable(entry->full_name) : "all operators",
+                   ": at ", Show(first.where), in_two ? " in " + first_binary : "", " and at ",
+                   Show(where), in_two ? " in " + binary : "",
+                   in_two && Show(first.where) == Show(where)
+                       ? ". The same code has been loaded twice. Load only one of these files."
+                       : ". Remove one, or pass keyway::kOverride to the one that should win."));
+}
+
+// `claim_place` gives the place, and may complete the kernel. `find_entry` runs under the lock. It
+// gives the operator, or null for all of them, and sets the kernel's signature if it has one.
+template <class ClaimPlace, class FindEntry>
+void Register(Owner& owner, ClaimPlace claim_place, FindEntry find_entry, Kind kind,
+              const NewKernel& given, Conflict conflict, SourceLocation where) {
   absl::Cleanup discard = [&] {
     if (given.discard != nullptr) given.discard(given.code.state);
   };
   if (kind != Kind::kFallthrough && given.code.boxed == nullptr) {
     FailAt(where, "is of a null function.");
   }
-  if (key != nullptr) Claim(owner, *key, where);
   if (std::strcmp(owner.last_file, StringRef(where.file).data()) != 0) {
     owner.last_file = Intern(where).file;
+    owner.origin = where.file;
   }
-  Kernel kernel{given.code, kind, nullptr, {owner.last_file, where.line}};
+  Kernel kernel{given.code, kind, nullptr, {owner.last_file, where.line}, {}, nullptr};
+  const Place place = claim_place(kernel);
+  std::unique_ptr<Disposal> disposal;
+  if (given.is_disposable && given.discard != nullptr) {
+    disposal = Disposal::Attach(kernel, given.discard);
+  }
 
-  const Registry::Locked registry;
-  Entry* const entry = find_entry(registry, kernel);
-  registry->Add(entry, key != nullptr ? key->index() : kNoKeyIndex, kernel,
-                conflict == Conflict::kOverride, owner);
+  Entry* entry = nullptr;
+  std::optional<Registry::Rival> rival;
+  {
+    const Registry::Locked registry;
+    entry = find_entry(registry, kernel);
+    rival = registry->Add(entry, place, kernel, conflict == Conflict::kOverride, owner);
+  }
+  if (rival) FailTaken(entry, place, *rival, owner, where);
   std::move(discard).Cancel();
+  if (disposal != nullptr) disposal.release()->AddTo(owner.disposals);
 }
 
-Entry* AllOperators(const Registry::Locked& /*registry*/, Kernel& /*kernel*/) { return nullptr; }
+// The ways to give Register its place and its entry.
+
+auto At(Owner& owner, KernelPlace place) {
+  return [&owner, place](Kernel& kernel) { return ClaimPlace(owner, place, kernel.where); };
+}
+
+auto For(Operator op) {
+  return [op](const Registry::Locked& registry, Kernel& kernel) {
+    // A typed kernel was made for the handle's signature, which binding it has checked.
+    Entry& entry = registry->Get(op);
+    if (entry.is_external) FailCall(entry, "it is an external operator, and can have no kernel.");
+    if (kernel.kind != Kind::kFallthrough) kernel.signature = entry.signature;
+    return &entry;
+  };
+}
+
+Entry* ForAll(const Registry::Locked& /*registry*/, Kernel& /*kernel*/) { return nullptr; }
 
 // Keeps the binary that holds `code` loaded for good, and returns its address.
 const void* Pin(const void* code) {
@@ -104,11 +171,16 @@ bool RunLibraryBlock(const char* name, void (*block)(Library&)) {
 
 }  // namespace internal
 
+using internal::At;
+using internal::Kind;
+using internal::Register;
+
 Library::~Library() {
   if (owner_ == nullptr) return;
   for (const Key key : owner_->included) internal::StopIncludingEverywhere(key);
   internal::Registry::Locked()->Remove(*owner_);
   for (const Key key : owner_->claimed) internal::ReleaseKey(key);
+  internal::Disposal::RemoveAll(owner_->disposals);
   delete owner_;
 }
 
@@ -146,42 +218,50 @@ void Library::IncludeEverywhere(Key key, SourceLocation where) {
   owner().included |= key;
 }
 
-void Library::Fallthrough(Operator op, Key key, Conflict conflict, SourceLocation where) {
-  const auto find_entry = [op](const internal::Registry::Locked& registry, internal::Kernel&) {
-    return &registry->Get(op);
-  };
-  internal::Register(owner(), find_entry, &key, internal::Kind::kFallthrough, {}, conflict, where);
+void Library::Fallthrough(Operator op, KernelPlace place, Conflict conflict, SourceLocation where) {
+  Register(owner(), At(owner(), place), internal::For(op), Kind::kFallthrough, {}, conflict, where);
 }
 
-void Library::Fallthrough(Key key, Conflict conflict, SourceLocation where) {
-  internal::Register(owner(), internal::AllOperators, &key, internal::Kind::kFallthrough, {},
-                     conflict, where);
+void Library::Fallthrough(KernelPlace place, Conflict conflict, SourceLocation where) {
+  Register(owner(), At(owner(), place), internal::ForAll, Kind::kFallthrough, {}, conflict, where);
 }
 
-void Library::Add(Operator op, const Key* key, const internal::NewKernel& kernel, Conflict conflict,
-                  SourceLocation where) {
-  const auto kind = key != nullptr ? internal::Kind::kKernel : internal::Kind::kDefault;
-  const auto find_entry = [op](const internal::Registry::Locked& registry, internal::Kernel& kept) {
-    // The kernel was made for the handle's signature, which binding it has checked.
-    kept.signature = registry->Get(op).signature;
-    return &registry->Get(op);
-  };
-  internal::Register(owner(), find_entry, key, kind, kernel, conflict, where);
+void Library::Add(Operator op, KernelPlace place, const internal::NewKernel& kernel,
+                  Conflict conflict, SourceLocation where) {
+  Register(owner(), At(owner(), place), internal::For(op), Kind::kKernel, kernel, conflict, where);
 }
 
-void Library::Add(std::string_view name, const Key* key, const internal::NewKernel& kernel,
+void Library::Add(std::string_view name, KernelPlace place, const internal::NewKernel& kernel,
                   Conflict conflict, SourceLocation where) {
   const auto find_entry = [&](const internal::Registry::Locked& registry, internal::Kernel& kept) {
-    kept.signature = &Keep(*kernel.signature);
+    if (kernel.signature != nullptr) kept.signature = &Keep(*kernel.signature);
     return &registry->FindOrAdd(Schema::Parse(name));
   };
-  internal::Register(owner(), find_entry, key, internal::Kind::kKernel, kernel, conflict, where);
+  Register(owner(), At(owner(), place), find_entry, Kind::kKernel, kernel, conflict, where);
 }
 
-void Library::AddFallback(Key key, const internal::NewKernel& kernel, Conflict conflict,
+void Library::AddDefault(Operator op, const internal::NewKernel& kernel, Conflict conflict,
+                         SourceLocation where) {
+  const auto place = [](internal::Kernel& /*kernel*/) { return internal::kDefaultPlace; };
+  Register(owner(), place, internal::For(op), Kind::kDefault, kernel, conflict, where);
+}
+
+void Library::AddComposite(Operator op, KeySet layers, const internal::NewKernel& kernel,
+                           Conflict conflict, SourceLocation where) {
+  const auto place = [&](internal::Kernel& kept) {
+    if (!(layers & KeySet::Backends()).empty()) {
+      internal::FailAt(where, "names a backend. A composite serves them all, so name only layers.");
+    }
+    for (const Key layer : layers) internal::Claim(owner(), layer, where);
+    kept.layers = layers;
+    return internal::kCompositePlace;
+  };
+  Register(owner(), place, internal::For(op), Kind::kComposite, kernel, conflict, where);
+}
+
+void Library::AddFallback(KernelPlace place, const internal::NewKernel& kernel, Conflict conflict,
                           SourceLocation where) {
-  internal::Register(owner(), internal::AllOperators, &key, internal::Kind::kFallback, kernel,
-                     conflict, where);
+  Register(owner(), At(owner(), place), internal::ForAll, Kind::kFallback, kernel, conflict, where);
 }
 
 }  // namespace keyway

@@ -15,7 +15,9 @@
 #include <utility>
 
 #include "keyway/dispatcher/boxed_call.h"  // IWYU pragma: export
+#include "keyway/dispatcher/hidden_kernel.h"
 #include "keyway/dispatcher/internal/kernel.h"
+#include "keyway/dispatcher/kernel_place.h"
 #include "keyway/dispatcher/op.h"  // IWYU pragma: export
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/source_location.h"
@@ -38,6 +40,16 @@ enum class Conflict : unsigned char {
   kOverride,
 };
 inline constexpr Conflict kOverride = Conflict::kOverride;
+
+// Wraps a kernel or a fallback that has state, to have it destroyed once it has been removed and
+// its last call has left. That happens outside keyway's locks, on the thread that destroys the
+// Library or on that of the last call. Each call then costs two atomic operations more.
+//
+//   lib.Kernel(add, kCpu, keyway::DestroyWhenRemoved([plan = Compile()](...) { ... }));
+template <class F>
+internal::Disposable<F> DestroyWhenRemoved(F callable) {
+  return {std::move(callable)};
+}
 
 // Owns registrations, and undoes them when it is destroyed. Libraries may be destroyed in any
 // order, so give each set of registrations that is to be undone together one of its own.
@@ -80,40 +92,43 @@ class Library {
     static_cast<void>(Operator(op));
   }
 
-  // Registers the kernel for `op` at `key`. It takes the operator's arguments, optionally after the
-  // call's KeySet, and may take `const T&` for a `T`. Given as a template argument it can be
+  // Registers the kernel for `op` at a key, or at {layer, backend}. It takes the operator's
+  // arguments, optionally after the call's KeySet or a HiddenKernel, and may take `const T&` for a
+  // `T`. Or it is a boxed kernel, `void(BoxedCall&)`. Given as a template argument it can be
   // inlined into its table entry.
   template <auto Function, class Signature>
-  void Kernel(const Op<Signature>& op, Key key, Conflict conflict = Conflict::kRefuse,
+  void Kernel(const Op<Signature>& op, KernelPlace place, Conflict conflict = Conflict::kRefuse,
               SourceLocation where = SourceLocation::Here()) {
     const Operator target = op;
-    Add(target, &key, internal::MakeKernel<Function, Signature>(), conflict, where);
+    Add(target, place, internal::MakeKernel<Function, Signature>(), conflict, where);
   }
 
   // The same for any callable. A lambda that captures nothing is as fast. A function pointer or a
   // callable with state is reached through the boxed path, may run on many threads at once, and is
-  // never destroyed, since a call may still be inside it.
+  // never destroyed unless it is wrapped in DestroyWhenRemoved.
   template <class Signature, class F>
-  void Kernel(const Op<Signature>& op, Key key, F callable, Conflict conflict = Conflict::kRefuse,
+  void Kernel(const Op<Signature>& op, KernelPlace place, F callable,
+              Conflict conflict = Conflict::kRefuse,
               SourceLocation where = SourceLocation::Here()) {
     const Operator target = op;
-    Add(target, &key, internal::MakeKernel<Signature>(std::move(callable)), conflict, where);
+    Add(target, place, internal::MakeKernel<Signature>(std::move(callable)), conflict, where);
   }
 
   // The same by an operator's full name, for code that cannot see its handle. The signatures are
   // compared here or when the operator is defined, whichever is later. ValidateOperators() finds
   // misspelt names.
   template <auto Function>
-  void Kernel(std::string_view name, Key key, Conflict conflict = Conflict::kRefuse,
+  void Kernel(std::string_view name, KernelPlace place, Conflict conflict = Conflict::kRefuse,
               SourceLocation where = SourceLocation::Here()) {
     using Signature = internal::ImpliedSignature<decltype(Function)>;
-    Add(name, &key, internal::MakeKernel<Function, Signature>(), conflict, where);
+    Add(name, place, internal::MakeKernel<Function, Signature>(), conflict, where);
   }
   template <class F>
-  void Kernel(std::string_view name, Key key, F callable, Conflict conflict = Conflict::kRefuse,
+  void Kernel(std::string_view name, KernelPlace place, F callable,
+              Conflict conflict = Conflict::kRefuse,
               SourceLocation where = SourceLocation::Here()) {
     using Signature = internal::ImpliedSignature<F>;
-    Add(name, &key, internal::MakeKernel<Signature>(std::move(callable)), conflict, where);
+    Add(name, place, internal::MakeKernel<Signature>(std::move(callable)), conflict, where);
   }
 
   // Registers the kernel for every backend that has none of its own, and for calls with no key.
@@ -121,38 +136,76 @@ class Library {
   void Default(const Op<Signature>& op, Conflict conflict = Conflict::kRefuse,
                SourceLocation where = SourceLocation::Here()) {
     const Operator target = op;
-    Add(target, nullptr, internal::MakeKernel<Function, Signature>(), conflict, where);
+    AddDefault(target, internal::MakeKernel<Function, Signature>(), conflict, where);
   }
   template <class Signature, class F>
   void Default(const Op<Signature>& op, F callable, Conflict conflict = Conflict::kRefuse,
                SourceLocation where = SourceLocation::Here()) {
     const Operator target = op;
-    Add(target, nullptr, internal::MakeKernel<Signature>(std::move(callable)), conflict, where);
+    AddDefault(target, internal::MakeKernel<Signature>(std::move(callable)), conflict, where);
   }
 
-  // Registers a `void(BoxedCall&)` for every operator that has nothing else at `key`.
+  // Registers a kernel that is made of other operators, such as `linear`. It serves as a default
+  // kernel does, and also runs in place of `layers`, which then see its parts. On a backend for
+  // which `op` has a kernel, or if it has a default kernel, those layers need entries of their own.
+  template <auto Function, class Signature>
+  void Composite(const Op<Signature>& op, KeySet layers, Conflict conflict = Conflict::kRefuse,
+                 SourceLocation where = SourceLocation::Here()) {
+    const Operator target = op;
+    AddComposite(target, layers, internal::MakeKernel<Function, Signature>(), conflict, where);
+  }
+  template <class Signature, class F>
+  void Composite(const Op<Signature>& op, KeySet layers, F callable,
+                 Conflict conflict = Conflict::kRefuse,
+                 SourceLocation where = SourceLocation::Here()) {
+    const Operator target = op;
+    AddComposite(target, layers, internal::MakeKernel<Signature>(std::move(callable)), conflict,
+                 where);
+  }
+
+  // The same three, with a boxed kernel, for an operator whose C++ signature is not at hand.
   template <class F>
-  void Fallback(Key key, F callable, Conflict conflict = Conflict::kRefuse,
-                SourceLocation where = SourceLocation::Here()) {
-    AddFallback(key, internal::MakeFallback(std::move(callable)), conflict, where);
+  void Kernel(Operator op, KernelPlace place, F callable, Conflict conflict = Conflict::kRefuse,
+              SourceLocation where = SourceLocation::Here()) {
+    Add(op, place, internal::MakeFallback(std::move(callable)), conflict, where);
+  }
+  template <class F>
+  void Default(Operator op, F callable, Conflict conflict = Conflict::kRefuse,
+               SourceLocation where = SourceLocation::Here()) {
+    AddDefault(op, internal::MakeFallback(std::move(callable)), conflict, where);
+  }
+  template <class F>
+  void Composite(Operator op, KeySet layers, F callable, Conflict conflict = Conflict::kRefuse,
+                 SourceLocation where = SourceLocation::Here()) {
+    AddComposite(op, layers, internal::MakeFallback(std::move(callable)), conflict, where);
   }
 
-  // Makes calls skip `key`, at no cost: those to `op`, or those to every operator that has nothing
+  // Registers a `void(BoxedCall&)` for every operator that has nothing else at `place`.
+  template <class F>
+  void Fallback(KernelPlace place, F callable, Conflict conflict = Conflict::kRefuse,
+                SourceLocation where = SourceLocation::Here()) {
+    AddFallback(place, internal::MakeFallback(std::move(callable)), conflict, where);
+  }
+
+  // Makes calls skip a key, at no cost: those to `op`, or those to every operator that has nothing
   // else there. These take the place of a kernel and of a fallback.
-  void Fallthrough(Operator op, Key key, Conflict conflict = Conflict::kRefuse,
+  void Fallthrough(Operator op, KernelPlace place, Conflict conflict = Conflict::kRefuse,
                    SourceLocation where = SourceLocation::Here());
-  void Fallthrough(Key key, Conflict conflict = Conflict::kRefuse,
+  void Fallthrough(KernelPlace place, Conflict conflict = Conflict::kRefuse,
                    SourceLocation where = SourceLocation::Here());
 
  private:
   friend bool internal::RunLibraryBlock(const char* name, void (*block)(Library&));
 
-  // A null `key` means the default kernel.
-  void Add(Operator op, const Key* key, const internal::NewKernel& kernel, Conflict conflict,
+  void Add(Operator op, KernelPlace place, const internal::NewKernel& kernel, Conflict conflict,
            SourceLocation where);
-  void Add(std::string_view name, const Key* key, const internal::NewKernel& kernel,
+  void Add(std::string_view name, KernelPlace place, const internal::NewKernel& kernel,
            Conflict conflict, SourceLocation where);
-  void AddFallback(Key key, const internal::NewKernel& kernel, Conflict conflict,
+  void AddDefault(Operator op, const internal::NewKernel& kernel, Conflict conflict,
+                  SourceLocation where);
+  void AddComposite(Operator op, KeySet layers, const internal::NewKernel& kernel,
+                    Conflict conflict, SourceLocation where);
+  void AddFallback(KernelPlace place, const internal::NewKernel& kernel, Conflict conflict,
                    SourceLocation where);
   internal::Owner& owner();
 

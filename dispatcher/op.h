@@ -92,16 +92,35 @@ class Op<R(Args...)> {
   template <internal::Entrance kEntrance>
   [[gnu::noinline]] static R Box(internal::Passed<Args>... args, KeySet keys,
                                  const internal::Handle& handle) {
+    const internal::DispatchTable& table = *handle.Table();
+    const KeySet left = table.WithoutFallthroughs(keys);
+    const internal::KernelCode* const kernel = table.KernelFor(left);
+    if (kernel == nullptr) {
+      // An entry that depends on the backend needs one more look-up, but no boxing.
+      const internal::JumpTable* const own = table.ForBackendOf(left);
+      if (own != nullptr &&
+          !(IsCall(kEntrance) &&
+            IsWatched(internal::process_context.operator_gate, internal::ThisThread()))) {
+        const KeySet own_keys = own->WithoutFallthroughs(left);
+        if (const internal::ErasedFunction slot = own->Slot(own_keys)) {
+          return Typed(slot)(static_cast<Args&&>(args)..., own_keys);
+        }
+      }
+    }
     void* arguments[sizeof...(Args) == 0 ? 1 : sizeof...(Args)] = {internal::AddressOf(args)...};
     internal::ResultSlot<R> result;
     internal::Frame frame;
     frame.arguments = &arguments[0];
-    frame.table = handle.Table();
+    frame.table = &table;
     frame.signature = &signature();
     if constexpr (!std::is_void_v<R>) frame.result = result.address();
     frame.result_type = nullptr;
     frame.result_ownership = nullptr;
-    internal::Dispatch(frame, &handle, keys, kEntrance);
+    if (__builtin_expect(kernel == nullptr, 0)) {
+      internal::DispatchRare(frame, &handle, keys, kEntrance);
+    } else {
+      internal::Run(*kernel, frame, kEntrance, left);
+    }
     return result.Take();
   }
 

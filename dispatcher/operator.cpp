@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/fixed_array.h"
@@ -14,11 +15,13 @@
 #include "keyway/dispatcher/internal/call.h"
 #include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/internal/type_info.h"
+#include "keyway/dispatcher/kernel_place.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/runtime/diagnosis.h"
 #include "keyway/dispatcher/runtime/entry.h"
 #include "keyway/dispatcher/runtime/ownership.h"
 #include "keyway/dispatcher/runtime/registry.h"
+#include "keyway/dispatcher/runtime/rules.h"
 #include "keyway/dispatcher/runtime/signature.h"
 #include "keyway/dispatcher/runtime/type_check.h"
 #include "keyway/dispatcher/schema.h"
@@ -31,6 +34,7 @@ using internal::Access;
 using internal::Entry;
 using internal::Passing;
 using internal::Registry;
+using internal::ValueAccess;
 
 std::optional<Operator> IfDefined(const Entry* entry) {
   if (entry == nullptr || entry->signature == nullptr) return std::nullopt;
@@ -42,29 +46,78 @@ void CheckCallable(const Entry& entry) {
     FailCall(entry, "it is an external operator. Call it through its own runtime.");
 }
 
-// Runs a boxed call whose arguments are ready.
-OwnedValue Call(const Entry& entry, void** arguments, const internal::Parameter* parameters,
-                KeySet argument_keys) {
-  const internal::KeptSignature& signature = *entry.signature;
-  void* reference = nullptr;
-  internal::Storage storage;
-  if (signature.result_size > 0) {
-    storage = internal::AllocateStorage(signature.result_size, signature.result_alignment);
+// What a kernel gets for an argument that it may consume, and that the caller keeps.
+[[gnu::noinline]] void* CopyArgument(const Entry& entry, std::size_t index,
+                                     const internal::Box& box, std::vector<OwnedValue>& copies) {
+  if (!CanTransfer(box)) {
+    FailCall(entry,
+             absl::StrCat(ShowArgument(entry, index), " is consumed, and this value cannot be ",
+                          "copied. Pass it with std::move, or pass value.As<T>()."));
   }
-  const internal::Signature given{parameters, entry.arity, {}, nullptr};
-  void* const room = storage ? storage.get() : static_cast<void*>(&reference);
-  internal::Frame frame{arguments, &entry, &given, room, {}, {}};
-  const KeySet keys = internal::WithAmbientKeys(argument_keys);
-#ifndef NDEBUG
-  const internal::NestingCheck check({&entry, nullptr}, internal::Entrance::kBoxedCall, keys);
-#endif
-  Dispatch(frame, nullptr, keys, internal::Entrance::kBoxedCall);
+  return ValueAccess::BoxOf(copies.emplace_back(ShallowCopy(box))).address;
+}
 
-  OwnedValue result;
-  Access::BoxOf(Access::ViewOf(result)) = {
-      storage ? storage.release() : reference, frame.result_type, frame.result_ownership,
-      signature.result.passing == Passing::kConstRef ? Passing::kConstRef : Passing::kMutableRef};
-  return result;
+[[noreturn, gnu::cold]] void FailCount(const Entry& entry, std::size_t count) {
+  CheckCallable(entry);
+  FailCall(entry, absl::StrCat("it takes ", entry.arity, " argument(s), but was given ", count,
+                               ". It is ", entry.signature->text, "."));
+}
+
+// A call adds its arguments' keys to `keys`.
+template <internal::Entrance kEntrance>
+[[gnu::always_inline]] inline OwnedValue CallWithViews(const Entry& entry, KeySet keys,
+                                                       const ValueView* args, std::size_t count,
+                                                       ResultRoom* room) {
+  if (count != entry.arity || entry.is_external) FailCount(entry, count);
+  const internal::KeptSignature& signature = *entry.signature;
+  constexpr std::size_t kUsualCount = 16;
+  absl::FixedArray<void*, kUsualCount> arguments(count);
+  absl::FixedArray<internal::Parameter, kUsualCount> parameters(count);
+  std::vector<OwnedValue> copies;
+  for (std::size_t i = 0; i < count; ++i) {
+    const internal::Box& box = Access::BoxOf(args[i]);
+    const internal::KeptParameter& wanted = signature.parameters[i];
+    if (!wanted.type.Is(box.type) || wanted.passing == Passing::kMutableRef)
+      CheckArgument(entry, i, box);
+    arguments[i] = box.address;
+    parameters[i] = {box.type, wanted.passing, box.ownership};
+    if (IsCall(kEntrance)) keys |= args[i].keys();
+    if (wanted.passing == Passing::kConstRef || box.passing == Passing::kRvalueRef) continue;
+    // The caller keeps what it did not pass as an rvalue. Kernels copy a small value themselves,
+    // but a fallback must not write to it.
+    if (wanted.passing == Passing::kCopy) parameters[i].passing = Passing::kConstRef;
+    if (wanted.is_consumed()) arguments[i] = CopyArgument(entry, i, box, copies);
+  }
+  if (IsCall(kEntrance)) keys = internal::WithAmbientKeys(keys);
+
+  void* reference = nullptr;
+  internal::Blocks block;
+  if (signature.result_size > 0) {
+    block = ValueAccess::Reserve(room, signature.result_size, signature.result_alignment);
+  }
+  const internal::Signature given{parameters.data(), count, {}, nullptr};
+  internal::Frame frame{arguments.data(),
+                        &entry,
+                        &given,
+                        block ? block->values : static_cast<void*>(&reference),
+                        {},
+                        {}};
+#ifndef NDEBUG
+  const internal::NestingCheck check({&entry, nullptr}, kEntrance, keys);
+#endif
+  Dispatch(frame, nullptr, keys, kEntrance);
+
+  if (block == nullptr) {
+    const bool is_const = signature.result.passing == Passing::kConstRef;
+    return ValueAccess::Make({reference, frame.result_type, nullptr,
+                              is_const ? Passing::kConstRef : Passing::kMutableRef},
+                             nullptr, ValueAccess::Holding::kReference);
+  }
+  block->ownership = frame.result_ownership;
+  block->count = 1;
+  const internal::Box result{block->values, frame.result_type, frame.result_ownership,
+                             Passing::kMutableRef};
+  return ValueAccess::Make(result, std::move(block), ValueAccess::Holding::kValue);
 }
 
 }  // namespace
@@ -76,16 +129,8 @@ std::string_view Operator::overload() const {
   return full_name().substr(std::min(name().size() + 1, full_name().size()));
 }
 
-Schema Operator::schema() const {
-  if (is_external()) {
-    // Another runtime's names need not be valid in a schema, so they are not parsed.
-    Schema bare;
-    bare.name = name();
-    bare.overload = overload();
-    return bare;
-  }
-  const internal::KeptSchema& kept = Entry::Of(table_).schema;
-  return Schema::Parse(kept.has_value() ? kept.text() : full_name());
+const Schema& Operator::schema() const {
+  return Entry::Of(table_).schema.Parsed(Entry::Of(table_));
 }
 
 std::string_view Operator::arg_name(std::size_t index) const {
@@ -95,7 +140,24 @@ std::string_view Operator::arg_name(std::size_t index) const {
 
 std::string_view Operator::arg_type(std::size_t index) const {
   CheckArgumentIndex(Entry::Of(table_), index);
-  return Entry::Of(table_).signature->parameters[index].type_name;
+  return Entry::Of(table_).signature->parameters[index].type.name;
+}
+
+bool Operator::writes_arg(std::size_t index) const {
+  CheckArgumentIndex(Entry::Of(table_), index);
+  return Entry::Of(table_).signature->parameters[index].passing == Passing::kMutableRef ||
+         (index < schema().arguments.size() && schema().arguments[index].IsWritten());
+}
+
+std::string_view Operator::result_type() const {
+  return Entry::Of(table_).signature->result.type.name;
+}
+
+bool Operator::HasKernel(KernelPlace place) const {
+  const Registry::Locked registry;
+  const internal::Kernel* const kernel =
+      Newest(Entry::Of(table_).registrations, internal::PlaceOf(place));
+  return kernel != nullptr && !IsFallthrough(kernel);
 }
 
 void Operator::CheckSignature(const internal::Signature& signature) const {
@@ -112,46 +174,23 @@ void Operator::CheckSignature(const internal::Signature& signature) const {
                           Show(asked.parameters[i]));
     break;
   }
-  FailCall(entry, absl::StrCat("it is ", entry.signature->text, ", not ", asked.text, detail, "."));
+  FailCall(entry, absl::StrCat("it is ", entry.signature->text, ", not ", asked.text, detail, ".",
+                               ExplainNamesakes(*entry.signature, asked)));
 }
 
-OwnedValue Operator::CallBoxed(const ValueView* args, std::size_t count) const {
-  const Entry& entry = Entry::Of(table_);
-  CheckCallable(entry);
-  if (count != entry.arity) {
-    FailCall(entry, absl::StrCat("it takes ", entry.arity, " argument(s), but was given ", count,
-                                 ". It is ", entry.signature->text, "."));
-  }
-  constexpr std::size_t kUsualCount = 8;
-  absl::FixedArray<void*, kUsualCount> arguments(count);
-  absl::FixedArray<internal::Parameter, kUsualCount> parameters(count);
-  std::vector<OwnedValue> copies;
-  KeySet keys;
-  for (std::size_t i = 0; i < count; ++i) {
-    const internal::Box& box = Access::BoxOf(args[i]);
-    CheckArgument(entry, i, box);
-    const Passing passing = entry.signature->parameters[i].passing;
-    arguments[i] = box.address;
-    parameters[i] = {box.type, passing, box.ownership};
-    keys |= args[i].keys();
+OwnedValue Operator::CallBoxed(const ValueView* args, std::size_t count, ResultRoom* room) const {
+  return CallWithViews<internal::Entrance::kBoxedCall>(Entry::Of(table_), {}, args, count, room);
+}
 
-    // The caller keeps what it did not pass as an rvalue, so a kernel that may change it gets a
-    // copy.
-    if (passing == Passing::kConstRef || passing == Passing::kMutableRef ||
-        box.passing == Passing::kRvalueRef) {
-      continue;
-    }
-    if (passing == Passing::kCopy) {
-      parameters[i].passing = Passing::kConstRef;  // Kernels copy it, and fallbacks must not write.
-    } else if (CanTransfer(box)) {
-      arguments[i] = Access::BoxOf(Access::ViewOf(copies.emplace_back(args[i]))).address;
-    } else {
-      FailCall(entry,
-               absl::StrCat(ShowArgument(entry, i), " is consumed, and this value cannot be ",
-                            "copied. Pass it with std::move, or pass value.As<T>()."));
-    }
-  }
-  return Call(entry, arguments.data(), parameters.data(), keys);
+OwnedValue Operator::CallBoxed(std::vector<OwnedValue>& args, ResultRoom* room) const {
+  const absl::FixedArray<ValueView, 16> views(args.begin(), args.end());
+  return CallBoxed(views.data(), views.size(), room);
+}
+
+OwnedValue Operator::RedispatchBoxed(KeySet keys, const std::vector<ValueView>& args,
+                                     ResultRoom* room) const {
+  return CallWithViews<internal::Entrance::kRedispatch>(Entry::Of(table_), keys, args.data(),
+                                                        args.size(), room);
 }
 
 std::vector<Operator> ListOperators() {
@@ -168,6 +207,16 @@ std::vector<Operator> ListOperators() {
 std::optional<Operator> FindOperator(std::string_view full_name) {
   const Registry::Locked registry;
   return IfDefined(registry->Find(full_name));
+}
+
+std::vector<Operator> FindOverloads(std::string_view name) {
+  std::vector<Operator> overloads;
+  const Registry::Locked registry;
+  for (const Entry& entry : registry->entries()) {
+    if (entry.name != name || entry.is_external) continue;
+    if (const auto op = IfDefined(&entry)) overloads.push_back(*op);
+  }
+  return overloads;
 }
 
 std::optional<Operator> FindOperatorById(std::uint32_t id) noexcept {

@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "keyway/dispatcher/internal/call.h"
+#include "keyway/dispatcher/kernel_place.h"
 #include "keyway/dispatcher/op.h"
 #include "keyway/dispatcher/schema.h"
 #include "keyway/dispatcher/value.h"
@@ -40,8 +41,8 @@ class Operator {
   std::string_view overload() const;
   std::string_view full_name() const;
 
-  // Parsed on each call. It is a bare name until some handle brings the whole schema.
-  Schema schema() const;
+  // Parsed the first time, and never freed. It is a bare name until some handle brings the rest.
+  const Schema& schema() const;
 
   // A process can hold this many operators.
   static constexpr std::uint32_t kMaxCount = std::uint32_t{1} << 20;
@@ -57,6 +58,15 @@ class Operator {
   // `index` is out of range.
   std::string_view arg_name(std::size_t index) const;
   std::string_view arg_type(std::size_t index) const;
+  // Whether kernels may write to it: it is a non-const reference, or has a write mark in the
+  // schema.
+  bool writes_arg(std::size_t index) const;
+  // The name of the result's C++ type, or "void".
+  std::string_view result_type() const;
+
+  // Whether it has a kernel of its own at just this place, or for Key(), a default kernel. A
+  // fallthrough, a fallback or a composite is none. Takes the registry's lock.
+  bool HasKernel(KernelPlace place) const;
 
   // A typed handle, as fast as any other. Throws if the signature is not the operator's.
   template <class Signature>
@@ -65,16 +75,22 @@ class Operator {
     return Op<Signature>(internal::Handle{table_, full_name().data()});
   }
 
-  // Calls the operator as its typed handle would, and returns the result on the heap. Every
-  // argument must be given, with exactly its parameter's type; otherwise the Error names the
-  // argument and both types. A parameter taken by value moves from an rvalue, and copies the rest.
-  OwnedValue CallBoxed(const ValueView* args, std::size_t count) const;
-  OwnedValue CallBoxed(std::initializer_list<ValueView> args) const {
-    return CallBoxed(args.begin(), args.size());
+  // Calls the operator as its typed handle would. Every argument must be given, with exactly its
+  // parameter's type; otherwise the Error names the argument and both types. A parameter taken by
+  // value moves from an rvalue, and copies the rest. The result is in `room`, or else on the heap.
+  // With room, at most 16 arguments and none to copy, it allocates nothing.
+  OwnedValue CallBoxed(const ValueView* args, std::size_t count, ResultRoom* room = nullptr) const;
+  OwnedValue CallBoxed(std::initializer_list<ValueView> args, ResultRoom* room = nullptr) const {
+    return CallBoxed(args.begin(), args.size(), room);
   }
-  OwnedValue CallBoxed(const std::vector<ValueView>& args) const {
-    return CallBoxed(args.data(), args.size());
+  OwnedValue CallBoxed(const std::vector<ValueView>& args, ResultRoom* room = nullptr) const {
+    return CallBoxed(args.data(), args.size(), room);
   }
+  OwnedValue CallBoxed(std::vector<OwnedValue>& args, ResultRoom* room = nullptr) const;
+
+  // The same for Op::Redispatch: it goes by `keys` alone, and is not an event.
+  OwnedValue RedispatchBoxed(KeySet keys, const std::vector<ValueView>& args,
+                             ResultRoom* room = nullptr) const;
 
   // For people: what would run at each key and where it was registered. Takes the registry's lock.
   std::string DumpTable() const;
@@ -98,14 +114,19 @@ std::vector<Operator> ListOperators();
 // The operator with this full name.
 std::optional<Operator> FindOperator(std::string_view full_name);
 
+// The operators with this name, whatever their overloads, in the order of their definition.
+std::vector<Operator> FindOverloads(std::string_view name);
+
 // The operator with this id. It takes no lock, and may be called from a signal handler.
 std::optional<Operator> FindOperatorById(std::uint32_t id) noexcept;
 
 // FindOperator that throws Error, with the nearest name, if there is none.
 Operator GetOperator(std::string_view full_name);
 
-// One line for each operator that has no kernel, and for each that has kernels, registered by name,
-// but was never defined. Sorted, and empty if all is well. Call it once loading is done.
+// One line for each of these, sorted. Call it once loading is done.
+// - An operator with no kernel, or with kernels that were registered by name but no definition.
+// - A schema that contradicts its C++ signature.
+// - A backend's kernel that a layer skips because of a default kernel and a fallthrough.
 std::vector<std::string> ValidateOperators();
 
 // The arguments of a call in progress: a view that is valid until the callback or fallback returns.

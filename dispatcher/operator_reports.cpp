@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <numeric>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -17,6 +15,8 @@
 #include "keyway/dispatcher/runtime/entry.h"
 #include "keyway/dispatcher/runtime/key_registry.h"
 #include "keyway/dispatcher/runtime/registry.h"
+#include "keyway/dispatcher/runtime/rules.h"
+#include "keyway/dispatcher/runtime/schema_check.h"
 #include "keyway/dispatcher/runtime/strings.h"
 #include "keyway/support/text.h"
 
@@ -25,21 +25,10 @@ namespace {
 
 using internal::Entry;
 using internal::Kernel;
+using internal::Registration;
 using internal::Registry;
+using internal::Rules;
 using support::Printable;
-
-std::size_t EditDistance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j <= b.size(); ++j) {
-      const std::size_t replace = diagonal + (c == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replace, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
 
 std::string SuggestNearest(std::string_view name, const std::vector<Operator>& defined) {
   constexpr std::size_t kMaxCompared = 256;
@@ -48,7 +37,8 @@ std::string SuggestNearest(std::string_view name, const std::vector<Operator>& d
   for (const Operator op : defined) {
     // A forgotten overload name is the likeliest slip of all.
     const std::size_t distance =
-        op.name() == name ? 0 : EditDistance(name.substr(0, kMaxCompared), op.full_name());
+        op.name() == name ? 0
+                          : internal::EditDistance(name.substr(0, kMaxCompared), op.full_name());
     if (distance >= least) continue;
     least = distance;
     nearest = op.full_name();
@@ -59,6 +49,38 @@ std::string SuggestNearest(std::string_view name, const std::vector<Operator>& d
 bool HasKernel(const Entry& entry) {
   return std::any_of(entry.registrations.begin(), entry.registrations.end(),
                      [](const auto& r) { return r.kernel->kind != Kernel::Kind::kFallthrough; });
+}
+
+// A default kernel with a fallthrough at a layer works as a composite, until a backend gets a
+// kernel.
+void FindSkippedLayers(const Entry& entry, const Rules& rules, std::vector<std::string>& problems) {
+  if (Newest(entry.registrations, internal::kDefaultPlace) == nullptr) return;
+  for (const Key layer : KeySet::All() - KeySet::Backends()) {
+    const Kernel* const skip = Newest(entry.registrations, internal::PlaceOf(layer));
+    if (!IsFallthrough(skip)) continue;
+    for (const Key backend : KeySet::Backends()) {
+      if (rules.FusedKernel(backend)->kind != Kernel::Kind::kKernel ||
+          rules.EntryAt(layer, backend) != skip)
+        continue;
+      problems.push_back(absl::StrCat(
+          Printable(entry.full_name), " has a default kernel and a ", Show(*skip), ", so ",
+          internal::Show(layer), " never sees its ", internal::Show(backend),
+          " kernel. Make the two a Composite or, if this is meant, add a Fallthrough for {",
+          internal::Show(layer), ", ", internal::Show(backend), "}."));
+    }
+  }
+}
+
+// Writes DumpTable's row for one key.
+void AddRow(std::string_view label, const Kernel* kernel, const Entry& entry, internal::Place place,
+            std::string& text) {
+  absl::StrAppend(&text, "  ", label, ": ", kernel != nullptr ? Show(*kernel) : "missing", "\n");
+  const Kernel* const newest = Newest(entry.registrations, place);
+  for (auto r = entry.registrations.rbegin(); r != entry.registrations.rend(); ++r) {
+    if (r->place != place || r->kernel == kernel) continue;
+    absl::StrAppend(&text, kernel == newest ? "    overrides the " : "    hides the ",
+                    Show(*r->kernel), "\n");
+  }
 }
 
 }  // namespace
@@ -75,6 +97,8 @@ std::vector<std::string> ValidateOperators() {
   const Registry::Locked registry;
   for (const Entry& entry : registry->entries()) {
     if (entry.is_external) continue;
+    FindSkippedLayers(entry, registry->RulesFor(entry), problems);
+    if (entry.signature != nullptr) internal::CheckSchema(entry, problems);
     if (entry.signature != nullptr && !HasKernel(entry)) {
       problems.push_back(absl::StrCat(Printable(entry.full_name), " has no kernel."));
     } else if (entry.signature == nullptr && HasKernel(entry)) {
@@ -91,25 +115,22 @@ std::string Operator::DumpTable() const {
   const Entry& entry = Entry::Of(table_);
   if (is_external()) return absl::StrCat(Printable(full_name()), "\n  run by another runtime\n");
   const Registry::Locked registry;
-  const internal::Resolution resolution = registry->Resolve(entry);
-
+  const Rules rules = registry->RulesFor(entry);
   std::string text = absl::StrCat(Printable(schema().ToString()), "\n");
-  const auto add_row = [&](std::string_view label, int index) {
-    const Kernel* const kernel = resolution[index];
-    absl::StrAppend(&text, "  ", label, ": ", kernel != nullptr ? Show(*kernel) : "missing", "\n");
-    for (auto r = entry.registrations.rbegin(); r != entry.registrations.rend(); ++r) {
-      if (r->index != index || r->kernel == kernel) continue;
-      absl::StrAppend(&text, "    overrides the ", Show(*r->kernel), "\n");
-    }
-  };
   const KeySet named = internal::ClaimedKeys();
   for (const Key key : KeySet::All()) {
-    const Kernel* const kernel = resolution[key.index()];
-    if (named.Has(key) || (kernel != nullptr && kernel->kind != Kernel::Kind::kDefault)) {
-      add_row(internal::Show(key), key.index());
+    const Kernel* const kernel = rules.EntryAt(key, Key());
+    const bool is_everywhere = kernel == rules.EntryAt(Key(), Key()) && key.is_backend();
+    if (named.Has(key) || (kernel != nullptr && !is_everywhere)) {
+      AddRow(internal::Show(key), kernel, entry, internal::PlaceOf(key), text);
+    }
+    for (const Key backend : rules.DistinctBackends()) {
+      if (rules.EntryAt(key, backend) == kernel) continue;
+      AddRow(absl::StrCat(internal::Show(key), " on ", internal::Show(backend)),
+             rules.EntryAt(key, backend), entry, internal::PlaceOf({key, backend}), text);
     }
   }
-  add_row("(no key)", internal::kNoKeyIndex);
+  AddRow("(no key)", rules.EntryAt(Key(), Key()), entry, internal::kDefaultPlace, text);
   return text;
 }
 

@@ -2,22 +2,35 @@
 //
 //   nn::add.out(Tensor self, Tensor other, *, float alpha=1, Tensor(a!) out) -> Tensor(a!)
 //
-// Types and defaults stay text: the C++ signature alone decides how an operator is called.
+// The C++ signature alone decides how an operator is called.
 
 #ifndef KEYWAY_DISPATCHER_SCHEMA_H_
 #define KEYWAY_DISPATCHER_SCHEMA_H_
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "keyway/dispatcher/error.h"
+#include "keyway/dispatcher/loose_value.h"
 
 namespace keyway {
 
 // A plain value.
 struct Schema {
   struct Argument {
+    // The type without annotations or sizes: "Tensor[]" for "Tensor(a!)[]", "int[]" for "int[2]".
+    std::string PlainType() const;
+    // The alias set that it starts in, such as "a" for "Tensor(a! -> b)"; or "" if it has none. An
+    // argument and a result in one set may share memory.
+    std::string Alias() const;
+    // Whether it has a write mark, as "Tensor(a!)" does.
+    bool IsWritten() const;
+    // The default, if there is one. A name such as `contiguous_format` is a string, and the number
+    // in `int[2] stride=1` is repeated. Throws Error if it is malformed.
+    std::optional<LooseValue> Default() const;
+
     std::string type;           // With its alias annotation, as in "Tensor(a!)[]".
     std::string name;           // May be empty for a return.
     std::string default_value;  // As written; empty if there is none.

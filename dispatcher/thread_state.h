@@ -33,30 +33,25 @@ class ThreadState {
  private:
   friend class ScopedThreadState;
 
-  void Install() const {
-    internal::thread_context.included = included_;
-    internal::thread_context.allowed = allowed_;
-    internal::thread_context.callbacks = callbacks_;
-  }
-
   KeySet included_;
   KeySet allowed_ = KeySet::All();
   const internal::CallbackList* callbacks_ = nullptr;
 };
 
-// Replaces this thread's state for a scope, in a few stores. Guards and thread callbacks made
+// Replaces this thread's state for a scope, in a few stores. Thread callbacks made
 // inside the scope must end inside it, and those made before it must outlast it.
 class [[nodiscard]] ScopedThreadState {
  public:
   explicit ScopedThreadState(const ThreadState& state,
                              SourceLocation where = SourceLocation::Here())
-      : guard_(state.included_, KeySet::All() - state.allowed_, where) {
-    state.Install();
+      : guard_({KeySet::All(), state.included_, KeySet::All(), KeySet::All() - state.allowed_},
+               where) {
+    internal::thread_context.callbacks = state.callbacks_;
   }
-  ~ScopedThreadState() { previous_.Install(); }
+  ~ScopedThreadState() { internal::thread_context.callbacks = previous_callbacks_; }
 
  private:
-  ThreadState previous_ = ThreadState::Capture();
+  const internal::CallbackList* previous_callbacks_ = internal::thread_context.callbacks;
   internal::KeyGuard guard_;
 };
 

@@ -14,6 +14,8 @@
 #include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/internal/type_kind.h"
 #include "keyway/dispatcher/runtime/ownership.h"
+#include "keyway/dispatcher/runtime/signature.h"
+#include "keyway/dispatcher/runtime/value_builder.h"
 #include "keyway/dispatcher/string_ref.h"
 #include "keyway/support/fixed_text.h"
 #include "keyway/support/text.h"
@@ -24,23 +26,12 @@ namespace {
 using internal::TypeInfo;
 using support::Printable;
 
-// Calls `visit(element, type)` on a container's elements until it returns false.
-template <class Visitor>
-void Walk(const void* container, const TypeInfo& type, Visitor visit) {
-  type.walk(
-      container,
-      [](void* context, const void* element, const TypeInfo& element_type) -> bool {
-        return (*static_cast<Visitor*>(context))(element, element_type);
-      },
-      &visit);
-}
-
 void DescribeValue(const void* value, const TypeInfo& type, ArgWriter& out) {
   constexpr std::size_t kMaxElements = 1024;
   if (type.describe != nullptr) return type.describe(value, out);
   if (type.walk == nullptr) return out.Opaque(type.name);
 
-  const bool is_list = type.kind != internal::TypeKind::kNullable;
+  const bool is_list = type.kind >= internal::TypeKind::kRange;
   std::size_t count = 0;
   if (is_list) out.BeginList();
   Walk(value, type, [&](const void* element, const TypeInfo& element_type) {
@@ -104,12 +95,6 @@ class LineWriter final : public ArgWriter {
 
 }  // namespace
 
-void internal::CheckTransfer(const Box& from) {
-  if (CanTransfer(from)) return;
-  throw Error(absl::StrCat("keyway: cannot copy this boxed ", Printable(from.type->name),
-                           ". Pass it with std::move, or pass value.As<T>() to copy it."));
-}
-
 void ValueView::DescribeParts(const void* value, const TypeInfo* type, ArgWriter& out) {
   type != nullptr ? DescribeValue(value, *type, out) : out.None();
 }
@@ -132,8 +117,10 @@ void ValueView::Search(const TypeInfo& wanted, internal::ElementVisitor visit,
 }
 
 void ValueView::FailWrongType(const TypeInfo& wanted) const {
-  throw Error(absl::StrCat("keyway: this value is of type ", Printable(type_name()), ", not ",
-                           Printable(wanted.name), ". Test it with Is<T>() first."));
+  throw Error(
+      absl::StrCat("keyway: this value is of type ", Printable(type_name()), ", not ",
+                   Printable(wanted.name), ". Test it with Is<T>() first.",
+                   ExplainNamesakes(internal::KeepType(box_.type), internal::KeepType(&wanted))));
 }
 
 void ValueView::FailConst() const {
@@ -141,19 +128,15 @@ void ValueView::FailConst() const {
                            " is const. In a fallback, replace it with SetArg."));
 }
 
-OwnedValue::OwnedValue(ValueView value) {
-  if (!value.has_value()) return;
-  const internal::Box& from = value.box_;
-  internal::CheckTransfer(from);
-  auto storage = internal::AllocateStorage(from.ownership->size, from.ownership->alignment);
-  internal::Transfer(storage.get(), from);
-  view_.box_ = {storage.release(), from.type, from.ownership, internal::Passing::kMutableRef};
+OwnedValue ValueView::Rebuild(const TypeInfo& wanted, const internal::Ownership& ownership,
+                              internal::Replacer replace, void* context) const {
+  internal::Box from = box_;
+  from.passing = internal::Passing::kConstRef;
+  if (IsSameType(from.type, wanted)) from.ownership = &ownership;
+  return DeepCopy(from, &wanted, replace, context);
 }
 
-OwnedValue::~OwnedValue() {
-  if (!is_owner()) return;
-  view_.box_.ownership->destroy(view_.box_.address);
-  internal::FreeStorage{view_.box_.ownership->alignment}(view_.box_.address);
-}
+OwnedValue::OwnedValue(ValueView value)
+    : OwnedValue(DeepCopy(value.box_, nullptr, nullptr, nullptr)) {}
 
 }  // namespace keyway

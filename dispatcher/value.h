@@ -4,6 +4,7 @@
 #define KEYWAY_DISPATCHER_VALUE_H_
 
 #include <cstddef>
+#include <new>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -20,7 +21,7 @@ class OwnedValue;
 
 // A borrowed value of any type that an operator can take. Like a reference it must not outlive the
 // value, and it remembers whether that was const, mutable or an rvalue. Making one allocates
-// nothing; testing its type is a pointer comparison, and a string comparison if that fails.
+// nothing; testing its type compares three words.
 class ValueView {
  public:
   // The view of nothing, such as a void result.
@@ -77,6 +78,14 @@ class ValueView {
         &visit);
   }
 
+  // A copy in which each T that ForEach would visit is what `replace(const T&)` returns for it. The
+  // copy has this value's type, and owns all that its spans and pointers to a T refer to. Throws if
+  // another part cannot be copied, or a T is in a map or behind a smart pointer.
+  //
+  //   OwnedValue on_cpu = argument.Replace<Tensor>([](const Tensor& t) { return ToCpu(t); });
+  template <class T, class Function>
+  OwnedValue Replace(Function replace) const;
+
   // Writes the value to `out`. A list is cut after 1,024 elements, and then ends in Opaque("...").
   void Describe(ArgWriter& out) const {
     if (has_value() && box_.type->describe != nullptr) {
@@ -100,27 +109,48 @@ class ValueView {
   [[noreturn]] void FailConst() const;
   void Search(const internal::TypeInfo& wanted, internal::ElementVisitor visit,
               void* context) const;
+  OwnedValue Rebuild(const internal::TypeInfo& wanted, const internal::Ownership& ownership,
+                     internal::Replacer replace, void* context) const;
 
   internal::Box box_;
 };
 
-// A value of any type on the heap: the result of a boxed call, or an interpreter's variable. If an
-// operator returned a reference, it holds that reference and owns nothing. It is move-only, as
+// Room for the result of a boxed call, so that the call allocates nothing. It must outlive the
+// OwnedValue that it is given to. A result goes on the heap instead if it is larger than kSize, or
+// if an earlier one is still here. It is for one thread at a time.
+class ResultRoom {
+ public:
+  static constexpr std::size_t kSize = 128;
+
+  ResultRoom() {}  // NOLINT(modernize-use-equals-default): that could fill the bytes with zeros.
+  ResultRoom(const ResultRoom&) = delete;
+  ResultRoom& operator=(const ResultRoom&) = delete;
+
+ private:
+  friend struct internal::ValueAccess;
+
+  internal::Block block_;
+  alignas(std::max_align_t) unsigned char bytes_[kSize];
+};
+
+// A value of any type at a fixed address: the result of a boxed call, or an interpreter's variable.
+// If an operator returned a reference or a view, it holds just that. It is move-only, as
 // thread-safe as the value, and must be destroyed before the code that made the value is unloaded.
 class OwnedValue {
  public:
   OwnedValue() = default;
 
-  // Moves from an rvalue and copies from anything else; throws if it cannot copy.
+  // Moves from an rvalue and copies from anything else; throws if it cannot copy. What the value's
+  // spans and string views refer to is copied too. Its pointers and references stay as they are.
   explicit OwnedValue(ValueView value);
 
-  OwnedValue(OwnedValue&& other) noexcept : view_(std::exchange(other.view_, {})) {}
-  OwnedValue& operator=(OwnedValue other) noexcept {
-    // `x = add_.CallBoxed({x, y})` gives back a reference to what x owns, and x must keep that.
-    if (other.is_owner() || other.view_.address() != view_.address()) std::swap(view_, other.view_);
-    return *this;
+  OwnedValue(OwnedValue&& other) noexcept { Swap(other); }
+  // A reference or a view may lead into the old value, as in `x = first.CallBoxed({x})`. So then
+  // the old value is kept, until this is given one that stands alone.
+  OwnedValue& operator=(OwnedValue other) noexcept;
+  ~OwnedValue() {
+    if (blocks_ != nullptr) internal::Release(blocks_);
   }
-  ~OwnedValue();
 
   // As an argument it is mutable, const or consumed, as a variable of the held type would be.
   // NOLINTBEGIN(google-explicit-constructor)
@@ -146,9 +176,20 @@ class OwnedValue {
   }
 
  private:
-  friend struct internal::Access;
+  friend struct internal::ValueAccess;
 
-  bool is_owner() const { return view_.box_.ownership != nullptr; }
+  enum class Holding : unsigned char {
+    kReference,  // The value is someone else's, or there is none.
+    kValue,      // The value is in the first block. Its views may lead anywhere.
+    kWhole,      // The same, but its views lead only into the other blocks.
+  };
+
+  bool is_owner() const { return holding_ != Holding::kReference; }
+  void Swap(OwnedValue& other) noexcept {
+    std::swap(view_, other.view_);
+    std::swap(blocks_, other.blocks_);
+    std::swap(holding_, other.holding_);
+  }
   ValueView With(internal::Passing passing) const {
     ValueView view = view_;
     view.box_.passing = passing;
@@ -156,7 +197,19 @@ class OwnedValue {
   }
 
   ValueView view_;
+  internal::Block* blocks_ = nullptr;
+  Holding holding_ = Holding::kReference;
 };
+
+template <class T, class Function>
+OwnedValue ValueView::Replace(Function replace) const {
+  return Rebuild(
+      internal::kTypeInfo<T>, *internal::OwnershipOf<T>(),
+      [](void* context, const void* from, void* to) {
+        ::new (to) T((*static_cast<Function*>(context))(*static_cast<const T*>(from)));
+      },
+      &replace);
+}
 
 }  // namespace keyway
 

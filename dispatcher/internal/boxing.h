@@ -3,6 +3,7 @@
 #ifndef KEYWAY_DISPATCHER_INTERNAL_BOXING_H_
 #define KEYWAY_DISPATCHER_INTERNAL_BOXING_H_
 
+#include <cstddef>
 #include <type_traits>
 
 #include "keyway/dispatcher/internal/type_info.h"
@@ -17,17 +18,30 @@ struct Box {
   Passing passing = Passing::kConstRef;
 };
 
+// Memory for `count` values of one type. An OwnedValue has a list of these: first its own value,
+// and then whatever that refers to.
+struct Block {
+  Block* next = nullptr;
+  void* values = nullptr;
+  const Ownership* ownership = nullptr;  // Null while there is nothing to destroy.
+  std::size_t count = 0;
+  std::size_t heap_alignment = 0;  // Zero in a ResultRoom, which is free while `values` is null.
+};
+
+// Destroys the values in a list, and frees its memory.
+void Release(Block* blocks) noexcept;
+
+// Builds at `to` the replacement for the value at `from`.
+using Replacer = void (*)(void* context, const void* from, void* to);
+
 struct FallbackRunner;
+struct ValueAccess;
 
 // The runtime's way into the private parts of the public classes.
 struct Access {
   template <class View>
   static auto& BoxOf(View& view) {
     return view.box_;
-  }
-  template <class Owner>
-  static auto& ViewOf(Owner& owner) {
-    return owner.view_;
   }
   template <class Handle>
   static auto TableOf(Handle op) {
@@ -40,7 +54,7 @@ struct Access {
 };
 
 inline bool IsSameType(const TypeInfo* a, const TypeInfo& b) {
-  return a == &b || (a != nullptr && a->size == b.size && __builtin_strcmp(a->name, b.name) == 0);
+  return a != nullptr && IsSameType(a->id, b.id);
 }
 
 // For a value that is boxed from its C++ type, where the standard traits are taken at their word.

@@ -31,15 +31,26 @@ struct KernelCode {
   void* state = nullptr;
 };
 
-// The part of an operator's entry that calls read. It changes in place, a word at a time. A reader
-// that sees half a change finds the old kernel, the new one, or nothing, and then looks again.
-struct DispatchTable {
-  // The kernels that can be jumped to, by key index. Stored with release by Registry::Publish, and
-  // loaded with acquire. It is empty for run-time layers, and while a trace is on, so that neither
-  // costs a call a test.
+// What a typed call reads. It changes in place, a word at a time. A reader that sees half a change
+// finds the old kernel, the new one, or nothing, and then looks again.
+struct JumpTable {
+  // The kernels that can be jumped to, by key index. Stored with release by TableWriter, and loaded
+  // with acquire. It is empty for run-time layers, and while a trace is on, so that neither costs a
+  // call a test.
   ErasedFunction slots[kKeyCount + 1];
   // The keys that are not fallthroughs. Relaxed, and next to the backends' slots.
   std::uint64_t mask;
+
+  KeySet WithoutFallthroughs(KeySet keys) const {
+    return KeySet::FromBits(AndRelaxed(keys.bits(), mask));
+  }
+  ErasedFunction Slot(KeySet keys) const {
+    return __atomic_load_n(&slots[LowestBitFast(keys.bits())], __ATOMIC_ACQUIRE);
+  }
+};
+
+// The part of an operator's entry that calls read.
+struct DispatchTable : JumpTable {
   std::uint32_t id;
   std::uint16_t arity;
   bool returns_void;
@@ -48,12 +59,16 @@ struct DispatchTable {
   // page for each key, so that the keys which nobody uses take no memory.
   const KernelCode** kernels;
   static constexpr std::size_t kKernelStride = 512;
+  // Null until some layer's entry depends on the call's backend. From then on that layer's entry
+  // above is empty, and this has a table for each backend, and last one for calls without any.
+  const JumpTable* const* by_backend;
 
-  KeySet WithoutFallthroughs(KeySet keys) const {
-    return KeySet::FromBits(AndRelaxed(keys.bits(), mask));
-  }
-  ErasedFunction Slot(KeySet keys) const {
-    return __atomic_load_n(&slots[LowestBitFast(keys.bits())], __ATOMIC_ACQUIRE);
+  // Null if there are no such tables. `keys` must have lost its fallthroughs.
+  const JumpTable* ForBackendOf(KeySet keys) const {
+    const JumpTable* const* const tables = __atomic_load_n(&by_backend, __ATOMIC_ACQUIRE);
+    if (tables == nullptr) return nullptr;
+    const std::uint64_t backends = (keys.bits() >> kFirstBackendIndex) | (1U << kBackendCount);
+    return __atomic_load_n(&tables[__builtin_ctzll(backends)], __ATOMIC_ACQUIRE);
   }
   const KernelCode* KernelFor(KeySet keys) const {
     return __atomic_load_n(&kernels[LowestBitFast(keys.bits()) * kKernelStride], __ATOMIC_ACQUIRE);
@@ -87,7 +102,16 @@ struct Frame {
 };
 
 // The ways into the dispatcher.
-enum class Entrance : unsigned char { kCall, kRedispatch, kBoxedCall };
+enum class Entrance : unsigned char {
+  kCall,
+  kBoxedCall,
+  // The rest go on with a call that has begun. They read no thread state, and are not events.
+  kRedispatch,
+  kDecline,  // A kernel passes the call to what it hides.
+  kRetry,    // The kernel that the call had found was destroyed before it could start.
+};
+
+constexpr bool IsCall(Entrance entrance) { return entrance <= Entrance::kBoxedCall; }
 
 // Runs a kernel between its callbacks.
 void RunObserved(const KernelCode& kernel, Frame& frame, KeySet keys);
@@ -95,15 +119,15 @@ void RunObserved(const KernelCode& kernel, Frame& frame, KeySet keys);
 // Runs a kernel, which leaves its result in the frame.
 [[gnu::always_inline]] inline void Run(const KernelCode& kernel, Frame& frame, Entrance entrance,
                                        KeySet keys) {
-  const bool is_event = entrance != Entrance::kRedispatch;
-  if (is_event && __builtin_expect(IsWatched(process_context.operator_gate), 1)) {
+  if (IsCall(entrance) && __builtin_expect(IsWatched(process_context.operator_gate), 1)) {
     return RunObserved(kernel, frame, keys);
   }
   kernel.boxed(kernel, frame, keys);
 }
 
-// For when the table has nothing: a handle's first call, a run-time layer, a trace, a missing
-// kernel or a registration seen half done. `handle` may be null if the frame's table is bound.
+// For when the table has nothing: a handle's first call, a run-time layer, an entry that depends on
+// the backend, a trace, a missing kernel or a registration seen half done. `handle` may be null if
+// the frame's table is bound.
 [[gnu::cold]] void DispatchRare(Frame& frame, const Handle* handle, KeySet wanted,
                                 Entrance entrance);
 
@@ -115,6 +139,9 @@ void RunObserved(const KernelCode& kernel, Frame& frame, KeySet keys);
   if (__builtin_expect(kernel == nullptr, 0)) return DispatchRare(frame, handle, wanted, entrance);
   Run(*kernel, frame, entrance, keys);
 }
+
+// Runs what `declining` hides at the highest of `keys`. Throws if it hides nothing.
+void RunHidden(const KernelCode& declining, Frame& frame, KeySet keys);
 
 // Room for a result of type R.
 template <class R>
@@ -134,7 +161,7 @@ class ResultSlot {
     } else if constexpr (!std::is_void_v<R>) {
       struct Destroyer {
         Bare<R>* value;
-        ~Destroyer() { Erased<Bare<R>>::Destroy(value); }
+        ~Destroyer() { Lifetime<Bare<R>>::Destroy(value); }
       } const held{std::launder(__builtin_addressof(stored_))};
       return static_cast<Bare<R>&&>(*held.value);
     }

@@ -10,6 +10,8 @@
 #include <utility>
 
 #include "keyway/dispatcher/boxed_call.h"
+#include "keyway/dispatcher/hidden_kernel.h"
+#include "keyway/dispatcher/internal/boxing.h"
 #include "keyway/dispatcher/internal/call.h"
 #include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/key_set.h"
@@ -19,8 +21,15 @@ namespace keyway::internal {
 // What a registration hands to the runtime.
 struct NewKernel {
   KernelCode code;
-  const Signature* signature = nullptr;    // Null for a fallback.
-  void (*discard)(void* state) = nullptr;  // For when the registration is refused.
+  const Signature* signature = nullptr;    // Null if it takes a BoxedCall.
+  void (*discard)(void* state) = nullptr;  // Null if there is no state to destroy.
+  bool is_disposable = false;              // Otherwise only a refused kernel is discarded.
+};
+
+// What DestroyWhenRemoved returns.
+template <class F>
+struct Disposable {
+  F callable;
 };
 
 // The places where a kernel's callable can be. Each has Get(state).
@@ -76,6 +85,8 @@ auto FunctionOf(R (C::*)(P...) const) -> R (*)(P...);
 template <class F>
 auto FunctionOf(const F&) -> decltype(FunctionOf(&F::operator()));
 template <class F>
+auto FunctionOf(const Disposable<F>& wrapper) -> decltype(FunctionOf(wrapper.callable));
+template <class F>
 using DeclaredFunction = std::remove_pointer_t<decltype(FunctionOf(std::declval<F>()))>;
 
 // A function type with its parameters' references and const taken off.
@@ -95,6 +106,10 @@ template <class R, class... P>
 struct WithoutKeys<R(KeySet, P...)> {
   using Type = R(P...);
 };
+template <class R, class Signature, class... P>
+struct WithoutKeys<R(HiddenKernel<Signature>, P...)> {
+  using Type = Signature;
+};
 
 // Whether F can be called with these arguments and returns exactly R, converting none of them.
 template <class F, class R, class... Args>
@@ -108,26 +123,58 @@ constexpr bool Accepts() {
   }
 }
 
+// Whether F is declared to take a BoxedCall, and so serves any signature.
+template <class F>
+constexpr bool IsBoxed() {
+  if constexpr (kHas<DeclaredFunction, F>) {
+    return std::is_same_v<DeclaredFunction<F>, void(BoxedCall&)>;
+  } else {
+    return false;
+  }
+}
+
+struct FallbackRunner {
+  struct Unfinished {
+    ~Unfinished() {
+      if (call != nullptr) call->Abandon();
+    }
+    BoxedCall* call;
+  };
+
+  template <class Source>
+  static void Run(const KernelCode& code, Frame& frame, KeySet keys) {
+    BoxedCall call(code, frame, keys);
+    Unfinished guard{&call};
+    Source::Get(code.state)(call);
+    call.Finish();
+    guard.call = nullptr;
+  }
+};
+
 template <class Source, class OpSignature>
 struct KernelThunk;
 
 template <class Source, class R, class... Args>
 struct KernelThunk<Source, R(Args...)> {
   using Callable = Bare<decltype(Source::Get(nullptr))>;
-  static constexpr bool kPlain = Accepts<Callable, R, Args&&...>();
+  using Hidden = HiddenKernel<R(Args...)>;
 
-  static constexpr bool Fits() {
-    if constexpr (kPlain) {
-      return true;
+  // What the kernel takes before the operator's arguments.
+  enum class Form : unsigned char { kPlain, kWithKeys, kWithHidden, kMisfit };
+  static constexpr Form FormOf() {
+    if constexpr (Accepts<Callable, R, Args&&...>()) {
+      return Form::kPlain;
+    } else if constexpr (Accepts<Callable, R, KeySet, Args&&...>()) {
+      return Form::kWithKeys;
     } else {
-      return Accepts<Callable, R, KeySet, Args&&...>();
+      return Accepts<Callable, R, Hidden, Args&&...>() ? Form::kWithHidden : Form::kMisfit;
     }
   }
 
   // This and Unbox are inlined even in a debug build, where their frames would only be in the way.
   [[gnu::always_inline]] static R Run(void* state, Passed<Args>... args,
                                       [[maybe_unused]] KeySet keys) {
-    if constexpr (kPlain) {
+    if constexpr (FormOf() == Form::kPlain) {
       return Source::Get(state)(static_cast<Args&&>(args)...);
     } else {
       return Source::Get(state)(keys, static_cast<Args&&>(args)...);
@@ -139,43 +186,50 @@ struct KernelThunk<Source, R(Args...)> {
   }
 
   template <std::size_t... I>
-  [[gnu::always_inline]] static R Unbox([[maybe_unused]] void* state,
-                                        [[maybe_unused]] void* const* arguments, KeySet keys,
+  [[gnu::always_inline]] static R Unbox([[maybe_unused]] const KernelCode& code,
+                                        [[maybe_unused]] const Frame& frame, KeySet keys,
                                         std::index_sequence<I...> /*indices*/) {
-    // Through Typed where there is one, so that a large kernel is not inlined twice.
-    if constexpr (Source::kStateless) {
-      return Typed(static_cast<Args&&>(*static_cast<Bare<Args>*>(arguments[I]))..., keys);
+    if constexpr (FormOf() == Form::kWithHidden) {
+      return Source::Get(code.state)(Access::Make<Hidden>(&code, frame.table, keys),
+                                     TakePart<Args>(frame.arguments[I])...);
+    } else if constexpr (Source::kStateless) {
+      // Through Typed, so that a large kernel is not inlined twice.
+      return Typed(TakePart<Args>(frame.arguments[I])..., keys);
     } else {
-      return Run(state, static_cast<Args&&>(*static_cast<Bare<Args>*>(arguments[I]))..., keys);
+      return Run(code.state, TakePart<Args>(frame.arguments[I])..., keys);
     }
   }
 
   static void Boxed(const KernelCode& code, Frame& frame, KeySet keys) {
     constexpr std::index_sequence_for<Args...> kIndices;
     if constexpr (std::is_void_v<R>) {
-      Unbox(code.state, frame.arguments, keys, kIndices);
+      Unbox(code, frame, keys, kIndices);
     } else if constexpr (std::is_reference_v<R>) {
-      R result = Unbox(code.state, frame.arguments, keys, kIndices);
+      R result = Unbox(code, frame, keys, kIndices);
       ::new (frame.result) void*(AddressOf(result));
       frame.result_type = &kTypeInfo<Bare<R>>;
     } else {
-      ::new (frame.result) Bare<R>(Unbox(code.state, frame.arguments, keys, kIndices));
+      ::new (frame.result) Bare<R>(Unbox(code, frame, keys, kIndices));
       frame.result_type = &kTypeInfo<Bare<R>>;
       frame.result_ownership = &kOwnership<Bare<R>>;
     }
   }
 
   static NewKernel Make() {
-    static_assert(Fits(),
-                  "keyway: this kernel does not fit the operator. It must take the operator's "
-                  "argument types, after an optional keyway::KeySet, and return its result type");
-    NewKernel kernel{{}, &kSignature<R, Args...>};
-    if constexpr (Fits() && Source::kStateless) {
-      kernel.code = {&Boxed, reinterpret_cast<ErasedFunction>(&Typed)};
-    } else if constexpr (Fits()) {
-      kernel.code = {&Boxed};
+    if constexpr (IsBoxed<Callable>()) {
+      return {{&FallbackRunner::Run<Source>}};
+    } else {
+      constexpr Form kForm = FormOf();
+      static_assert(kForm != Form::kMisfit,
+                    "keyway: this kernel does not fit the operator. It must take the operator's "
+                    "argument types, after an optional keyway::KeySet, and return its result type");
+      NewKernel kernel{{}, &kSignature<R, Args...>};
+      if constexpr (kForm != Form::kMisfit) kernel.code.boxed = &Boxed;
+      if constexpr (kForm < Form::kWithHidden && Source::kStateless) {
+        kernel.code.typed = reinterpret_cast<ErasedFunction>(&Typed);
+      }
+      return kernel;
     }
-    return kernel;
   }
 };
 
@@ -189,33 +243,29 @@ NewKernel MakeKernel(F callable) {
   return Store(KernelThunk<CallableSource<F>, OpSignature>::Make(), std::move(callable));
 }
 
+template <class OpSignature, class F>
+NewKernel MakeKernel(Disposable<F> wrapper) {
+  NewKernel kernel = MakeKernel<OpSignature>(std::move(wrapper.callable));
+  kernel.is_disposable = true;
+  return kernel;
+}
+
 // The operator signature that a kernel registered by name implies.
 template <class F>
 using ImpliedSignature = typename WithoutKeys<DeclaredFunction<F>>::Type;
 
-struct FallbackRunner {
-  struct Unfinished {
-    ~Unfinished() {
-      if (call != nullptr) call->Abandon();
-    }
-    BoxedCall* call;
-  };
-
-  template <class Source>
-  static void Run(const KernelCode& code, Frame& frame, KeySet keys) {
-    BoxedCall call(frame, keys);
-    Unfinished guard{&call};
-    Source::Get(code.state)(call);
-    call.Finish();
-    guard.call = nullptr;
-  }
-};
-
 template <class F>
 NewKernel MakeFallback(F callable) {
   static_assert(std::is_invocable_v<F&, BoxedCall&>,
-                "keyway: a fallback must take a keyway::BoxedCall&");
+                "keyway: a fallback or a boxed kernel must take a keyway::BoxedCall&");
   return Store({{&FallbackRunner::Run<CallableSource<F>>}}, std::move(callable));
+}
+
+template <class F>
+NewKernel MakeFallback(Disposable<F> wrapper) {
+  NewKernel kernel = MakeFallback(std::move(wrapper.callable));
+  kernel.is_disposable = true;
+  return kernel;
 }
 
 }  // namespace keyway::internal

@@ -22,9 +22,11 @@ inline constexpr int kKeyCount = 64;
 inline constexpr int kNoKeyIndex = kKeyCount;
 inline constexpr int kLowestLayerIndex = 35;
 inline constexpr int kLowestBackendIndex = 63;
+inline constexpr int kFirstBackendIndex = kLowestLayerIndex + 1;
+inline constexpr int kBackendCount = kKeyCount - kFirstBackendIndex;
 inline constexpr std::uint64_t kRunTimeLayerBits = 0xF;
-inline constexpr std::uint64_t kRunTimeBackendBits = std::uint64_t{0xF} << (kLowestLayerIndex + 1);
-inline constexpr std::uint64_t kBackendBits = ~std::uint64_t{0} << (kLowestLayerIndex + 1);
+inline constexpr std::uint64_t kRunTimeBackendBits = std::uint64_t{0xF} << kFirstBackendIndex;
+inline constexpr std::uint64_t kBackendBits = ~std::uint64_t{0} << kFirstBackendIndex;
 
 // The index of the lowest bit, or kNoKeyIndex if there is none.
 constexpr int LowestBit(std::uint64_t bits) {

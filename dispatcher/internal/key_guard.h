@@ -7,33 +7,57 @@
 
 namespace keyway::internal {
 
-// A link in the thread's list of live guards, newest first. Errors and the dispatch trace walk the
-// list to say which line included or excluded a key.
+// What a guard does to its thread's keys. It takes keys out of each set before it puts others in.
+struct KeyChange {
+  KeySet stop_including;
+  KeySet include;
+  KeySet stop_excluding;
+  KeySet exclude;
+};
+
+// A link in the thread's list of live guards, newest first. The thread's keys are always what the
+// live guards would give if they were made again, oldest first. Errors and the dispatch trace walk
+// the list to say which line included or excluded a key.
 class KeyGuard {
  public:
-  KeyGuard(KeySet newly_included, KeySet newly_excluded, SourceLocation where)
-      : included_(newly_included),
-        excluded_(newly_excluded),
-        where_(where),
-        older_(thread_context.newest_guard) {
+  KeyGuard(const KeyChange& change, SourceLocation where)
+      : change_(change), where_(where), older_(thread_context.newest_guard) {
     thread_context.newest_guard = this;
+    Apply();
   }
   KeyGuard(const KeyGuard&) = delete;
   KeyGuard& operator=(const KeyGuard&) = delete;
   ~KeyGuard() {
-    KeyGuard** link = &thread_context.newest_guard;
-    while (*link != this && *link != nullptr) link = &(*link)->older_;
-    if (*link == this) *link = older_;
+    if (__builtin_expect(thread_context.newest_guard != this, 0)) {
+      EndOutOfOrder();
+    } else {
+      thread_context.newest_guard = older_;
+      Undo();
+    }
   }
 
-  KeySet included() const { return included_; }
-  KeySet excluded() const { return excluded_; }
+  // The keys that would not be included, or excluded, without this guard.
+  KeySet included() const { return change_.include - (included_before_ - change_.stop_including); }
+  KeySet excluded() const { return change_.exclude & (allowed_before_ | change_.stop_excluding); }
   SourceLocation where() const { return where_; }
   const KeyGuard* older() const { return older_; }
 
  private:
-  KeySet included_;
-  KeySet excluded_;
+  void Apply() {
+    included_before_ = thread_context.included;
+    allowed_before_ = thread_context.allowed;
+    thread_context.included = (included_before_ - change_.stop_including) | change_.include;
+    thread_context.allowed = (allowed_before_ | change_.stop_excluding) - change_.exclude;
+  }
+  void Undo() const {
+    thread_context.included = included_before_;
+    thread_context.allowed = allowed_before_;
+  }
+  void EndOutOfOrder() noexcept;
+
+  KeyChange change_;
+  KeySet included_before_;
+  KeySet allowed_before_;
   SourceLocation where_;
   KeyGuard* older_;
 };

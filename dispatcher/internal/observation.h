@@ -4,12 +4,19 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "keyway/dispatcher/internal/key_bits.h"
 #include "keyway/dispatcher/internal/state.h"
 
 namespace keyway::internal {
 
 // The most callbacks that the process, and that each thread, can have.
 inline constexpr int kMaxCallbacks = 16;
+
+// For each key index, what Event::key_name_id() gives. Relaxed, as KeyOrder is.
+struct KeyNameIds {
+  std::uint8_t by_index[kKeyCount + 1];
+};
+extern KeyNameIds key_name_ids;
 
 // The name of a scope or a graph, as callbacks see it.
 struct ScopeLabel {

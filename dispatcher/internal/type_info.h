@@ -9,10 +9,12 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <new>
 #include <type_traits>
 
 #include "keyway/dispatcher/arg_traits.h"
+#include "keyway/dispatcher/internal/assembly.h"
+#include "keyway/dispatcher/internal/movable.h"
+#include "keyway/dispatcher/internal/type_id.h"
 #include "keyway/dispatcher/internal/type_kind.h"
 #include "keyway/dispatcher/internal/type_name.h"
 #include "keyway/dispatcher/key_set.h"
@@ -24,26 +26,23 @@ struct TypeInfo;
 // Returns whether to go on to the next element.
 using ElementVisitor = bool (*)(void* context, const void* element, const TypeInfo& type);
 
-// How to read a value.
+// For an enum, that of its underlying type.
+enum class NumberKind : unsigned char { kNone, kBool, kSigned, kUnsigned, kFloat };
+
+// How to read a value, and to build another.
 struct TypeInfo {
+  TypeId id;
   const char* name;
-  // Tells apart containers of one name, such as those with different allocators. Zero for a class
-  // with ArgTraits, which may be incomplete.
-  std::uint32_t size;
+  std::uint32_t size;  // Zero if the type is incomplete.
   TypeKind kind;
+  NumberKind number;
+  bool is_view;                                         // See IsView.
   KeySet (*keys)(const void* value);                    // Null if it cannot carry any.
   void (*describe)(const void* value, ArgWriter& out);  // Null for containers and opaque types.
   void (*walk)(const void* value, ElementVisitor visit, void* context);  // For containers.
-};
-
-// How to own a value. It is apart from TypeInfo because an argument taken by reference need not be
-// movable, and the standard traits cannot always tell.
-struct Ownership {
-  std::size_t size;
-  std::size_t alignment;
-  void (*move)(void* to, void* from);
-  void (*copy)(void* to, const void* from);  // Null if not known to be possible.
-  void (*destroy)(void* value);
+  const TypeInfo* const* elements;  // The types that it may hold, and then a null.
+  const Ownership* ownership;       // Null unless it is sure to be movable.
+  bool (*assemble)(void* to, void* const* parts, std::size_t count);  // See Assemble. May be null.
 };
 
 template <class T>
@@ -73,6 +72,11 @@ struct Erased {
       value == nullptr ? out.None() : out.String(value);
     } else if constexpr (kKind<T> == TypeKind::kString) {
       out.String(value);
+    } else if constexpr (kHas<ImaginaryPart, T>) {
+      out.BeginList();
+      out.Float(static_cast<double>(value.real()));
+      out.Float(static_cast<double>(value.imag()));
+      out.EndList();
     } else if constexpr (std::is_same_v<T, bool>) {
       out.Bool(value);
     } else if constexpr (std::is_floating_point_v<T>) {
@@ -89,64 +93,50 @@ struct Erased {
       return visit(context, AddressOf(element), kTypeInfo<Bare<decltype(element)>>);
     });
   }
-
-  static void Move(void* to, void* from) { ::new (to) T(static_cast<T&&>(*static_cast<T*>(from))); }
-  static void Copy(void* to, const void* from) { ::new (to) T(Get(from)); }
-  static void Destroy(void* value) { static_cast<T*>(value)->~T(); }
 };
+
+template <class... T>
+inline constexpr const TypeInfo* kTypeInfos[] = {&kTypeInfo<Bare<T>>..., nullptr};
+
+template <class... T>
+constexpr const TypeInfo* const* InfosOf(TypeList<T...> /*types*/) {
+  return &kTypeInfos<T...>[0];
+}
+
+template <class T>
+constexpr NumberKind NumberKindOf() {
+  if constexpr (std::is_enum_v<T>) {
+    return NumberKindOf<std::underlying_type_t<T>>();
+  } else {
+    if (std::is_same_v<T, bool>) return NumberKind::kBool;
+    if (std::is_floating_point_v<T>) return NumberKind::kFloat;
+    if (!std::is_integral_v<T>) return NumberKind::kNone;
+    return std::is_signed_v<T> ? NumberKind::kSigned : NumberKind::kUnsigned;
+  }
+}
 
 template <class T>
 constexpr TypeInfo MakeTypeInfo() {
-  TypeInfo info{&kTypeName<T>.text[0], 0, kKind<T>, nullptr, nullptr, nullptr};
-  if constexpr (kKind<T> != TypeKind::kDeclared) info.size = sizeof(T);
+  TypeInfo info{};
+  info.id = kTypeId<T>;
+  info.name = &kTypeName<T>.text[0];
+  info.kind = kKind<T>;
+  info.number = NumberKindOf<T>();
+  info.is_view = IsView<T>();
+  info.elements = InfosOf(ElementTypes<T>());
+  if constexpr (kIsComplete<T>) info.size = sizeof(T);
   if constexpr (CarriesKeys<T>()) info.keys = &Erased<T>::Keys;
+  if constexpr (IsSureToMove<T>()) info.ownership = &kOwnership<T, IsSureToCopy<T>()>;
+  if constexpr (CanAssemble<T>()) info.assemble = &Assemble<T>;
   if constexpr (kIsContainer<T>) {
     info.walk = &Erased<T>::Walk;
   } else if constexpr (kHas<DescribeCall, T> || kKind<T> == TypeKind::kString ||
-                       std::is_arithmetic_v<T> || std::is_enum_v<T>) {
+                       NumberKindOf<T>() != NumberKind::kNone ||
+                       (kKind<T> == TypeKind::kScalar && kHas<ImaginaryPart, T>)) {
     info.describe = &Erased<T>::Describe;
   }
   return info;
 }
-
-template <class T>
-using CopyableFlag = decltype(ArgTraits<T>::kCopyable);
-
-template <class T, bool kTrustClasses>
-constexpr bool IsCopyable();
-
-template <bool kTrustClasses, class... T>
-constexpr bool AllCopyable(TypeList<T...> /*types*/) {
-  return ((std::is_reference_v<T> || IsCopyable<Bare<T>, kTrustClasses>()) && ...);
-}
-
-// std::is_copy_constructible is true of a container of move-only values, and of a class that holds
-// one. So a class counts only if its ArgTraits say so or, with `kTrustClasses`, say nothing.
-template <class T, bool kTrustClasses>
-constexpr bool IsCopyable() {
-  if constexpr (kHas<CopyableFlag, T>) {
-    return ArgTraits<T>::kCopyable;
-  } else if constexpr (kKind<T> == TypeKind::kDeclared) {
-    return std::conjunction_v<std::bool_constant<kTrustClasses>, std::is_copy_constructible<T>>;
-  } else if constexpr (!std::is_copy_constructible_v<T>) {
-    return false;
-  } else if constexpr (kIsContainer<T> && !std::is_trivially_copyable_v<T> &&
-                       !kHas<SmartPointee, T>) {
-    return AllCopyable<kTrustClasses>(ElementTypes<T>());
-  } else {
-    return true;
-  }
-}
-
-template <class T, bool kCopyable>
-constexpr Ownership MakeOwnership() {
-  Ownership ownership{sizeof(T), alignof(T), &Erased<T>::Move, nullptr, &Erased<T>::Destroy};
-  if constexpr (kCopyable) ownership.copy = &Erased<T>::Copy;
-  return ownership;
-}
-
-template <class T, bool kCopyable = IsCopyable<T, false>()>
-inline constexpr Ownership kOwnership = MakeOwnership<T, kCopyable>();
 
 // How a parameter or a result is declared, and so what its receiver may do with the value.
 enum class Passing : unsigned char {
@@ -188,10 +178,7 @@ struct Signature {
 template <class T>
 constexpr Parameter MakeParameter() {
   Parameter parameter{&kTypeInfo<Bare<T>>, PassingOf<T>(), nullptr};
-  // A container that is only borrowed is left out, to spare each call site compiling its copy.
-  if constexpr (!std::is_reference_v<T> || !kIsContainer<Bare<T>>) {
-    if constexpr (IsCopyable<Bare<T>, false>()) parameter.ownership = &kOwnership<Bare<T>>;
-  }
+  if constexpr (IsSureToCopy<Bare<T>>()) parameter.ownership = &kOwnership<Bare<T>, true>;
   return parameter;
 }
 

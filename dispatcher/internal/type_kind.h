@@ -49,6 +49,14 @@ template <class T>
 using KeysMember = decltype(&ArgTraits<T>::Keys);
 template <class T>
 using TupleSize = decltype(std::tuple_size<T>::value);
+template <class T>
+using SizeOf = decltype(sizeof(T));
+template <class T>
+using ImaginaryPart =
+    std::enable_if_t<std::is_floating_point_v<decltype(std::declval<const T&>().imag())>>;
+
+template <class T>
+inline constexpr bool kIsComplete = kHas<SizeOf, T>;
 
 // The compiler's own spelling of T.
 template <class T>
@@ -64,15 +72,60 @@ constexpr bool IsTemplate() {
   return Spelling<T>().data()[Spelling<T>().size() - 1] == '>';
 }
 
+// The last name in a spelling, without its template arguments: "vector" for "std::vector<int>".
+constexpr StringRef LastName(StringRef spelling) {
+  const char* const first = spelling.data();
+  const char* end = first + spelling.size();
+  for (int depth = 0; end != first && (depth > 0 || end[-1] == '>'); --end) {
+    depth += static_cast<int>(end[-1] == '>') - static_cast<int>(end[-1] == '<');
+  }
+  const char* start = end;
+  while (start != first && start[-1] != ':' && start[-1] != ' ') --start;
+  return {start, end != first && end[-1] == ')' ? 0 : static_cast<std::size_t>(end - start)};
+}
+
+constexpr bool StartsWith(StringRef text, StringRef prefix) {
+  for (std::size_t i = 0; i < prefix.size(); ++i) {
+    if (i == text.size() || text.data()[i] != prefix.data()[i]) return false;
+  }
+  return true;
+}
+
+template <class T>
+constexpr bool IsNamed(StringRef name) {
+  const StringRef last = LastName(Spelling<T>());
+  return last.size() == name.size() && StartsWith(last, name);
+}
+
+template <class T>
+constexpr bool IsStandard() {
+  return StartsWith(Spelling<T>(), "std::");
+}
+
 enum class TypeKind : unsigned char {
   kUnknown,
   kDeclared,  // Has ArgTraits.
   kScalar,    // A number, an enum, or an address that is never followed.
+  kFunction,  // A std::function.
   kString,
-  kNullable,  // An optional, a smart pointer, or a pointer to anything but a scalar.
+  // The containers.
+  kNullable,   // An optional, a smart pointer, or a pointer to a class.
+  kReference,  // A std::reference_wrapper.
+  kVariant,
   kRange,
   kTuple,
 };
+
+// Whether a T* is a C library's handle, such as cudaStream_t. A pointer to const is not taken for
+// one, since it is more likely to a tensor whose header was not included.
+template <class T>
+constexpr bool IsOpaque() {
+  if constexpr (std::is_const_v<T> || !kHas<NoTraits, T>) {
+    return false;
+  } else {
+    return !kIsComplete<T>;
+  }
+}
 
 template <class T>
 constexpr bool CarriesKeys();
@@ -100,8 +153,12 @@ constexpr TypeKind KindOf() {
   } else if constexpr (std::is_same_v<T, const char*> || kHas<CharTraits, T>) {
     return TypeKind::kString;
   } else if constexpr (std::is_pointer_v<T>) {
-    return std::is_class_v<std::remove_pointer_t<T>> ? TypeKind::kNullable : TypeKind::kScalar;
-  } else if constexpr (std::is_scalar_v<T> || std::is_same_v<T, KeySet>) {
+    if constexpr (std::is_class_v<std::remove_pointer_t<T>>) {
+      if (!IsOpaque<std::remove_pointer_t<T>>()) return TypeKind::kNullable;
+    }
+    return TypeKind::kScalar;
+  } else if constexpr (std::is_scalar_v<T> || std::is_same_v<T, KeySet> ||
+                       (kHas<ImaginaryPart, T> && IsNamed<T>("complex"))) {
     return TypeKind::kScalar;
   } else if constexpr (kHas<OptionalValue, T> || kHas<SmartPointee, T>) {
     return TypeKind::kNullable;
@@ -110,7 +167,11 @@ constexpr TypeKind KindOf() {
   } else if constexpr (kHas<TupleSize, T>) {
     return TypeKind::kTuple;
   } else {
-    return TypeKind::kUnknown;
+    if (!IsStandard<T>()) return TypeKind::kUnknown;
+    if (IsNamed<T>("variant")) return TypeKind::kVariant;
+    if (IsNamed<T>("reference_wrapper")) return TypeKind::kReference;
+    if (IsNamed<T>("function")) return TypeKind::kFunction;
+    return IsNamed<T>("monostate") ? TypeKind::kScalar : TypeKind::kUnknown;
   }
 }
 
@@ -126,19 +187,34 @@ template <class T>
 inline constexpr TypeKind kKind = CheckedKind<T>::kValue;
 
 template <class T>
-inline constexpr bool kIsContainer =
-    kKind<T> == TypeKind::kNullable || kKind<T> == TypeKind::kRange || kKind<T> == TypeKind::kTuple;
+inline constexpr bool kIsContainer = kKind<T> >= TypeKind::kNullable;
 
 template <class... T>
-struct TypeList {};
+struct TypeList {
+  static constexpr std::size_t kSize = sizeof...(T);
+};
+
+// The arguments of a template that takes only types. For any other type the list is empty.
+template <class T>
+struct TemplateArguments {
+  using Types = TypeList<>;
+};
+template <template <class...> class Template, class... T>
+struct TemplateArguments<Template<T...>> {
+  using Types = TypeList<T...>;
+};
 
 template <class T, std::size_t... I>
 TypeList<std::tuple_element_t<I, T>...> TupleElements(std::index_sequence<I...>);
 
-// The types that a container holds.
+// The types that a value of type T may hold.
 template <class T>
 constexpr auto ElementTypes() {
-  if constexpr (kKind<T> == TypeKind::kTuple) {
+  if constexpr (!kIsContainer<T>) {
+    return TypeList<>();
+  } else if constexpr (kKind<T> == TypeKind::kVariant || kKind<T> == TypeKind::kReference) {
+    return typename TemplateArguments<T>::Types();
+  } else if constexpr (kKind<T> == TypeKind::kTuple) {
     return decltype(TupleElements<T>(std::make_index_sequence<std::tuple_size_v<T>>()))();
   } else if constexpr (kKind<T> == TypeKind::kRange && !std::is_array_v<T>) {
     return TypeList<Bare<RangeElement<T>>>();
@@ -147,9 +223,16 @@ constexpr auto ElementTypes() {
   }
 }
 
-// Lets get<I>(tuple) parse in C++17, so that argument-dependent lookup can find the real one.
+// These let get<I>(tuple) parse in C++17, so that argument-dependent lookup can find the real one.
 template <std::size_t I>
 void get();  // NOLINT(readability-identifier-naming)
+template <std::size_t I>
+void get_if();  // NOLINT(readability-identifier-naming)
+
+template <class T, class Visitor, std::size_t... I>
+void VisitVariant(const T& variant, Visitor visit, std::index_sequence<I...> /*indices*/) {
+  static_cast<void>(((variant.index() == I && visit(*get_if<I>(&variant))) || ...));
+}
 
 template <class T, class Visitor, std::size_t... I>
 void VisitTuple([[maybe_unused]] const T& tuple, [[maybe_unused]] Visitor visit,
@@ -162,6 +245,10 @@ template <class T, class Visitor>
 void VisitElements(const T& container, Visitor visit) {
   if constexpr (kKind<T> == TypeKind::kTuple) {
     VisitTuple(container, visit, std::make_index_sequence<std::tuple_size_v<T>>());
+  } else if constexpr (kKind<T> == TypeKind::kVariant) {
+    VisitVariant(container, visit, std::make_index_sequence<ElementTypes<T>().kSize>());
+  } else if constexpr (kKind<T> == TypeKind::kReference) {
+    visit(container.get());
   } else if constexpr (kKind<T> == TypeKind::kRange) {
     for (const auto& element : container) {
       if (!visit(element)) return;

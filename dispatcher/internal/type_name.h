@@ -1,11 +1,11 @@
 // Readable type names, made at compile time without RTTI: "Tensor", "int64_t",
-// "std::vector<std::optional<Tensor>>". They are a type's identity across shared libraries, so they
-// are put together from parts that GCC and Clang spell alike.
+// "std::vector<std::optional<Tensor>>". They are for people. type_id.h has a type's identity.
 
 #ifndef KEYWAY_DISPATCHER_INTERNAL_TYPE_NAME_H_
 #define KEYWAY_DISPATCHER_INTERNAL_TYPE_NAME_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
 #include "keyway/dispatcher/arg_traits.h"
@@ -14,15 +14,18 @@
 
 namespace keyway::internal {
 
-// Appends to `out`, or only measures. Under UBSan, GCC cannot compare a constant pointer with null.
+// Appends to `out`, or only measures and hashes. There is a flag for that because, under UBSan, GCC
+// cannot compare a constant pointer with null.
 struct NameWriter {
   char* out = nullptr;
   bool writes = false;
   std::size_t size = 0;
+  std::uint64_t hash = 0xCBF29CE484222325;  // FNV-1a.
 
   constexpr void Put(char c) {
     if (writes) out[size] = c;
     ++size;
+    hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001B3;
   }
   constexpr void Put(StringRef text) {
     for (std::size_t i = 0; i < text.size(); ++i) Put(text.data()[i]);
@@ -62,11 +65,6 @@ struct NameWriter {
   }
 };
 
-constexpr bool IsStandard(StringRef name) {
-  const char* const c = name.data();
-  return name.size() > 5 && c[0] == 's' && c[1] == 't' && c[2] == 'd' && c[3] == ':';
-}
-
 template <class T>
 constexpr void WriteName(NameWriter& out);
 
@@ -89,14 +87,19 @@ constexpr void WriteName(NameWriter& out) {
     WriteName<std::remove_const_t<T>>(out);
   } else if constexpr (std::is_void_v<T> || std::is_function_v<T>) {
     out.Put(Spelling<T>());
-  } else if constexpr (kKind<T> == TypeKind::kDeclared) {
+  } else if constexpr (!kHas<NoTraits, T>) {
     if constexpr (std::is_array_v<decltype(ArgTraits<T>::kName)>) {
       out.Put({&ArgTraits<T>::kName[0], sizeof(ArgTraits<T>::kName) - 1});
     } else {
       out.Put(ArgTraits<T>::kName);
     }
   } else if constexpr (std::is_pointer_v<T>) {
-    WriteName<std::remove_pointer_t<T>>(out);
+    using Pointee = std::remove_pointer_t<T>;
+    if constexpr (std::is_class_v<Pointee> && kKind<T> == TypeKind::kScalar) {
+      out.PutQualified(Spelling<Pointee>(), false);
+    } else {
+      WriteName<Pointee>(out);
+    }
     out.Put('*');
   } else if constexpr (std::is_array_v<T>) {
     WriteName<std::remove_extent_t<T>>(out);
@@ -109,7 +112,7 @@ constexpr void WriteName(NameWriter& out) {
     out.PutNumber(sizeof(T) * 8);
     out.Put("_t");
   } else if constexpr (kKind<T> == TypeKind::kString && IsTemplate<T>()) {
-    if (IsStandard(Spelling<T>())) {
+    if (IsStandard<T>()) {
       out.Put(kHas<AllocatorType, T> ? "std::string" : "std::string_view");
     } else {
       out.PutQualified(Spelling<T>(), true);  // It may look like those, and be laid out otherwise.

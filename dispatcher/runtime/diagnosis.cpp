@@ -1,8 +1,13 @@
 #include "keyway/dispatcher/runtime/diagnosis.h"
 
+#include <algorithm>
 #include <cstddef>
+#include <deque>
+#include <numeric>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -19,6 +24,8 @@
 #include "keyway/dispatcher/runtime/dispatch.h"
 #include "keyway/dispatcher/runtime/entry.h"
 #include "keyway/dispatcher/runtime/key_registry.h"
+#include "keyway/dispatcher/runtime/registry.h"
+#include "keyway/dispatcher/runtime/rules.h"
 #include "keyway/dispatcher/runtime/strings.h"
 #include "keyway/dispatcher/source_location.h"
 #include "keyway/support/text.h"
@@ -57,7 +64,7 @@ std::string WhyNoKey(const Decision& decision, const Arguments& arguments) {
   if (!decision.wanted.empty()) {
     return absl::StrCat("Its keys ", Show(decision.wanted), " are all fallthroughs.");
   }
-  if (decision.entrance == Entrance::kRedispatch) return "It was redispatched with no key left.";
+  if (!IsCall(decision.entrance)) return "It was redispatched with no key left.";
   const KeySet offered = IncludedKeys() | arguments.keys();
   if (const auto where = WhereExcluded(offered.Highest())) {
     return absl::StrCat("Its keys ", Show(offered), " are all excluded, ", Show(offered.Highest()),
@@ -66,22 +73,62 @@ std::string WhyNoKey(const Decision& decision, const Arguments& arguments) {
   return "No argument carries a key, and none is included.";
 }
 
-std::string WhatThereIs(const Resolution& resolution, Key key) {
-  KeySet served;
-  for (const Key other : KeySet::All()) {
-    const Kernel* const kernel = resolution[other.index()];
-    if (kernel != nullptr && kernel->kind == Kernel::Kind::kKernel) served |= other;
+// "add" for "nn::add.out"
+std::string_view Stem(const Entry& entry) { return entry.name.substr(entry.name.rfind(':') + 1); }
+
+// Needs Mutex::kRegistry. A kernel for this key may have gone to an operator with a misspelt name.
+// Operators that are defined are often alike, so those count only if this one has no kernel at all.
+std::string NearMiss(const std::deque<Entry>& entries, const Entry& entry, Key key) {
+  for (const Entry& other : entries) {
+    const bool is_defined = other.signature != nullptr;
+    if (&other == &entry ||
+        (is_defined && (other.signature != entry.signature || !entry.registrations.empty()))) {
+      continue;
+    }
+    for (const Registration& r : other.registrations) {
+      if (r.place.key != key.index() || IsFallthrough(r.kernel)) continue;
+      if (EditDistance(other.full_name, entry.full_name) > 2 &&
+          (is_defined || Stem(other) != Stem(entry))) {
+        break;
+      }
+      return absl::StrCat("\n  Is ", Printable(other.full_name), " a misspelling? It has a ",
+                          Show(*r.kernel), ".");
+    }
   }
-  const bool has_default = resolution[kNoKeyIndex] != nullptr;
-  if (served.empty() && !has_default) {
+  return "";
+}
+
+// Needs Mutex::kRegistry.
+std::string WhatThereIs(const Decision& decision) {
+  const Registrations& list = decision.entry().registrations;
+  const Key key = decision.keys.Highest();
+  std::vector<std::string> served;
+  const auto add_if_served = [&](Key at, Key backend) {
+    const Kernel* const kernel = Newest(list, PlaceOf({at, backend}));
+    if (kernel == nullptr || IsFallthrough(kernel)) return;
+    served.push_back(absl::StrCat(Show(at), backend == Key() ? "" : " on " + Show(backend)));
+  };
+  for (const Key at : KeySet::All()) {
+    add_if_served(at, Key());
+    for (const Key backend : KeySet::Backends()) add_if_served(at, backend);
+  }
+  const bool has_default = Newest(list, kDefaultPlace) != nullptr;
+  const bool has_composite = Newest(list, kCompositePlace) != nullptr;
+  if (served.empty() && !has_default && !has_composite) {
     return "It has no kernel at all. If a KEYWAY_LIBRARY block registers one, the linker may have "
            "dropped it:\n  set alwayslink = True on its cc_library, or use KEYWAY_LINK_LIBRARY.";
   }
-  const char* cure = "Register a kernel, a fallback or a fallthrough for this key.";
+  std::string cure = "Register a kernel, a fallback or a fallthrough for this key.";
   if (key.is_backend()) cure = "Register a kernel for this key, or a default kernel.";
-  if (key == Key()) cure = "Register a default kernel, or include a backend with IncludeKeys.";
-  return absl::StrCat("It has kernels for ", Show(served),
-                      has_default ? ", and a default kernel for backends" : "", ".\n  ", cure);
+  if (key == Key())
+    cure = "Register a default kernel, or give it an argument with a backend, such as a device.";
+  if (decision.fused != nullptr) {
+    cure = absl::StrCat("The composite gives way to the ", Show(*decision.fused),
+                        ", so that needs a kernel at this layer too.");
+  }
+  return absl::StrCat("It has kernels for {", absl::StrJoin(served, ", "), "}",
+                      has_default ? ", and a default kernel for backends" : "",
+                      has_composite ? ", and a composite" : "", ".\n  ", cure);
 }
 
 }  // namespace
@@ -93,8 +140,29 @@ std::string ShowArgument(const Entry& entry, std::size_t index) {
 }
 
 std::string Show(const Kernel& kernel) {
-  static constexpr const char* kKinds[] = {"kernel", "default kernel", "fallback", "fallthrough"};
+  static constexpr const char* kKinds[] = {"kernel", "default kernel", "composite", "fallback",
+                                           "fallthrough"};
   return absl::StrCat(kKinds[static_cast<int>(kernel.kind)], " registered at ", Show(kernel.where));
+}
+
+std::string Show(Place place) {
+  if (place == kDefaultPlace) return "the default kernel";
+  if (place == kCompositePlace) return "the composite";
+  return absl::StrCat("key ", Show(KeyAt(place.key)),
+                      place.backend == kNoKeyIndex ? "" : " on " + Show(KeyAt(place.backend)));
+}
+
+std::size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      const std::size_t replace = diagonal + (c == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replace, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
 }
 
 std::optional<SourceLocation> WhereIncluded(Key key) {
@@ -109,12 +177,21 @@ void FailNoKernel(const Decision& decision) {
   const Key key = decision.keys.Highest();
   const auto arguments = Access::Make<Arguments>(&decision.frame);
   const std::string name = Printable(decision.entry().full_name);
+  if (decision.declining != nullptr) {
+    throw Error(absl::StrCat(
+        "keyway: ", name, ": the ", Show(*decision.declining), " declined a call at key ",
+        Show(key), ", but hides nothing. Register a default kernel or a fallback for such calls."));
+  }
+  const bool is_layer = !key.is_backend() && decision.backend != Key();
   const std::string problem = key == Key()
                                   ? absl::StrCat(name, " has no kernel for a call with no key.\n  ",
                                                  WhyNoKey(decision, arguments))
-                                  : absl::StrCat(name, " has no kernel at key ", Show(key), ".\n  ",
-                                                 WhyThisKey(decision, arguments, key));
-  throw Error(absl::StrCat("keyway: ", problem, "\n  ", WhatThereIs(decision.resolution, key)));
+                                  : absl::StrCat(name, " has no kernel at key ", Show(key),
+                                                 is_layer ? " on " + Show(decision.backend) : "",
+                                                 ".\n  ", WhyThisKey(decision, arguments, key));
+  const Registry::Locked registry;
+  throw Error(absl::StrCat("keyway: ", problem, "\n  ", WhatThereIs(decision),
+                           NearMiss(registry->entries(), decision.entry(), key)));
 }
 
 }  // namespace keyway::internal

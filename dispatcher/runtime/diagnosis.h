@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/runtime/entry.h"
@@ -21,6 +22,12 @@ std::string ShowArgument(const Entry& entry, std::size_t index);
 
 // "default kernel registered at kernels.cpp:12"
 std::string Show(const Kernel& kernel);
+
+// "key CPU", "key Autograd on CPU", "the default kernel" or "the composite"
+std::string Show(Place place);
+
+// The number of characters to insert, delete or replace to turn one name into the other.
+std::size_t EditDistance(std::string_view a, std::string_view b);
 
 // The line that included or excluded a key on this thread, if a live guard did.
 std::optional<SourceLocation> WhereIncluded(Key key);

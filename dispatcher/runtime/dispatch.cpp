@@ -14,9 +14,10 @@
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/runtime/diagnosis.h"
 #include "keyway/dispatcher/runtime/entry.h"
-#include "keyway/dispatcher/runtime/key_registry.h"
 #include "keyway/dispatcher/runtime/observer.h"
 #include "keyway/dispatcher/runtime/registry.h"
+#include "keyway/dispatcher/runtime/rules.h"
+#include "keyway/dispatcher/runtime/table_writer.h"
 #include "keyway/dispatcher/runtime/trace_hook.h"
 #include "keyway/dispatcher/schema.h"
 #include "keyway/dispatcher/string_ref.h"
@@ -26,23 +27,23 @@ namespace {
 
 // Out of line, so that a Decision's half a kilobyte is off the stack while the kernel runs.
 [[gnu::noinline]] std::pair<const Kernel*, KeySet> Decide(const Frame& frame, Entrance entrance,
-                                                          KeySet wanted, bool traced) {
-  const Decision decision(frame, entrance, wanted);
+                                                          KeySet wanted,
+                                                          const KernelCode* declining,
+                                                          bool traced) {
+  const Decision decision(frame, entrance, wanted, declining);
   if (traced) Trace(decision);
   if (decision.kernel == nullptr) FailNoKernel(decision);
   return {decision.kernel, decision.keys};
 }
 
-[[gnu::noinline]] void DispatchUnderLock(Frame& frame, Entrance entrance, KeySet wanted) {
-  const bool traced = tracing.load(std::memory_order_relaxed);
-  std::optional<NestingCheck> check;
-  std::optional<TraceLevel> level;
-  if (traced) {
-    check.emplace(Handle{frame.table, nullptr}, entrance, wanted);
-    level.emplace();
-  }
-  const auto [kernel, keys] = Decide(frame, entrance, wanted, traced);
-  Run(*kernel, frame, entrance, keys);
+// Only a kernel that declines can come upon a fallthrough.
+void RunOrSkip(const Kernel& kernel, Frame& frame, Entrance entrance, KeySet keys) {
+  if (!IsFallthrough(&kernel)) return Run(kernel, frame, entrance, keys);
+  Dispatch(frame, nullptr, keys.Below(keys.Highest()), Entrance::kRedispatch);
+}
+
+Place HighestPlace(KeySet keys) {
+  return PlaceOf({keys.Highest(), (keys & KeySet::Backends()).Highest()});
 }
 
 }  // namespace
@@ -64,36 +65,83 @@ const DispatchTable& Bind(const Handle& handle, const Signature& signature) {
   Observer::Run(kernel, frame, keys);
 }
 
-Decision::Decision(const Frame& call, Entrance how, KeySet given)
-    : frame(call), entrance(how), wanted(given) {
-  const bool is_call = entrance != Entrance::kRedispatch;
+Decision::Decision(const Frame& call, Entrance how, KeySet given, const KernelCode* declined_by)
+    : frame(call),
+      entrance(how),
+      declining(static_cast<const Kernel*>(declined_by)),
+      wanted(given) {
   const KeySet argument_keys = Access::Make<Arguments>(&frame).keys();
-  {
-    // Under the lock, a Library's included key is never seen without its fallback.
-    const Registry::Locked registry;
-    resolution = registry->Resolve(entry());
-    if (is_call) wanted = WithAmbientKeys(argument_keys);
-  }
-  if (!is_call) {
-    // A layer may have been switched off and removed while this call was in a kernel above it.
-    for (const Key key : (wanted & WithdrawnKeys()) - WithAmbientKeys(argument_keys)) {
-      if (resolution[key.index()] == nullptr && !key.is_backend()) wanted -= key;
+  // Under the lock, a Library's included key is never seen without its fallback.
+  const Registry::Locked registry;
+  const Rules rules = registry->RulesFor(entry());
+  if (IsCall(entrance)) wanted = WithAmbientKeys(argument_keys);
+  backend = rules.HighestBackend(wanted);
+  resolution = rules.Resolve(backend);
+  if (declining != nullptr) {
+    keys = wanted;
+    kernel = rules.HiddenBy(*declining, keys.Highest(), backend);
+    if (kernel != nullptr)
+      registry->RememberDecline(entry(), *declining, HighestPlace(keys), *kernel);
+  } else {
+    const KeySet withdrawn = registry->WithdrawnLayers(entrance == Entrance::kRetry);
+    for (const Key key : (wanted & withdrawn) - WithAmbientKeys(argument_keys)) {
+      if (resolution[key.index()] == nullptr) wanted -= key;
     }
+    keys = wanted & MaskOf(resolution);
+    kernel = resolution[keys.Highest().index()];
   }
-  keys = wanted & MaskOf(resolution);
-  kernel = resolution[keys.Highest().index()];
+
+  const Key key = keys.Highest();
+  const Place place = PlaceOf({key, backend});
+  is_for_backend =
+      kernel != nullptr && backend != Key() &&
+      (kernel == Newest(entry().registrations, place) ||
+       (key != Key() && kernel == Newest(registry->fallbacks().by_key[key.index()], place)));
+  const Kernel* const composite = Newest(entry().registrations, kCompositePlace);
+  if (composite != nullptr && composite->layers.Has(key)) fused = rules.FusedKernel(backend);
+}
+
+void DispatchUnderLock(Frame& frame, Entrance entrance, KeySet wanted,
+                       const KernelCode* declining) {
+  const bool traced = tracing.load(std::memory_order_relaxed);
+  std::optional<NestingCheck> check;
+  std::optional<TraceLevel> level;
+  if (traced) {
+    check.emplace(Handle{frame.table, nullptr}, entrance, wanted);
+    level.emplace();
+  }
+  const auto [kernel, keys] = Decide(frame, entrance, wanted, declining, traced);
+  RunOrSkip(*kernel, frame, entrance, keys);
 }
 
 void DispatchRare(Frame& frame, const Handle* handle, KeySet wanted, Entrance entrance) {
   if (frame.table == &kUnboundTable) frame.table = &Bind(*handle, *frame.signature);
   const Entry& entry = Entry::Of(frame.table);
-  const KeySet keys = entry.WithoutFallthroughs(wanted);
+  KeySet keys = entry.WithoutFallthroughs(wanted);
+  const auto* const own = static_cast<const BackendTable*>(entry.ForBackendOf(keys));
+  if (own != nullptr) keys = own->WithoutFallthroughs(keys);
   const auto index = static_cast<std::size_t>(keys.Highest().index());
-  const KernelCode* const kernel = index < entry.layer_kernels.size()
-                                       ? entry.layer_kernels[index].load(std::memory_order_acquire)
-                                       : entry.KernelFor(KeySet(keys.Highest()));
+  const KernelCode* kernel = nullptr;
+  if (own != nullptr) {
+    kernel = own->kernels[index].load(std::memory_order_acquire);
+  } else if (index < entry.layer_kernels.size()) {
+    kernel = entry.layer_kernels[index].load(std::memory_order_acquire);
+  } else {
+    kernel = entry.KernelFor(KeySet(keys.Highest()));
+  }
   if (kernel == nullptr) return DispatchUnderLock(frame, entrance, wanted);
   Run(*kernel, frame, entrance, keys);
+}
+
+void RunHidden(const KernelCode& declining, Frame& frame, KeySet keys) {
+  const Place place = HighestPlace(keys);
+  for (const KnownDecline* known = Entry::Of(frame.table).declines.load(std::memory_order_acquire);
+       known != nullptr; known = known->next) {
+    if (known->declining == &declining && known->place == place) {
+      return RunOrSkip(*known->hidden, frame, Entrance::kDecline, keys);
+    }
+  }
+  DispatchUnderLock(frame, Entrance::kDecline, keys, &declining);
 }
 
 }  // namespace keyway::internal

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <atomic>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -13,35 +14,70 @@
 #include "keyway/dispatcher/internal/call.h"
 #include "keyway/dispatcher/internal/kernel.h"
 #include "keyway/dispatcher/internal/key_bits.h"
+#include "keyway/dispatcher/kernel_place.h"
+#include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/runtime/kept_schema.h"
 #include "keyway/dispatcher/runtime/signature.h"
 #include "keyway/dispatcher/source_location.h"
 
 namespace keyway::internal {
 
+class Disposal;
+struct BackendTables;
 struct Owner;
 
 // What a registration puts in place. Immutable; registering the same again reuses it.
 struct Kernel : KernelCode {
-  enum class Kind : unsigned char { kKernel, kDefault, kFallback, kFallthrough };
+  enum class Kind : unsigned char { kKernel, kDefault, kComposite, kFallback, kFallthrough };
 
   Kind kind;
-  const KeptSignature* signature;  // Null for a fallback or a fallthrough.
+  const KeptSignature* signature;  // Null if it suits any.
   SourceLocation where;            // Interned.
+  KeySet layers;                   // Those that a composite names.
+  Disposal* disposal;              // Null unless it is to be destroyed.
 };
+
+inline bool IsFallthrough(const Kernel* kernel) {
+  return kernel != nullptr && kernel->kind == Kernel::Kind::kFallthrough;
+}
 
 // For each key index, and for no key, what the first dispatch rule gives; null if nothing.
 using Resolution = std::array<const Kernel*, kKeyCount + 1>;
 
+// Where a registration goes, as key indices.
+struct Place {
+  friend bool operator==(Place a, Place b) { return a.key == b.key && a.backend == b.backend; }
+  friend bool operator!=(Place a, Place b) { return !(a == b); }
+
+  std::uint8_t key;
+  std::uint8_t backend = kNoKeyIndex;  // For a layer's entry that is for one backend.
+};
+inline constexpr Place kDefaultPlace{kNoKeyIndex};
+inline constexpr Place kCompositePlace{kNoKeyIndex + 1};
+
+inline Place PlaceOf(KernelPlace place) {
+  return {static_cast<std::uint8_t>(place.key.index()),
+          static_cast<std::uint8_t>(place.backend.index())};
+}
+
 struct Registration {
   const Kernel* kernel;
   const Owner* owner;
-  int index;  // Of the key; kNoKeyIndex for a default kernel.
+  Place place;
   bool overrides;
 };
 
-// Of those with one index, the last is in force.
+// Of those at one place, the last is in force.
 using Registrations = absl::InlinedVector<Registration, 3>;
+
+// A link in an operator's list of what its declining kernels were found to hide. Immutable; an
+// equal one is reused.
+struct KnownDecline {
+  const KernelCode* declining;
+  Place place;  // The highest key and the highest backend of the call.
+  const Kernel* hidden;
+  const KnownDecline* next;
+};
 
 // What the events of an external operator are made from.
 struct ExternalFrames {
@@ -64,7 +100,12 @@ struct Entry : DispatchTable {
 
   const ExternalFrames* external = nullptr;  // Only for an external operator.
 
-  Registrations registrations;  // Guarded by Mutex::kRegistry.
+  // Stored with release, and emptied whenever the registrations change.
+  mutable std::atomic<const KnownDecline*> declines{nullptr};
+
+  // These are guarded by Mutex::kRegistry.
+  Registrations registrations;
+  BackendTables* backend_tables = nullptr;  // What `by_backend` points into.
 };
 
 }  // namespace keyway::internal

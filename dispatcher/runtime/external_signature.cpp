@@ -1,7 +1,6 @@
 #include "keyway/dispatcher/runtime/external_signature.h"
 
 #include <cstddef>
-#include <cstdint>
 #include <utility>
 #include <vector>
 
@@ -10,6 +9,7 @@
 #include "keyway/dispatcher/external_events.h"
 #include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/internal/type_kind.h"
+#include "keyway/dispatcher/internal/type_name.h"
 #include "keyway/dispatcher/runtime/strings.h"
 #include "keyway/support/hash_map.h"
 
@@ -18,12 +18,19 @@ namespace {
 
 using Describe = decltype(TypeInfo::describe);
 
-// No C++ type has this size. So another runtime's "Tensor" never passes for the program's own class
-// of that name in ValueView::As.
-constexpr std::uint32_t kExternalSize = UINT32_MAX;
-
 constexpr TypeInfo ExternalType(const char* name, Describe describe) {
-  return {name, kExternalSize, TypeKind::kDeclared, nullptr, describe, nullptr};
+  // With the prefix, another runtime's "Tensor" never passes for the program's own class of that
+  // name in ValueView::As.
+  NameWriter identity;
+  identity.Put("external ");
+  identity.Put(name);
+  TypeInfo type{};
+  type.id.portable_name = identity.hash;
+  type.name = name;
+  type.kind = TypeKind::kDeclared;
+  type.describe = describe;
+  type.elements = InfosOf(TypeList<>());
+  return type;
 }
 
 constexpr TypeInfo kNoneType =

@@ -5,10 +5,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <string_view>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
+#include "keyway/dispatcher/internal/boxing.h"
+#include "keyway/dispatcher/operator.h"
+#include "keyway/dispatcher/runtime/entry.h"
 #include "keyway/dispatcher/schema.h"
 
 namespace keyway::internal {
@@ -52,6 +56,25 @@ void KeptSchema::Store(absl::Span<const std::string_view> names, std::string_vie
 std::string_view KeptSchema::text() const {
   bool has_more = false;
   return SkipNames(block_.load(std::memory_order_acquire), SIZE_MAX, has_more);
+}
+
+const Schema& KeptSchema::Parsed(const Entry& entry) const {
+  const Parse* known = parse_.load(std::memory_order_acquire);
+  for (;;) {
+    const char* const block = block_.load(std::memory_order_acquire);
+    if (known != nullptr && known->block == block) return known->schema;
+    auto fresh = std::make_unique<Parse>(Parse{block, {}, known});
+    if (entry.is_external) {
+      // Another runtime's names need not be valid in a schema, so they are not parsed.
+      fresh->schema.name = entry.name;
+      fresh->schema.overload = Access::Make<Operator>(&entry).overload();
+    } else {
+      fresh->schema = Schema::Parse(block != kNothing ? text() : entry.full_name);
+    }
+    if (parse_.compare_exchange_strong(known, fresh.get(), std::memory_order_acq_rel)) {
+      return fresh.release()->schema;
+    }
+  }
 }
 
 std::string_view KeptSchema::ArgumentName(std::size_t index) const {

@@ -10,6 +10,8 @@
 
 namespace keyway::internal {
 
+struct Entry;
+
 // An operator's schema as one block of text, since a Schema is ten times the size and few are ever
 // asked for. Reading takes no lock and allocates nothing. What it returns is never freed, and is
 // NUL-terminated.
@@ -28,7 +30,16 @@ class KeptSchema {
   // Empty if there is no such argument.
   std::string_view ArgumentName(std::size_t index) const;
 
+  // The schema of `entry`, which holds this. Only the first call parses and allocates.
+  const Schema& Parsed(const Entry& entry) const;
+
  private:
+  struct Parse {
+    const char* block;  // What it was made from.
+    Schema schema;
+    const Parse* older;  // Of the bare name. Someone may still refer to it.
+  };
+
   static constexpr char kNothing[] = {0, 0, 0};
 
   void Store(absl::Span<const std::string_view> names, std::string_view text);
@@ -36,6 +47,7 @@ class KeptSchema {
   // The number of names in two bytes, each argument's name, and the text. Stored with release by
   // Store.
   std::atomic<const char*> block_{kNothing};
+  mutable std::atomic<const Parse*> parse_{nullptr};
 };
 
 }  // namespace keyway::internal

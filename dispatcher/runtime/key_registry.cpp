@@ -10,8 +10,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/dispatcher/internal/key_bits.h"
+#include "keyway/dispatcher/internal/observation.h"
 #include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/runtime/locks.h"
@@ -29,6 +31,12 @@ constexpr KeyOrder OrderOfBits() {
   KeyOrder order{};
   for (int i = 0; i < kKeyCount; ++i) order.below[i] = ~(Bit(i) | (Bit(i) - 1));
   return order;
+}
+
+constexpr KeyNameIds FirstNameIds() {
+  KeyNameIds ids{};
+  for (int i = 0; i <= kNoKeyIndex; ++i) ids.by_index[i] = static_cast<std::uint8_t>(i);
+  return ids;
 }
 
 // What a key is called until it has a name: "Backend(3)", "Layer(12)".
@@ -59,11 +67,25 @@ struct KeyState {
 };
 std::array<KeyState, kKeyCount> states;
 std::uint64_t releases = 0;
-KeySet ever_included;
 
-void Claim(KeyState& state, std::string_view name, SourceLocation where) {
+// By Event::key_name_id(). A key's first name has the key's index, and later names come after
+// those. Stored with release.
+constexpr int kOverflowNameId = UINT8_MAX;
+std::array<std::atomic<const char*>, kOverflowNameId> names_by_id;
+
+std::uint8_t IdOfName(int index, const char* interned) {
+  for (int id = index; id < kOverflowNameId; id = std::max(id, kNoKeyIndex) + 1) {
+    if (names_by_id[id] == nullptr) names_by_id[id].store(interned, std::memory_order_release);
+    if (names_by_id[id] == interned) return static_cast<std::uint8_t>(id);
+  }
+  return kOverflowNameId;
+}
+
+void Claim(int index, std::string_view name, SourceLocation where) {
+  KeyState& state = states[index];
   if (state.claims == 0) {
     state.name.store(Intern(name), std::memory_order_release);
+    __atomic_store_n(&key_name_ids.by_index[index], IdOfName(index, state.name), __ATOMIC_RELAXED);
     state.claimed_at = Intern(where);
   }
   ++state.claims;
@@ -84,7 +106,7 @@ Key ClaimOneOf(KeySet candidates, std::string_view kind, std::string_view name,
                              Show(candidates), ". Destroy a Library that holds one, or declare ",
                              "this key with a fixed priority."));
   }
-  Claim(states[best->index()], name, where);
+  Claim(best->index(), name, where);
   return *best;
 }
 
@@ -104,6 +126,7 @@ void Rank(Key key, Key neighbour, bool above) {
 }  // namespace
 
 KeyOrder key_order = OrderOfBits();
+KeyNameIds key_name_ids = FirstNameIds();
 
 const char* KeyName(int index) noexcept {
   if (index == kNoKeyIndex) return "Undefined";
@@ -128,7 +151,7 @@ void ClaimKey(Key key, SourceLocation where) {
                              Show(key), "' at ", Show(where),
                              ". Give one of them another priority."));
   }
-  Claim(state, name, where);
+  Claim(key.index(), name, where);
 }
 
 void ReleaseKey(Key key) {
@@ -167,7 +190,6 @@ void IncludeEverywhere(Key key, SourceLocation where) {
   const auto lock = Lock(Mutex::kKeys);
   KeyState& state = states[key.index()];
   if (state.inclusions++ == 0) state.included_at = Intern(where);
-  ever_included |= key;
   __atomic_fetch_or(&process_context.included, KeySet(key).bits(), __ATOMIC_RELAXED);
 }
 
@@ -177,11 +199,6 @@ void StopIncludingEverywhere(Key key) {
   __atomic_fetch_and(&process_context.included, ~KeySet(key).bits(), __ATOMIC_RELAXED);
 }
 
-KeySet WithdrawnKeys() {
-  const auto lock = Lock(Mutex::kKeys);
-  return ever_included - KeySet::FromBits(process_context.included);
-}
-
 std::optional<SourceLocation> WhereIncludedEverywhere(Key key) {
   const auto lock = Lock(Mutex::kKeys);
   const KeyState& state = states[key.index()];
@@ -189,3 +206,9 @@ std::optional<SourceLocation> WhereIncludedEverywhere(Key key) {
 }
 
 }  // namespace keyway::internal
+
+const char* keyway::FindKeyNameById(std::uint8_t id) noexcept {
+  if (id == internal::kOverflowNameId) return "(renamed key)";
+  const char* const name = internal::names_by_id[id].load(std::memory_order_acquire);
+  return name != nullptr ? name : internal::KeyName(std::min<int>(id, internal::kNoKeyIndex));
+}

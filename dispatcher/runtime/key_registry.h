@@ -29,8 +29,6 @@ Key ClaimNewLayer(Key neighbour, bool above, std::string_view name, SourceLocati
 
 void IncludeEverywhere(Key key, SourceLocation where);
 void StopIncludingEverywhere(Key key);
-// Those that once were included everywhere, and are not now.
-KeySet WithdrawnKeys();
 std::optional<SourceLocation> WhereIncludedEverywhere(Key key);
 
 }  // namespace keyway::internal

@@ -1,41 +1,92 @@
-// Moving and copying boxed values.
+// Moving and copying boxed values, and the memory that an OwnedValue keeps them in.
 
 #ifndef KEYWAY_DISPATCHER_RUNTIME_OWNERSHIP_H_
 #define KEYWAY_DISPATCHER_RUNTIME_OWNERSHIP_H_
 
 #include <cstddef>
 #include <memory>
-#include <new>
 
 #include "keyway/dispatcher/internal/boxing.h"
 #include "keyway/dispatcher/internal/type_info.h"
+#include "keyway/dispatcher/value.h"
 
 namespace keyway::internal {
 
-// Raw memory for a value, as an OwnedValue frees it.
-struct FreeStorage {
-  void operator()(void* address) const { ::operator delete(address, std::align_val_t{alignment}); }
-  std::size_t alignment;
+struct ReleaseBlocks {
+  void operator()(Block* blocks) const { Release(blocks); }
 };
-using Storage = std::unique_ptr<void, FreeStorage>;
+using Blocks = std::unique_ptr<Block, ReleaseBlocks>;
 
-inline Storage AllocateStorage(std::size_t size, std::size_t alignment) {
-  return {::operator new(size, std::align_val_t{alignment}), FreeStorage{alignment}};
-}
+// A block with `bytes` of room, and no value in it yet.
+Blocks NewBlock(std::size_t bytes, std::size_t alignment);
+
+// Puts the blocks of `front` before those of `list`.
+void Prepend(Blocks front, Blocks& list) noexcept;
+
+// The runtime's way into OwnedValue and ResultRoom.
+struct ValueAccess {
+  using Holding = OwnedValue::Holding;
+
+  static OwnedValue Make(const Box& box, Blocks blocks, Holding holding) {
+    OwnedValue value;
+    Access::BoxOf(value.view_) = box;
+    value.blocks_ = blocks.release();
+    value.holding_ = holding;
+    return value;
+  }
+  static const Box& BoxOf(const OwnedValue& value) { return Access::BoxOf(value.view_); }
+  static Holding HoldingOf(const OwnedValue& value) { return value.holding_; }
+  static bool HasOtherBlocks(const OwnedValue& value) {
+    return value.is_owner() && value.blocks_->next != nullptr;
+  }
+
+  // An empty block in `room` if that will do, and otherwise on the heap.
+  static Blocks Reserve(ResultRoom* room, std::size_t size, std::size_t alignment) {
+    if (room == nullptr || room->block_.values != nullptr || size > ResultRoom::kSize ||
+        alignment > alignof(std::max_align_t)) {
+      return NewBlock(size, alignment);
+    }
+    room->block_.values = &room->bytes_[0];
+    return Blocks(&room->block_);
+  }
+};
 
 // Whether Transfer can work: an rvalue must be movable, and anything else copyable.
-inline bool CanTransfer(const Box& from) {
-  return from.ownership != nullptr &&
-         (from.passing == Passing::kRvalueRef || from.ownership->copy != nullptr);
-}
+bool CanTransfer(const Box& from);
 
 // Throws, with the cure, unless CanTransfer.
 void CheckTransfer(const Box& from);
 
-// Builds a value at `to` by moving from an rvalue, or copying from anything else.
-inline void Transfer(void* to, const Box& from) {
-  if (from.passing == Passing::kRvalueRef) return from.ownership->move(to, from.address);
-  from.ownership->copy(to, from.address);
+// Builds a value at `to` by moving from an rvalue, or copying from anything else. Returns how to
+// own the new value.
+const Ownership& Transfer(void* to, const Box& from);
+
+// Transfers to the heap, as C++ would: a span in the copy refers to the same elements.
+OwnedValue ShallowCopy(const Box& from);
+
+// Whether `test` holds for a type, or for any type that it may hold.
+template <class Test>
+bool AnyPart(const TypeInfo& type, Test test) {
+  if (test(type)) return true;
+  for (const TypeInfo* const* element = type.elements; *element != nullptr; ++element) {
+    if (AnyPart(**element, test)) return true;
+  }
+  return false;
+}
+
+inline bool HasViews(const TypeInfo& type) {
+  return AnyPart(type, [](const TypeInfo& part) { return part.is_view; });
+}
+
+// Calls `visit(element, type)` on a container's elements until it returns false.
+template <class Visitor>
+void Walk(const void* container, const TypeInfo& type, Visitor visit) {
+  type.walk(
+      container,
+      [](void* context, const void* element, const TypeInfo& element_type) -> bool {
+        return (*static_cast<Visitor*>(context))(element, element_type);
+      },
+      &visit);
 }
 
 }  // namespace keyway::internal

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <cstring>
 #include <new>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -29,8 +30,10 @@
 #include "keyway/dispatcher/runtime/external_signature.h"
 #include "keyway/dispatcher/runtime/key_registry.h"
 #include "keyway/dispatcher/runtime/locks.h"
+#include "keyway/dispatcher/runtime/rules.h"
 #include "keyway/dispatcher/runtime/signature.h"
 #include "keyway/dispatcher/runtime/strings.h"
+#include "keyway/dispatcher/runtime/table_writer.h"
 #include "keyway/dispatcher/schema.h"
 #include "keyway/support/text.h"
 
@@ -60,16 +63,14 @@ std::string FullName(std::string_view name, std::string_view overload) {
 
 auto Identity(const Kernel& k) {
   return std::make_tuple(k.boxed, k.typed, k.state, k.kind, k.signature,
-                         static_cast<const void*>(k.where.file), k.where.line);
+                         static_cast<const void*>(k.where.file), k.where.line, k.layers,
+                         k.disposal);
 }
 
-bool IsFallthrough(const Kernel* kernel) {
-  return kernel != nullptr && kernel->kind == Kernel::Kind::kFallthrough;
-}
-
-// The keys whose entries a registration at this index can change.
-KeySet KeysServedAt(int index) {
-  return index == kNoKeyIndex ? KeySet::Backends() : KeySet(KeyAt(index));
+// The keys whose entries a registration at this place can change.
+KeySet KeysServedAt(Place place, bool has_composite) {
+  if (has_composite || place == kCompositePlace) return KeySet::All();
+  return place == kDefaultPlace ? KeySet::Backends() : KeySet(KeyAt(place.key));
 }
 
 void CheckArgumentCount(const Schema& schema, const KeptSignature& signature) {
@@ -96,17 +97,8 @@ void CheckKernel(const Entry& entry, const Kernel& kernel, const KeptSignature& 
   }
   throw Error(absl::StrCat("keyway: ", Printable(entry.full_name), " is ", signature.text,
                            ", but the kernel registered at ", Show(kernel.where), " is ",
-                           kernel.signature->text, ". Make them agree."));
-}
-
-[[noreturn]] void FailTaken(const Entry* entry, const Registration& first, const Kernel& second) {
-  const std::string place = first.index == kNoKeyIndex
-                                ? "the default kernel"
-                                : absl::StrCat("key ", Show(KeyAt(first.index)));
-  throw Error(absl::StrCat("keyway: two registrations for ", place, " of ",
-                           entry != nullptr ? Printable(entry->full_name) : "all operators",
-                           ": at ", Show(first.kernel->where), " and at ", Show(second.where),
-                           ". Remove one, or pass keyway::kOverride to the one that should win."));
+                           kernel.signature->text, ". Make them agree.",
+                           ExplainNamesakes(signature, *kernel.signature)));
 }
 
 // Whether `earlier` stays on top of an override by `later`. The blocks of one binary run in link
@@ -117,22 +109,12 @@ bool StaysOnTop(const Registration& earlier, const Owner& later) {
          std::strcmp(earlier.owner->block, later.block) > 0;
 }
 
-Registrations::const_iterator FindPlace(const Entry* entry, const Registrations& list, int index,
-                                        const Kernel& kernel, bool overrides, const Owner& owner) {
-  for (auto other = list.begin(); other != list.end(); ++other) {
-    if (other->index != index) continue;
-    if (!overrides && !other->overrides) FailTaken(entry, *other, kernel);
-    if (!overrides || StaysOnTop(*other, owner)) return other;
-  }
-  return list.end();
-}
-
-// Null if there is none.
-const Kernel* Newest(const Registrations& list, int index) {
-  for (auto r = list.rbegin(); r != list.rend(); ++r) {
-    if (r->index == index) return r->kernel;
-  }
-  return nullptr;
+// What a new registration goes beneath.
+Registrations::const_iterator FindNextAbove(const Registrations& list, Place place, bool overrides,
+                                            const Owner& owner) {
+  return std::find_if(list.begin(), list.end(), [&](const Registration& other) {
+    return other.place == place && (!overrides || StaysOnTop(other, owner));
+  });
 }
 
 void Erase(Registrations& list, const Owner& owner) {
@@ -143,7 +125,8 @@ void Erase(Registrations& list, const Owner& owner) {
 
 }  // namespace
 
-const DispatchTable kUnboundTable = {{}, KeySet::All().bits(), 0, 0, false, false, &no_kernels[0]};
+const DispatchTable kUnboundTable = {
+    {{}, KeySet::All().bits()}, 0, 0, false, false, &no_kernels[0], nullptr};
 
 Registry::Locked::Locked() : lock_(Lock(Mutex::kRegistry)) {
   static absl::NoDestructor<Registry> registry;
@@ -231,16 +214,16 @@ const Entry& Registry::Define(const Schema& schema, std::string_view schema_text
     entry.arity = static_cast<std::uint16_t>(kept.parameters.size());
     entry.returns_void = signature.result.type == nullptr;
     if (schema.has_signature) entry.schema.Set(schema, schema_text);
-    KeySet served;
-    for (const Registration& r : fallbacks_) served |= KeysServedAt(r.index);
-    for (const Registration& r : entry.registrations) served |= KeysServedAt(r.index);
+    KeySet served = fallbacks_.keys;
+    for (const Registration& r : entry.registrations) served |= KeysServedAt(r.place, false);
     entry.mask = KeySet::All().bits();
     Publish(entry, served);
     defined_entries[entry.id].store(&entry, std::memory_order_release);
-  } else if (entry.signature != &kept) {
+  } else if (entry.signature != &kept && !entry.signature->Matches(signature)) {
     throw Error(absl::StrCat("keyway: ", Printable(entry.full_name), " is ", entry.signature->text,
                              ", but is declared again as ", kept.text,
-                             ". Use one signature, or another overload name."));
+                             ". Use one signature, or another overload name.",
+                             ExplainNamesakes(*entry.signature, kept)));
   } else if (schema.has_signature && !entry.schema.has_value()) {
     entry.schema.Set(schema, schema_text);
   } else if (schema.has_signature && schema_text != entry.schema.text()) {
@@ -249,43 +232,51 @@ const Entry& Registry::Define(const Schema& schema, std::string_view schema_text
   return entry;
 }
 
-void Registry::Add(Entry* entry, int index, const Kernel& kernel, bool overrides, Owner& owner) {
-  Registrations& list = entry != nullptr ? entry->registrations : fallbacks_;
-  const auto place = FindPlace(entry, list, index, kernel, overrides, owner);
-  if (entry == nullptr) {
-    owner.has_fallbacks = true;
-  } else {
+std::optional<Registry::Rival> Registry::Add(Entry* entry, Place place, const Kernel& kernel,
+                                             bool overrides, Owner& owner) {
+  Registrations& list = entry != nullptr ? entry->registrations : fallbacks_.by_key[place.key];
+  const auto above = FindNextAbove(list, place, overrides, owner);
+  if (above != list.end() && !above->overrides)
+    return Rival{above->kernel->where, above->owner->origin};
+  if (entry != nullptr) {
     if (entry->signature != nullptr) CheckKernel(*entry, kernel, *entry->signature);
     if (owner.entries.empty() || owner.entries.back() != entry) owner.entries.push_back(entry);
   }
-  list.insert(place, {&*kernels_.insert(kernel).first, &owner, index, overrides});
-  entry != nullptr ? Publish(*entry, KeysServedAt(index)) : PublishAll(KeysServedAt(index));
+  list.insert(above, {&*kernels_.insert(kernel).first, &owner, place, overrides});
+
+  const KeySet own_keys = place == kCompositePlace ? kernel.layers : KeySet(KeyAt(place.key));
+  withdrawn_ -= own_keys;
+  if (!IsFallthrough(&kernel)) ever_served_ |= own_keys;
+  if (entry != nullptr) {
+    Publish(*entry, KeysServedAt(place, Newest(list, kCompositePlace) != nullptr));
+  } else {
+    owner.fallback_keys |= own_keys;
+    PublishAll(own_keys);
+  }
+  return std::nullopt;
 }
 
 void Registry::Remove(const Owner& owner) {
   // Everything goes before anything is published, so that no call sees a half-removed Library's
   // fallback where its kernel was.
   for (Entry* entry : owner.entries) Erase(entry->registrations, owner);
-  if (owner.has_fallbacks) {
-    Erase(fallbacks_, owner);
-    PublishAll(KeySet::All());
-  } else {
-    for (Entry* entry : owner.entries) Publish(*entry, KeySet::All());
-  }
+  for (const Key key : owner.fallback_keys) Erase(fallbacks_.by_key[key.index()], owner);
+  withdrawn_ |= (owner.fallback_keys & owner.included) - KeySet::Backends();
+  if (!owner.fallback_keys.empty()) return PublishAll(KeySet::All());
+  for (Entry* entry : owner.entries) Publish(*entry, KeySet::All());
 }
 
-const Kernel* Registry::Resolve(const Entry& entry, int index) const {
-  const Kernel* kernel = Newest(entry.registrations, index);
-  if (kernel == nullptr && KeyAt(index).is_backend()) {
-    kernel = Newest(entry.registrations, kNoKeyIndex);
-  }
-  return kernel != nullptr ? kernel : newest_fallbacks_[index];
+void Registry::RememberDecline(const Entry& entry, const KernelCode& declining, Place place,
+                               const Kernel& hidden) {
+  if (!fast_path_) return;
+  const KnownDecline* const next = entry.declines.load(std::memory_order_relaxed);
+  const auto found = declines_.try_emplace({&declining, place.key, place.backend, &hidden, next},
+                                           KnownDecline{&declining, place, &hidden, next});
+  entry.declines.store(&found.first->second, std::memory_order_release);
 }
 
-Resolution Registry::Resolve(const Entry& entry) const {
-  Resolution resolution;
-  for (int i = 0; i <= kNoKeyIndex; ++i) resolution[i] = Resolve(entry, i);
-  return resolution;
+KeySet Registry::WithdrawnLayers(bool is_retry) const {
+  return is_retry ? withdrawn_ : withdrawn_.Below(ever_served_.Highest());
 }
 
 void Registry::SetFastPath(bool enabled) {
@@ -293,38 +284,18 @@ void Registry::SetFastPath(bool enabled) {
 }
 
 void Registry::Publish(Entry& entry, KeySet keys) const {
-  if (entry.signature == nullptr || entry.is_external) return;
-  KeySet mask = KeySet::FromBits(entry.mask) | keys;
-  // The slots go first: a reader with the old mask then finds an empty one, and looks again.
-  for (std::uint64_t rest = keys.bits();; rest &= rest - 1) {
-    const int i = LowestBit(rest);
-    const Kernel* kernel = Resolve(entry, i);
-    if (IsFallthrough(kernel)) mask -= KeyAt(i);
-    if (IsFallthrough(kernel) || !fast_path_) kernel = nullptr;
-    if (i < static_cast<int>(entry.layer_kernels.size())) {
-      entry.layer_kernels[i].store(kernel, std::memory_order_release);
-    } else {
-      const bool direct = kernel != nullptr && kernel->signature == entry.signature;
-      const KernelCode*& boxed = entry.kernels[i * DispatchTable::kKernelStride];
-      if (boxed != kernel) __atomic_store_n(&boxed, kernel, __ATOMIC_RELEASE);
-      __atomic_store_n(&entry.slots[i], direct ? kernel->typed : nullptr, __ATOMIC_RELEASE);
-    }
-    if (rest == 0) break;  // The entry for no key came last.
-  }
-  __atomic_store_n(&entry.mask, mask.bits(), __ATOMIC_RELAXED);
+  TableWriter(entry, fallbacks_, fast_path_).Publish(keys);
 }
 
 void Registry::PublishAll(KeySet keys) {
-  for (const Key key : keys) newest_fallbacks_[key.index()] = Newest(fallbacks_, key.index());
-  for (Entry& entry : entries_) Publish(entry, keys);
-}
-
-KeySet MaskOf(const Resolution& resolution) {
-  std::uint64_t bits = 0;
-  for (int i = 0; i < kKeyCount; ++i) {
-    if (!IsFallthrough(resolution[i])) bits |= std::uint64_t{1} << i;
+  fallbacks_.keys = fallbacks_.backends = {};
+  for (const Registrations& list : fallbacks_.by_key) {
+    for (const Registration& r : list) {
+      fallbacks_.keys |= KeyAt(r.place.key);
+      fallbacks_.backends |= KeyAt(r.place.backend);
+    }
   }
-  return KeySet::FromBits(bits);
+  for (Entry& entry : entries_) Publish(entry, keys);
 }
 
 }  // namespace keyway::internal

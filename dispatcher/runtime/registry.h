@@ -5,8 +5,10 @@
 #include <cstdint>
 #include <deque>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -15,7 +17,9 @@
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/runtime/entry.h"
+#include "keyway/dispatcher/runtime/rules.h"
 #include "keyway/dispatcher/schema.h"
+#include "keyway/dispatcher/source_location.h"
 #include "keyway/support/hash_map.h"
 
 namespace keyway::internal {
@@ -27,13 +31,15 @@ struct Owner {
   const void* binary = nullptr;
 
   std::vector<Entry*> entries;
-  bool has_fallbacks = false;
+  KeySet fallback_keys;
+  Disposal* disposals = nullptr;
   KeySet claimed;
   KeySet included;
-  const char* last_file = "";  // Interned. Most of a Library's registrations are in one file.
+  const char* last_file = "";    // Interned. Most of a Library's registrations are in one file.
+  const void* origin = nullptr;  // An address in the binary that registers, to name it by.
 };
 
-// The process's operators and fallbacks. It turns registrations into the tables that calls read.
+// The process's operators and fallbacks.
 class Registry {
  public:
   // The registry, for as long as this holds its lock.
@@ -64,11 +70,28 @@ class Registry {
   const Entry& DeclareExternal(std::string_view name, std::string_view overload,
                                const std::vector<ExternalParameter>& parameters);
 
-  // Registers for one operator or, if `entry` is null, for all. Throws if the place is taken.
-  void Add(Entry* entry, int index, const Kernel& kernel, bool overrides, Owner& owner);
+  // The registration that already has a place.
+  struct Rival {
+    SourceLocation where;
+    const void* origin;
+  };
+
+  // Registers for one operator or, if `entry` is null, for all, unless there is a rival.
+  [[nodiscard]] std::optional<Rival> Add(Entry* entry, Place place, const Kernel& kernel,
+                                         bool overrides, Owner& owner);
   void Remove(const Owner& owner);
 
-  Resolution Resolve(const Entry& entry) const;
+  Rules RulesFor(const Entry& entry) const { return {entry, fallbacks_}; }
+  const Fallbacks& fallbacks() const { return fallbacks_; }
+
+  // Adds to Entry::declines, unless a trace is on.
+  void RememberDecline(const Entry& entry, const KernelCode& declining, Place place,
+                       const Kernel& hidden);
+
+  // The layers that a redispatch may hold only because its call began before their Library was
+  // destroyed. Each was included everywhere by the Library that had its fallback, and has had no
+  // registration since. Unless `is_retry`, only a higher layer's kernel can have passed one on.
+  KeySet WithdrawnLayers(bool is_retry) const;
 
   // While false, every table is empty, and so every dispatch is decided under the lock.
   void SetFastPath(bool enabled);
@@ -83,10 +106,7 @@ class Registry {
 
   Entry& NewEntry(std::string_view name, std::string_view overload);
 
-  // The first dispatch rule.
-  const Kernel* Resolve(const Entry& entry, int index) const;
-
-  // Brings the table's entries for these keys, and for no key, up to date.
+  // Brings the tables' entries for these keys, and for no key, up to date.
   void Publish(Entry& entry, KeySet keys) const;
   // The same for every operator, after a change to the fallbacks.
   void PublishAll(KeySet keys);
@@ -96,13 +116,13 @@ class Registry {
   // By their types, and then their name, overload and arguments' names.
   support::HashMap<std::pair<const Signature*, std::vector<std::string>>, Entry*> external_;
   support::HashSet<Kernel, KernelHash, KernelEqual> kernels_;
-  Registrations fallbacks_;
-  Resolution newest_fallbacks_{};
+  support::HashMap<std::tuple<const void*, int, int, const void*, const void*>, KnownDecline>
+      declines_;
+  Fallbacks fallbacks_;
+  KeySet ever_served_;  // The keys that have ever had a kernel or a fallback.
+  KeySet withdrawn_;
   bool fast_path_ = true;
 };
-
-// The keys of a resolution that are not fallthroughs.
-KeySet MaskOf(const Resolution& resolution);
 
 }  // namespace keyway::internal
 

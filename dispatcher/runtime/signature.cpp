@@ -5,7 +5,6 @@
 #include <cstring>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/base/no_destructor.h"
@@ -21,24 +20,21 @@ namespace keyway::internal {
 namespace {
 
 bool IsSame(const KeptParameter& kept, const Parameter& other) {
-  return kept.passing == other.passing && kept.IsOfType(other.type);
+  return kept.passing == other.passing && kept.type.Is(other.type);
 }
 
 bool HaveSameType(const KeptParameter& a, const KeptParameter& b) {
-  return a.type_name == b.type_name && a.type_size == b.type_size;
+  return IsSameType(a.type.id, b.type.id);
 }
 
 bool CanReceive(const KeptParameter& kernel, const KeptParameter& op) {
   if (!HaveSameType(kernel, op)) return false;
   const bool only_reads = kernel.passing == Passing::kConstRef || kernel.passing == Passing::kCopy;
-  const auto consumes = [](Passing p) { return p == Passing::kValue || p == Passing::kRvalueRef; };
-  return only_reads || kernel.passing == op.passing ||
-         (consumes(kernel.passing) && consumes(op.passing));
+  return only_reads || kernel.passing == op.passing || (kernel.is_consumed() && op.is_consumed());
 }
 
 KeptParameter KeepParameter(const Parameter& parameter) {
-  if (parameter.type == nullptr) return {Intern("void"), 0, parameter.passing};
-  return {Intern(parameter.type->name), parameter.type->size, parameter.passing};
+  return {KeepType(parameter.type), parameter.passing};
 }
 
 std::unique_ptr<KeptSignature> Copy(const Signature& signature) {
@@ -59,9 +55,14 @@ std::unique_ptr<KeptSignature> Copy(const Signature& signature) {
 
 }  // namespace
 
-bool KeptParameter::IsOfType(const TypeInfo* other) const {
-  if (other == nullptr) return std::strcmp(type_name, "void") == 0;
-  return type_size == other->size && std::strcmp(type_name, other->name) == 0;
+KeptType KeepType(const TypeInfo* type) {
+  if (type == nullptr) return {{}, "void", 0, TypeKind::kUnknown, NumberKind::kNone, false, {}};
+  KeptType kept{type->id,     Intern(type->name),    type->size, type->kind,
+                type->number, type->keys != nullptr, {}};
+  for (const TypeInfo* const* element = type->elements; *element != nullptr; ++element) {
+    kept.elements.push_back(KeepType(*element));
+  }
+  return kept;
 }
 
 bool KeptSignature::Matches(const Signature& other) const {
@@ -85,7 +86,7 @@ const KeptSignature& Keep(const Signature& signature) {
 
   std::size_t hash = 0;
   for (std::size_t i = 0; i < signature.count; ++i) {
-    hash = absl::HashOf(hash, std::string_view(signature.parameters[i].type->name));
+    hash = absl::HashOf(hash, signature.parameters[i].type->id.portable_name);
   }
   Bucket& bucket = (*by_hash)[hash];
   for (const auto& kept : bucket) {
@@ -95,10 +96,31 @@ const KeptSignature& Keep(const Signature& signature) {
 }
 
 std::string Show(const KeptParameter& parameter) {
-  std::string name = support::Printable(parameter.type_name);
+  std::string name = support::Printable(parameter.type.name);
   if (!parameter.is_reference()) return name;
   return absl::StrCat(parameter.passing == Passing::kConstRef ? "const " : "", name,
                       parameter.passing == Passing::kRvalueRef ? "&&" : "&");
+}
+
+std::string ExplainNamesakes(const KeptType& a, const KeptType& b) {
+  if (std::strcmp(a.name, b.name) != 0 || IsSameType(a.id, b.id)) return "";
+  for (std::size_t i = 0; i < std::min(a.elements.size(), b.elements.size()); ++i) {
+    std::string inner = ExplainNamesakes(a.elements[i], b.elements[i]);
+    if (!inner.empty()) return inner;
+  }
+  return absl::StrCat(
+      "\n  Two different types are called ", support::Printable(a.name),
+      a.size != b.size ? absl::StrCat(", of ", a.size, " and ", b.size, " bytes") : "",
+      ". Build both sides from the same headers and for the same C++ ABI "
+      "(_GLIBCXX_USE_CXX11_ABI, -stdlib).");
+}
+
+std::string ExplainNamesakes(const KeptSignature& a, const KeptSignature& b) {
+  for (std::size_t i = 0; i < std::min(a.parameters.size(), b.parameters.size()); ++i) {
+    std::string text = ExplainNamesakes(a.parameters[i].type, b.parameters[i].type);
+    if (!text.empty()) return text;
+  }
+  return ExplainNamesakes(a.result.type, b.result.type);
 }
 
 }  // namespace keyway::internal

@@ -12,12 +12,29 @@
 
 namespace keyway::internal {
 
-struct KeptParameter {
-  bool IsOfType(const TypeInfo* other) const;
-  bool is_reference() const { return passing != Passing::kCopy && passing != Passing::kValue; }
+struct KeptType {
+  bool Is(const TypeInfo* other) const {
+    return other != nullptr ? IsSameType(id, other->id) : is_void();
+  }
+  bool is_void() const { return kind == TypeKind::kUnknown; }
 
-  const char* type_name;  // Interned.
-  std::uint32_t type_size;
+  TypeId id;
+  const char* name;  // Interned.
+  std::uint32_t size;
+  TypeKind kind;
+  NumberKind number;
+  bool carries_keys;
+  std::vector<KeptType> elements;
+};
+
+// A null `type` is void.
+KeptType KeepType(const TypeInfo* type);
+
+struct KeptParameter {
+  bool is_reference() const { return passing != Passing::kCopy && passing != Passing::kValue; }
+  bool is_consumed() const { return passing == Passing::kValue || passing == Passing::kRvalueRef; }
+
+  KeptType type;
   Passing passing;
 };
 
@@ -40,6 +57,11 @@ const KeptSignature& Keep(const Signature& signature);
 
 // "const Tensor&"
 std::string Show(const KeptParameter& parameter);
+
+// If two types have one name and yet differ, a sentence to add to the error that says how. The same
+// for the first such pair in two signatures. Otherwise empty.
+std::string ExplainNamesakes(const KeptType& a, const KeptType& b);
+std::string ExplainNamesakes(const KeptSignature& a, const KeptSignature& b);
 
 }  // namespace keyway::internal
 

@@ -17,18 +17,19 @@ namespace keyway::internal {
 namespace {
 
 bool Fits(const KeptParameter& wanted, const Box& value) {
-  return wanted.IsOfType(value.type) &&
+  return wanted.type.Is(value.type) &&
          (wanted.passing != Passing::kMutableRef || value.passing != Passing::kConstRef);
 }
 
 [[noreturn]] void FailMismatch(const Entry& entry, std::string_view place,
                                const KeptParameter& wanted, const Box& value) {
-  const bool right_type = wanted.IsOfType(value.type);
+  const bool right_type = wanted.type.Is(value.type);
   FailCall(entry,
-           absl::StrCat(
-               place, " must be ", right_type ? Show(wanted) : support::Printable(wanted.type_name),
-               ", but is ", right_type ? "const " : "",
-               value.type != nullptr ? support::Printable(value.type->name) : "void", "."));
+           absl::StrCat(place, " must be ",
+                        right_type ? Show(wanted) : support::Printable(wanted.type.name),
+                        ", but is ", right_type ? "const " : "",
+                        value.type != nullptr ? support::Printable(value.type->name) : "void", ".",
+                        ExplainNamesakes(wanted.type, KeepType(value.type))));
 }
 
 }  // namespace

@@ -84,7 +84,7 @@ class LogDecoder {
       const Names::OperatorName name = names_.OfOperator(start.record.operator_id());
       result.name = name.name;
       result.payload = OperatorPayload{
-          name.overload, name.is_external ? 0 : names_.OfKey(start.record.key_index()),
+          name.overload, name.is_external ? 0 : names_.OfKey(start.record.key_name_id()),
           has_details ? data_.inputs.Add(start.Detail(Tag::kInputs)) : 0};
       open.is_operator = true;
       open.must_nest = !name.is_external;

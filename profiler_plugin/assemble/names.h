@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "keyway/dispatcher/callbacks.h"
-#include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/string_ref.h"
 #include "keyway/profiler_plugin/model/intern_table.h"
@@ -29,12 +28,12 @@ class Names {
     bool is_external = false;
   };
 
-  explicit Names(ProfileData& data) : data_(data), strings_(data.strings) {
-    keys_[Key().index()] = strings_.Add(Key().name());
-    for (const Key key : KeySet::All()) keys_[key.index()] = strings_.Add(key.name());
-  }
+  explicit Names(ProfileData& data) : data_(data), strings_(data.strings) {}
 
-  Id OfKey(int index) const { return keys_[index]; }
+  Id OfKey(std::uint8_t id) {
+    if (keys_[id] == 0) keys_[id] = strings_.Add(FindKeyNameById(id));
+    return keys_[id];
+  }
 
   OperatorName OfOperator(std::uint32_t id) {
     if (id >= operators_.size()) operators_.resize(id + 1);
@@ -72,7 +71,7 @@ class Names {
  private:
   ProfileData& data_;
   TextTable& strings_;
-  std::array<Id, Key().index() + 1> keys_{};
+  std::array<Id, 1 << kKeyBits> keys_{};
   std::vector<OperatorName> operators_;
   std::vector<Id> scopes_;
   support::HashMap<const StackFrame*, Id> host_stacks_;

@@ -15,6 +15,7 @@
 
 #include "absl/debugging/symbolize.h"
 #include "absl/types/span.h"
+#include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/profiler_plugin/recorder/chunk.h"
@@ -129,10 +130,8 @@ class Replay {
         line.AddPrintable(start.Scope().name.substr(0, 200));
       } else if (const std::optional<Operator> op = FindOperatorById(start.record.operator_id())) {
         line.AddPrintable(op->full_name());
-        for (const Key key : KeySet::All()) {
-          if (key.index() == start.record.key_index()) {
-            line.Add(" [").AddPrintable(key.name()).Add("]");
-          }
+        if (start.record.key_name_id() != Key().index()) {
+          line.Add(" [").AddPrintable(FindKeyNameById(start.record.key_name_id())).Add("]");
         }
       }
       const auto ns = clock.TicksToUnixNs(end_ticks) - clock.TicksToUnixNs(start.record.ticks());

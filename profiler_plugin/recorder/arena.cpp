@@ -33,7 +33,7 @@ struct Slab {
 std::array<Slab*, kLargestShift + 1> slabs_with_room;
 
 int ShiftOf(std::size_t bytes) {
-  return absl::bit_width((bytes - 1) | ((std::size_t{1} << kSmallestShift) - 1));
+  return static_cast<int>(absl::bit_width((bytes - 1) | ((std::size_t{1} << kSmallestShift) - 1)));
 }
 
 char* Map(std::size_t bytes) {

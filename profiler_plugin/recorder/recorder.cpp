@@ -40,8 +40,7 @@ template <bool kQuick>
 
 [[gnu::always_inline]] inline Word HeadOf(const Event& event) {
   if (event.kind() != Event::Kind::kOperator) return Head(Tag::kScope, event.scope_id());
-  return Head(Tag::kOperator,
-              (event.op()->id() << kKeyBits) | static_cast<Word>(event.key().index()));
+  return Head(Tag::kOperator, (event.op()->id() << kKeyBits) | event.key_name_id());
 }
 
 // The records that follow a start.

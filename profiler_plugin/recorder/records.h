@@ -25,7 +25,7 @@ using Word = std::uint32_t;
 
 enum class Tag : unsigned char {
   // Timed records, each with something else in its head's data.
-  kOperator,  // The operator's id and the index of its key.
+  kOperator,  // The operator's id and its Event::key_name_id().
   kScope,     // The Event::scope_id(). If that is zero, kName and perhaps kGraphId follow.
   kEnd,       // The number of the start.
   // Details of the start that they follow, committed with it.
@@ -47,7 +47,7 @@ enum class Tag : unsigned char {
 
 inline constexpr int kDataBits = 28;
 inline constexpr Word kDataMask = (Word{1} << kDataBits) - 1;
-inline constexpr int kKeyBits = 7;
+inline constexpr int kKeyBits = 8;
 inline constexpr std::size_t kTimedWords = 3;
 static_assert(2 * kTimedWords * sizeof(Word) == 24, "a plain event");
 static_assert(Operator::kMaxCount << kKeyBits <= kDataMask + 1);
@@ -111,7 +111,7 @@ class Record {
   }
   std::uint64_t ticks() const { return As<std::uint64_t>(); }
   std::uint32_t operator_id() const { return data() >> kKeyBits; }
-  int key_index() const { return static_cast<int>(data() & ((1U << kKeyBits) - 1)); }
+  std::uint8_t key_name_id() const { return static_cast<std::uint8_t>(data()); }
 
  private:
   const Word* words_;

@@ -1,0 +1,23 @@
+#ifndef KEYWAY_DISPATCHER_RUNTIME_CONVERTER_H_
+#define KEYWAY_DISPATCHER_RUNTIME_CONVERTER_H_
+
+#include <optional>
+#include <vector>
+
+#include "keyway/dispatcher/internal/mapped_type.h"
+#include "keyway/dispatcher/internal/type_info.h"
+#include "keyway/dispatcher/loose_value.h"
+#include "keyway/dispatcher/value.h"
+
+namespace keyway::internal {
+
+// A value of `type` made from a loose one, or nothing if that does not fit. An integer fits any
+// number type that holds it, and a list or a tuple fits any range or tuple whose elements fit.
+// `ownership` may be null, if the type's own will do.
+std::optional<OwnedValue> Convert(const LooseValue& value, const TypeInfo& type,
+                                  const Ownership* ownership,
+                                  const std::vector<MappedType>& mapped);
+
+}  // namespace keyway::internal
+
+#endif  // KEYWAY_DISPATCHER_RUNTIME_CONVERTER_H_

@@ -1,0 +1,100 @@
+#include "keyway/dispatcher/runtime/table_writer.h"
+
+#include <atomic>
+#include <cstdint>
+
+#include "keyway/dispatcher/internal/call.h"
+#include "keyway/dispatcher/internal/key_bits.h"
+#include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/runtime/entry.h"
+#include "keyway/dispatcher/runtime/key_registry.h"
+#include "keyway/dispatcher/runtime/rules.h"
+
+namespace keyway::internal {
+
+void TableWriter::Publish(KeySet keys) const {
+  if (entry_.signature == nullptr || entry_.is_external) return;
+  entry_.declines.store(nullptr, std::memory_order_release);
+  KeySet kept_anyway;
+  KeySet by_backend;
+  if (entry_.backend_tables != nullptr || !rules_.DistinctBackends().empty()) {
+    by_backend = PublishByBackend(kept_anyway);
+    keys = KeySet::All();
+  }
+  KeySet mask = KeySet::FromBits(entry_.mask) | keys;
+  // The slots go first: a reader with the old mask then finds an empty one, and looks again.
+  for (std::uint64_t rest = keys.bits();; rest &= rest - 1) {
+    const Key key = KeyAt(LowestBit(rest));
+    const Kernel* const kernel = rules_.EntryAt(key, Key());
+    if (IsFallthrough(kernel)) mask -= key;
+    Store(key.index(), by_backend.Has(key) ? nullptr : kernel);
+    if (rest == 0) break;  // The entry for no key came last.
+  }
+  __atomic_store_n(&entry_.mask, (mask | kept_anyway).bits(), __ATOMIC_RELAXED);
+}
+
+KeySet TableWriter::PublishByBackend(KeySet& mask) const {
+  const Resolution common = rules_.Resolve(Key());
+  BackendTables*& tables = entry_.backend_tables;
+  const KeySet with_own_table = tables != nullptr ? tables->with_own_table : KeySet();
+  KeySet varying;
+  for (const Key backend : rules_.DistinctBackends() | with_own_table) {
+    const Resolution own = rules_.Resolve(backend);
+    if (own == common && !with_own_table.Has(backend)) continue;
+    for (int i = 0; i < kFirstBackendIndex; ++i) {
+      if (own[i] != common[i]) varying |= KeyAt(i);
+    }
+    // A layer that only some backends skip changes the keys that the other layers' kernels get.
+    if (MaskOf(own) != MaskOf(common)) varying = KeySet::All() - KeySet::Backends();
+    mask |= MaskOf(own);
+
+    if (tables == nullptr) {
+      tables = new BackendTables();
+      tables->by_backend.fill(&tables->common);
+    }
+    const JumpTable*& pointer = tables->by_backend[backend.index() - kFirstBackendIndex];
+    auto* const table = with_own_table.Has(backend)
+                            ? const_cast<BackendTable*>(static_cast<const BackendTable*>(pointer))
+                            : new BackendTable();
+    Fill(*table, own);
+    __atomic_store_n(&pointer, table, __ATOMIC_RELEASE);
+    tables->with_own_table |= backend;
+  }
+  if (tables != nullptr) {
+    Fill(tables->common, common);
+    __atomic_store_n(&entry_.by_backend, tables->by_backend.data(), __ATOMIC_RELEASE);
+  }
+  return varying;
+}
+
+void TableWriter::Fill(BackendTable& table, const Resolution& resolution) const {
+  for (int i = 0; i <= kNoKeyIndex; ++i) {
+    table.kernels[i].store(Boxed(resolution[i]), std::memory_order_release);
+    __atomic_store_n(&table.slots[i], Typed(i, resolution[i]), __ATOMIC_RELEASE);
+  }
+  __atomic_store_n(&table.mask, MaskOf(resolution).bits(), __ATOMIC_RELAXED);
+}
+
+void TableWriter::Store(int index, const Kernel* kernel) const {
+  if (index < static_cast<int>(entry_.layer_kernels.size())) {
+    return entry_.layer_kernels[index].store(Boxed(kernel), std::memory_order_release);
+  }
+  // Writing a null over a null would give the page memory for nothing.
+  const KernelCode*& boxed = entry_.kernels[index * DispatchTable::kKernelStride];
+  if (boxed != Boxed(kernel)) __atomic_store_n(&boxed, Boxed(kernel), __ATOMIC_RELEASE);
+  __atomic_store_n(&entry_.slots[index], Typed(index, kernel), __ATOMIC_RELEASE);
+}
+
+const Kernel* TableWriter::Boxed(const Kernel* kernel) const {
+  return fast_path_ && !IsFallthrough(kernel) ? kernel : nullptr;
+}
+
+ErasedFunction TableWriter::Typed(int index, const Kernel* kernel) const {
+  // A kernel that was registered by name may take its arguments in another way than they are
+  // passed.
+  const bool is_direct = Boxed(kernel) != nullptr && kernel->signature == entry_.signature &&
+                         index >= static_cast<int>(entry_.layer_kernels.size());
+  return is_direct ? kernel->typed : nullptr;
+}
+
+}  // namespace keyway::internal

@@ -1,0 +1,57 @@
+// Builds values of a type that is known only by its descriptor.
+
+#ifndef KEYWAY_DISPATCHER_RUNTIME_VALUE_BUILDER_H_
+#define KEYWAY_DISPATCHER_RUNTIME_VALUE_BUILDER_H_
+
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "keyway/dispatcher/internal/boxing.h"
+#include "keyway/dispatcher/internal/type_info.h"
+#include "keyway/dispatcher/runtime/ownership.h"
+#include "keyway/dispatcher/value.h"
+
+namespace keyway::internal {
+
+// Builds one value at the address that it is given, or throws.
+using Construct = absl::FunctionRef<void(void* to)>;
+
+// Makes one OwnedValue, and collects the memory that the views in it refer to.
+class ValueBuilder {
+ public:
+  // The parts of one container, which are added in order.
+  class Parts {
+   public:
+    // Throws if a container of this type cannot be built.
+    Parts(const TypeInfo& container, std::size_t count);
+
+    // `type` is one of the container's TypeInfo::elements.
+    void Add(const TypeInfo& type, Construct construct);
+
+   private:
+    friend class ValueBuilder;
+
+    const TypeInfo& container_;
+    std::size_t count_;  // As TypeInfo::assemble takes it.
+    std::vector<void*> addresses_;
+    Blocks blocks_;
+  };
+
+  void Assemble(Parts parts, void* to);
+  void AssembleString(const TypeInfo& type, std::string_view text, void* to);
+
+  // `ownership` may be null, if the type's own will do.
+  OwnedValue Build(const TypeInfo& type, const Ownership* ownership, Construct construct);
+
+ private:
+  Blocks referred_to_;
+};
+
+// What ValueView::Replace does, or with a null `wanted`, the constructor of OwnedValue.
+OwnedValue DeepCopy(const Box& from, const TypeInfo* wanted, Replacer replace, void* context);
+
+}  // namespace keyway::internal
+
+#endif  // KEYWAY_DISPATCHER_RUNTIME_VALUE_BUILDER_H_
