@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <memory>
 #include <stdexcept>
@@ -19,12 +18,6 @@ namespace tinynet {
 
 // How one tensor was made.
 struct Node {
-  // An input, and how to get its gradient from the output's.
-  struct Edge {
-    Tensor input;
-    std::function<Tensor(const Tensor& grad)> derivative;
-  };
-
   static inline std::atomic<std::int64_t> count{0};
 
   const char* name = "Leaf";
@@ -36,11 +29,6 @@ struct Node {
 namespace {
 
 using keyway::KeySet;
-
-Tensor Record(const char* name, const Tensor& output, std::vector<Node::Edge> edges) {
-  return output.WithNode(
-      std::make_shared<Node>(Node{name, std::move(edges), keyway::profiler::MarkForward()}));
-}
 
 Tensor Unchanged(const Tensor& grad) { return grad; }
 
@@ -80,6 +68,11 @@ Tensor CrossEntropy(KeySet keys, const Tensor& logits, const Tensor& labels) {
 
 }  // namespace
 
+Tensor Record(const char* name, const Tensor& output, std::vector<Edge> edges) {
+  return output.WithNode(
+      std::make_shared<Node>(Node{name, std::move(edges), keyway::profiler::MarkForward()}));
+}
+
 Tensor RequireGrad(const Tensor& tensor) { return tensor.WithNode(std::make_shared<Node>()); }
 
 std::vector<Tensor> Gradients(const Tensor& loss, const std::vector<Tensor>& leaves) {
@@ -94,7 +87,7 @@ std::vector<Tensor> Gradients(const Tensor& loss, const std::vector<Tensor>& lea
     if (node->edges.empty()) continue;
     const keyway::Scope scope(node->name);
     keyway::profiler::MarkBackward(node->sequence_number);
-    for (const Node::Edge& edge : node->edges) {
+    for (const Edge& edge : node->edges) {
       if (edge.input.node() == nullptr) continue;
       Tensor& sum = grads[edge.input.node().get()];
       sum = sum.defined() ? add(sum, edge.derivative(grad)) : edge.derivative(grad);

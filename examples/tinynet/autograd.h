@@ -4,6 +4,7 @@
 #ifndef KEYWAY_EXAMPLES_TINYNET_AUTOGRAD_H_
 #define KEYWAY_EXAMPLES_TINYNET_AUTOGRAD_H_
 
+#include <functional>
 #include <vector>
 
 #include "keyway/examples/tinynet/tensor.h"
@@ -16,6 +17,15 @@ Tensor RequireGrad(const Tensor& tensor);
 // The gradient of `loss`, which is one number, for each of `leaves`. Throws if the loss does not
 // depend on one of them.
 std::vector<Tensor> Gradients(const Tensor& loss, const std::vector<Tensor>& leaves);
+
+// One of an operator's inputs, and how to get its gradient from the output's.
+struct Edge {
+  Tensor input;
+  std::function<Tensor(const Tensor& grad)> derivative;
+};
+
+// For a kernel at kAutograd: `output`, with its place in the graph. `name` must be a literal.
+Tensor Record(const char* name, const Tensor& output, std::vector<Edge> edges);
 
 }  // namespace tinynet
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "keyway/dispatcher/library.h"
 #include "keyway/examples/tinynet/kernels.h"
@@ -40,11 +41,18 @@ Tensor& Copy(Tensor& self, const Tensor& source) {
   return self;
 }
 
+void Scale(const std::vector<Tensor>& tensors, float factor) {
+  for (const Tensor& tensor : tensors) {
+    std::for_each_n(tensor.data(), tensor.numel(), [factor](float& value) { value *= factor; });
+  }
+}
+
 }  // namespace
 
 KEYWAY_LIBRARY(tinynet_cpu, lib) {
   lib.Kernel<&Empty>(empty, kCpu);
   lib.Kernel<&Copy>(copy_, kCpu);
+  lib.Kernel<&Scale>(scale_, kCpu);
   Kernels<Cpu>::Register(lib);
 }
 

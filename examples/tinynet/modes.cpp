@@ -41,7 +41,8 @@ KEYWAY_LIBRARY(tinynet_modes, lib) {
   lib.Fallback(kLogging, &Log);
   lib.Fallback(kAutocast, &Autocast);
   // These need their precision, or write to an argument.
-  for (const keyway::Operator op : {keyway::Operator(cast), {cross_entropy}, {copy_}, {blend_}}) {
+  for (const keyway::Operator op :
+       {keyway::Operator(cast), {cross_entropy}, {copy_}, {blend_}, {scale_}, {add_out}}) {
     lib.Fallthrough(op, kAutocast);
   }
 }

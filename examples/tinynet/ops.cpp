@@ -1,4 +1,4 @@
-// What is the same on every backend: a composite operator, and the counting of FLOPs.
+// What is the same on every backend: operators that are made of others, and the counting of FLOPs.
 
 #include "keyway/examples/tinynet/ops.h"
 
@@ -18,6 +18,10 @@ using Inputs = std::vector<keyway::profiler::Input>;
 
 Tensor Linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   return add(matmul(input, weight, false, false), bias);
+}
+
+Tensor& AddOut(const Tensor& self, const Tensor& other, Tensor& out) {
+  return copy_(out, add(self, other));
 }
 
 std::uint64_t MatmulFlops(const Inputs& in) {
@@ -50,9 +54,10 @@ std::vector<float> ToValues(const Tensor& tensor) {
 KEYWAY_LIBRARY(tinynet_ops, lib) {
   lib.Keys({kCpu, kCuda, kMeta, kAutograd, kAutocast, kLogging});
 
-  // Autograd skips linear, and sees the two operators inside it.
-  lib.Default<&Linear>(linear);
-  lib.Fallthrough(linear, kAutograd);
+  // It runs in Autograd's place too, so that Autograd sees the two operators inside it.
+  lib.Composite<&Linear>(linear, {kAutograd});
+  // This one serves only the backends. On a tensor that needs a gradient it is an error.
+  lib.Default<&AddOut>(add_out);
 
   keyway::profiler::SetFlopFormula(matmul, &MatmulFlops);
   keyway::profiler::SetFlopFormula(add, &OneForEachElement);

@@ -14,9 +14,11 @@ namespace tinynet {
 inline constexpr auto kCpu = keyway::Key::Backend(0, "CPU");
 inline constexpr auto kCuda = keyway::Key::Backend(1, "CUDA");
 inline constexpr auto kMeta = keyway::Key::Backend(2, "Meta");  // Shapes, and no data.
+inline constexpr auto kNpu = keyway::Key::Backend(3, "NPU");    // A new backend. See npu.cpp.
 inline constexpr auto kAutograd = keyway::Key::Layer(0, "Autograd");
 inline constexpr auto kAutocast = keyway::Key::Layer(1, "Autocast");
 inline constexpr auto kLogging = keyway::Key::Layer(2, "Logging");
+inline constexpr auto kCapture = keyway::Key::Layer(3, "Capture");
 
 using Shape = std::vector<std::int64_t>;
 
@@ -45,6 +47,8 @@ class Tensor {
   std::int64_t size(int dim) const { return sizes().at(dim); }
   std::int64_t numel() const;
   float* data() const { return storage_->data.get(); }
+  // Equal for copies of one tensor, and for no two others that are alive.
+  const void* id() const { return storage_.get(); }
 
   // The same data with a place in the autograd graph, or without one if `node` is null.
   Tensor WithNode(std::shared_ptr<Node> node) const;

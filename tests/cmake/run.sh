@@ -5,6 +5,9 @@ set -euo pipefail
 root=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+cd "$root"
+# shellcheck source=tests/pytorch/environment.sh
+source tests/pytorch/environment.sh # For its nanobind and pytest.
 cd "$work"
 git -C "$root" archive --prefix=keyway/ HEAD | tar -x
 
@@ -42,6 +45,13 @@ build find_package all -DCMAKE_PREFIX_PATH="$work/prefix"
 check_all find_package
 prefix/bin/keyway-trace summary trace.json | grep -F nn::twice >/dev/null
 "$root/tests/shared_library/check_shipped.sh" prefix/lib*/libkeyway.so prefix/bin/keyway-trace
+
+echo "cmake: tinynet in Python"
+{
+  cmake -S keyway/examples/tinynet/python -B tinynet -G Ninja -DCMAKE_PREFIX_PATH="$work/prefix" \
+    -DPython_EXECUTABLE="$venv/bin/python" && cmake --build tinynet
+} >log 2>&1 || { cat log && false; }
+PYTHONPATH=tinynet "$venv/bin/python" -B -m pytest -q -p no:cacheprovider keyway/tests/cmake/test_tinynet.py
 
 build FetchContent probed -DKEYWAY="$root" -DCOMMIT="$(git -C "$root" rev-parse HEAD)"
 FetchContent/probed

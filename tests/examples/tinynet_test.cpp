@@ -1,14 +1,21 @@
 #include <cmath>
 #include <cstddef>
+#include <functional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "keyway/dispatcher/dispatch_trace.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/examples/tinynet/autograd.h"
+#include "keyway/examples/tinynet/graph.h"
 #include "keyway/examples/tinynet/ops.h"
+#include "keyway/examples/tinynet/spirals.h"
+#include "keyway/profiler_plugin/profiler.h"
 #include "keyway/tests/testing/shell.h"
 
 namespace tinynet {
@@ -17,10 +24,28 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-Tensor Wavy(const Shape& sizes, float phase) {
+Tensor Wavy(const Shape& sizes, float phase, keyway::Key backend = kCpu) {
   std::vector<float> values(Numel(sizes));
   for (float& value : values) value = std::sin(phase += 1.7F);
-  return FromValues({kCpu}, sizes, values);
+  return FromValues({backend}, sizes, values);
+}
+
+void ExpectFiniteDifferences(const std::function<Tensor()>& loss,
+                             const std::vector<Tensor>& leaves) {
+  const std::vector<Tensor> gradients = Gradients(loss(), leaves);
+  for (std::size_t leaf = 0; leaf < leaves.size(); ++leaf) {
+    for (int i = 0; i < leaves[leaf].numel(); ++i) {
+      constexpr float kStep = 0x1p-10F;
+      float& value = leaves[leaf].data()[i];
+      value += kStep;
+      const float above = ToValues(loss())[0];
+      value -= 2 * kStep;
+      const float below = ToValues(loss())[0];
+      value += kStep;
+      EXPECT_NEAR(gradients[leaf].data()[i], (above - below) / (2 * kStep), 2e-3)
+          << leaf << " " << i;
+    }
+  }
 }
 
 TEST(TinynetTest, GradientsMatchFiniteDifferences) {
@@ -35,21 +60,60 @@ TEST(TinynetTest, GradientsMatchFiniteDifferences) {
       const Tensor hidden = cast(matmul(leaves[0], leaves[1], ta, tb), DType::kFloat);
       return cross_entropy(linear(add(relu(hidden), hidden), leaves[2], leaves[3]), labels);
     };
-    const std::vector<Tensor> gradients = Gradients(loss(), leaves);
-    for (std::size_t leaf = 0; leaf < leaves.size(); ++leaf) {
-      for (int i = 0; i < leaves[leaf].numel(); ++i) {
-        constexpr float kStep = 0x1p-10F;
-        float& value = leaves[leaf].data()[i];
-        value += kStep;
-        const float above = ToValues(loss())[0];
-        value -= 2 * kStep;
-        const float below = ToValues(loss())[0];
-        value += kStep;
-        EXPECT_NEAR(gradients[leaf].data()[i], (above - below) / (2 * kStep), 2e-3)
-            << leaf << " " << i;
-      }
-    }
+    ExpectFiniteDifferences(loss, leaves);
   }
+}
+
+TEST(TinynetTest, AFusedCompositeHasTheGradientsOfItsParts) {
+  // The fused kernel takes a bias of one row, and declines the other. The NPU has no such kernel.
+  for (const auto& [backend, bias, runs_parts] :
+       {std::tuple(kCpu, Shape{3}, false), {kCpu, {4, 3}, true}, {kNpu, {3}, true}}) {
+    const Tensor labels = FromValues({backend}, {4}, {0, 2, 1, 2});
+    const std::vector<Tensor> leaves = {RequireGrad(Wavy({4, 5}, 0, backend)),
+                                        RequireGrad(Wavy({5, 3}, 1, backend)),
+                                        RequireGrad(Wavy(bias, 2, backend))};
+    const auto fused = [&] { return linear_relu(leaves[0], leaves[1], leaves[2]); };
+    ExpectFiniteDifferences([&] { return cross_entropy(fused(), labels); }, leaves);
+    const std::vector<float> from_parts = ToValues(relu(linear(leaves[0], leaves[1], leaves[2])));
+
+    std::string trace;
+    const keyway::ScopedDispatchTrace tracing("op=tiny::relu",
+                                              [&](std::string_view text) { trace += text; });
+    EXPECT_THAT(ToValues(fused()), testing::Pointwise(testing::FloatNear(1e-5F), from_parts));
+    EXPECT_EQ(!trace.empty(), runs_parts);
+  }
+}
+
+TEST(TinynetTest, TheNewBackendRunsEverythingThroughItsFallback) {
+  Tensor a = FromValues({kNpu}, {2}, {1, -2});
+  const Tensor b = relu(a);
+  EXPECT_EQ(b.device().backend, kNpu);
+  EXPECT_EQ(&blend_(a, b, 1, 2), &a);
+  scale_({a, b}, 10);
+  EXPECT_THAT(ToValues(a), ElementsAre(30, -20));
+  EXPECT_THAT(ToValues(b), ElementsAre(10, 0));
+
+  SpiralModel on_cpu({kCpu});
+  SpiralModel on_npu({kNpu});
+  for (int step = 0; step < 3; ++step)
+    EXPECT_EQ(ToValues(on_npu.TrainStep()), ToValues(on_cpu.TrainStep()));
+}
+
+TEST(TinynetTest, AGraphReplaysOnOtherInputsUnderItsId) {
+  const Tensor weight = Wavy({2, 2}, 0);
+  const auto model = [&](const Graph::Tensors& in) {
+    Tensor hidden = linear(in[0], weight, FromValues({kCpu}, {2}, {1, 2}));
+    const Tensor positive = relu(blend_(hidden, in[0], 2, -1));
+    scale_({hidden, positive}, 3);
+    return Graph::Tensors{positive, hidden};
+  };
+  const Graph graph(model, {Wavy({3, 2}, 1)});
+  const Tensor other = Wavy({5, 2}, 2);
+  keyway::profiler::Session session;
+  const Graph::Tensors replayed = graph.Replay({other});
+  const keyway::profiler::Profile profile = session.Stop();
+  EXPECT_EQ(profile.events()[0].name(), "graph_" + std::to_string(graph.id()) + "_replay");
+  for (const int i : {0, 1}) EXPECT_EQ(ToValues(replayed.at(i)), ToValues(model({other})[i]));
 }
 
 TEST(TinynetTest, MetaGivesShapesWithoutData) {

@@ -1,0 +1,86 @@
+#include "keyway/examples/tinynet/graph.h"
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <stdexcept>
+#include <utility>
+#include <vector>
+
+#include "keyway/dispatcher/library.h"
+#include "keyway/dispatcher/scope.h"
+#include "keyway/examples/tinynet/ops.h"
+#include "keyway/examples/tinynet/tensor.h"
+
+namespace tinynet {
+namespace {
+
+std::atomic<std::int64_t> next_id{2};  // SpiralModel has the first two.
+thread_local Graph* capturing = nullptr;
+
+Graph::Tensors TensorsIn(keyway::ValueView value) {
+  Graph::Tensors tensors;
+  value.ForEach<Tensor>([&](const Tensor& tensor) { tensors.push_back(tensor); });
+  return tensors;
+}
+
+}  // namespace
+
+Graph::Graph(const std::function<Tensors(const Tensors&)>& function, Tensors inputs)
+    : id_(next_id++), inputs_(std::move(inputs)) {
+  struct Restore {
+    ~Restore() { capturing = outer; }
+    Graph* outer;
+  } const restore{std::exchange(capturing, this)};
+  const keyway::IncludeKeys capture{kCapture};
+  outputs_ = function(inputs_);
+}
+
+void Graph::Capture(keyway::BoxedCall& call) {
+  const keyway::ExcludeKeys only_the_outermost{kCapture};
+  Step step{call.op(), {}, {}};
+  for (const keyway::ValueView argument : call.args()) {
+    step.args.push_back(argument.Replace<Tensor>([](const Tensor& tensor) { return tensor; }));
+  }
+  call.Redispatch();
+  step.results = TensorsIn(call.result());
+  capturing->steps_.push_back(std::move(step));
+}
+
+Graph::Tensors Graph::Replay(const Tensors& inputs) const {
+  if (inputs.size() != inputs_.size())
+    throw std::invalid_argument("tinynet: wrong number of inputs");
+  const keyway::GraphScope scope(id_, "replay");
+
+  std::map<const void*, Tensor> by_captured_id;
+  const auto bind = [&](const Tensors& captured, const Tensors& replayed) {
+    for (std::size_t i = 0; i < captured.size(); ++i)
+      by_captured_id[captured[i].id()] = replayed.at(i);
+  };
+  const auto look_up = [&](const Tensor& captured) {
+    const auto found = by_captured_id.find(captured.id());
+    return found != by_captured_id.end() ? found->second : captured;
+  };
+
+  bind(inputs_, inputs);
+  for (const Step& step : steps_) {
+    std::vector<keyway::OwnedValue> args;
+    args.reserve(step.args.size());
+    for (const keyway::ValueView argument : step.args)
+      args.push_back(argument.Replace<Tensor>(look_up));
+    keyway::ResultRoom room;
+    bind(step.results, TensorsIn(step.op.CallBoxed(args, &room)));
+  }
+  return keyway::ValueView(outputs_).Replace<Tensor>(look_up).As<Tensors>();
+}
+
+KEYWAY_LIBRARY(tinynet_graph, lib) {
+  lib.Fallback(kCapture, &Graph::Capture);
+  // The host fills a new tensor without an operator, so a replay must reuse it and not make
+  // another.
+  lib.Fallthrough(empty, kCapture);
+}
+
+}  // namespace tinynet

@@ -1,0 +1,49 @@
+// Captures the operators that a function calls, and replays them on other inputs.
+
+#ifndef KEYWAY_EXAMPLES_TINYNET_GRAPH_H_
+#define KEYWAY_EXAMPLES_TINYNET_GRAPH_H_
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "keyway/dispatcher/boxed_call.h"
+#include "keyway/dispatcher/operator.h"
+#include "keyway/examples/tinynet/tensor.h"
+
+namespace tinynet {
+
+class Graph {
+ public:
+  using Tensors = std::vector<Tensor>;
+
+  // Runs `function` once, on this thread. A tensor that is neither an input nor an operator's
+  // result, such as a weight, is shared by all replays.
+  Graph(const std::function<Tensors(const Tensors&)>& function, Tensors inputs);
+
+  // Calls the same operators, which a profile shows inside graph_<id>_replay. Throws unless there
+  // are as many inputs as at the capture.
+  Tensors Replay(const Tensors& inputs) const;
+
+  std::int64_t id() const { return id_; }
+
+  // The fallback at kCapture.
+  static void Capture(keyway::BoxedCall& call);
+
+ private:
+  // It keeps its tensors alive, so that their ids stay their own.
+  struct Step {
+    keyway::Operator op;
+    std::vector<keyway::OwnedValue> args;
+    Tensors results;
+  };
+
+  std::int64_t id_;
+  Tensors inputs_;
+  std::vector<Step> steps_;
+  Tensors outputs_;
+};
+
+}  // namespace tinynet
+
+#endif  // KEYWAY_EXAMPLES_TINYNET_GRAPH_H_

@@ -1,0 +1,62 @@
+// A new backend on its first day. It can only allocate and copy, and one fallback runs every other
+// operator on the CPU. The device is make-believe: its memory is the host's.
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+
+#include "keyway/dispatcher/library.h"
+#include "keyway/examples/tinynet/meta.h"
+#include "keyway/examples/tinynet/ops.h"
+#include "keyway/examples/tinynet/tensor.h"
+
+namespace tinynet {
+namespace {
+
+Tensor Empty(Device device, const Shape& sizes, DType dtype) {
+  const auto count = static_cast<std::size_t>(Numel(sizes));
+  return {device, sizes, dtype,
+          std::shared_ptr<float>(new float[count](), std::default_delete<float[]>())};
+}
+
+// NPU outranks CPU, so this gets the copies in both directions.
+Tensor& Copy(Tensor& self, const Tensor& source) {
+  std::copy_n(source.data(), source.numel(), meta::Copy(self, source).data());
+  return self;
+}
+
+keyway::OwnedValue MoveTensors(keyway::ValueView value, keyway::Key backend) {
+  return value.Replace<Tensor>([backend](const Tensor& tensor) {
+    Tensor moved = empty({backend}, tensor.sizes(), tensor.dtype());
+    return Tensor(copy_(moved, tensor));
+  });
+}
+
+void RunOnCpu(keyway::BoxedCall& call) {
+  // The layers have seen this call already, and the copies are none of their business.
+  const keyway::ExcludeKeys layers(keyway::KeySet::All() - keyway::KeySet::Backends());
+  for (std::size_t i = 0; i < call.args().size(); ++i) {
+    if (!call.args()[i].keys().Has(kNpu)) continue;
+    if (call.op().writes_arg(i)) {
+      call.SetWrittenArg(i, MoveTensors(call.args()[i], kCpu));
+    } else {
+      call.SetArg(i, MoveTensors(call.args()[i], kCpu));
+    }
+  }
+  call.Redispatch({kCpu});
+  call.WriteBack<Tensor>([](Tensor& original, const Tensor& written) { copy_(original, written); });
+  // A result that is a written argument now refers to the caller's own, and stays where that is.
+  if (call.result().keys().Has(kCpu) && !call.op().schema().returns[0].IsWritten()) {
+    call.SetResult(MoveTensors(call.result(), kNpu));
+  }
+}
+
+}  // namespace
+
+KEYWAY_LIBRARY(tinynet_npu, lib) {
+  lib.Kernel<&Empty>(empty, kNpu);
+  lib.Kernel<&Copy>(copy_, kNpu);
+  lib.Fallback(kNpu, &RunOnCpu);
+}
+
+}  // namespace tinynet
