@@ -1,5 +1,6 @@
 #include <cstdint>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "benchmark/benchmark.h"
@@ -29,6 +30,22 @@ BENCHMARK(Call)->Name("CallOnTwoThreads")->Threads(2);
 
 void Layer(benchmark::State& state) { CallNoop(state, {kCpu, kLayer}); }
 BENCHMARK(Layer);
+
+void PerBackendLayer(benchmark::State& state) {
+  Loop(state, MakeTensor({kCpu, kLayer}), MakeTensor({kCpu, kLayer}),
+       [](const Tensor& a, const Tensor& b) { per_backend(a, b); });
+}
+BENCHMARK(PerBackendLayer);
+
+void CallBoxed(benchmark::State& state) {
+  // Until a process has had a second thread, shared_ptr counts without atomics, and c10 never does.
+  std::thread([] {}).join();
+  const keyway::Operator op = first;
+  keyway::ResultRoom room;
+  Loop(state, MakeTensor({kCpu}), MakeTensor({kCpu}),
+       [&](const Tensor& a, const Tensor& b) { op.CallBoxed({a, b}, &room); });
+}
+BENCHMARK(CallBoxed);
 
 void Fallback(benchmark::State& state) {
   const keyway::IncludeKeys boxed{kBoxed};

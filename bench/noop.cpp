@@ -13,6 +13,12 @@ void Layer(keyway::KeySet keys, const Tensor& a, const Tensor& b) {
   noop.Redispatch(keys.Below(kLayer), a, b);
 }
 
+void BackendsLayer(keyway::KeySet keys, const Tensor& a, const Tensor& b) {
+  per_backend.Redispatch(keys.Below(kLayer), a, b);
+}
+
+Tensor First(const Tensor& a, const Tensor& /*b*/) { return a; }
+
 void PassThrough(keyway::BoxedCall& call) { call.Redispatch(); }
 
 }  // namespace
@@ -31,6 +37,9 @@ void RegisterThreeKernels(keyway::Library& lib, const NoopOp& op) {
 KEYWAY_LIBRARY(bench, lib) {
   lib.Kernel<&Noop>(noop, kCpu);
   lib.Kernel<&Layer>(noop, kLayer);
+  lib.Kernel<&Noop>(per_backend, kCpu);
+  lib.Kernel<&BackendsLayer>(per_backend, {kLayer, kCpu});
+  lib.Kernel<&First>(first, kCpu);
   lib.Fallback(kBoxed, &PassThrough);
 }
 

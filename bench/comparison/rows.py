@@ -41,6 +41,8 @@ ROWS = [
     c10("call", "Call", 8),
     cost("call", "dispatch/Call", "dispatch/FunctionPointer", "function pointer", 2),
     c10("one layer and a redispatch", "Layer", 6),
+    c10("a per-backend layer and a redispatch", "PerBackendLayer", 5),
+    c10("a boxed call that returns a tensor", "CallBoxed", 3),
     c10("pass-through boxed fallback", "Fallback", 6),
     c10("one empty callback pair", "Callback", 6),
     c10("call, all in shared libraries", "Call", 5, "dispatch_shared"),

@@ -37,6 +37,13 @@ void Autograd(c10::DispatchKeySet keys, const Tensor& a, const Tensor& b) {
   kOp.redispatch(keys & c10::after_autograd_keyset, a, b);
 }
 
+void AutogradCpu(c10::DispatchKeySet keys, const Tensor& a, const Tensor& b) {
+  static const NoopOp kOp = Find("bench::per_backend");
+  kOp.redispatch(keys & c10::after_autograd_keyset, a, b);
+}
+
+Tensor First(const Tensor& a, const Tensor& /*b*/) { return a; }
+
 void PassThrough(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                  torch::jit::Stack* stack) {
   op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kBoxed), stack);
@@ -46,6 +53,11 @@ TORCH_LIBRARY(bench, lib) {
   lib.def("noop(Tensor a, Tensor b) -> ()");
   lib.impl("noop", c10::DispatchKey::CPU, TORCH_FN(Noop));
   lib.impl("noop", c10::DispatchKey::Autograd, TORCH_FN(Autograd));
+  lib.def("per_backend(Tensor a, Tensor b) -> ()");
+  lib.impl("per_backend", c10::DispatchKey::CPU, TORCH_FN(Noop));
+  lib.impl("per_backend", c10::DispatchKey::AutogradCPU, TORCH_FN(AutogradCpu));
+  lib.def("first(Tensor a, Tensor b) -> Tensor");
+  lib.impl("first", c10::DispatchKey::CPU, TORCH_FN(First));
 }
 TORCH_LIBRARY_IMPL(_, TESTING_ONLY_GenericMode, lib) {
   lib.fallback(torch::CppFunction::makeFromBoxedFunction<&PassThrough>());
@@ -67,6 +79,26 @@ BENCHMARK(Call);
 
 void Layer(benchmark::State& state) { CallNoop(state, MakeTensor(true), MakeTensor(true)); }
 BENCHMARK(Layer);
+
+void PerBackendLayer(benchmark::State& state) {
+  const NoopOp op = Find("bench::per_backend");
+  Loop(state, MakeTensor(true), MakeTensor(true),
+       [&op](const Tensor& a, const Tensor& b) { op.call(a, b); });
+}
+BENCHMARK(PerBackendLayer);
+
+// The stack keeps its capacity, so this allocates nothing either.
+void CallBoxed(benchmark::State& state) {
+  const c10::OperatorHandle op = c10::Dispatcher::singleton().findSchemaOrThrow("bench::first", "");
+  torch::jit::Stack stack;
+  Loop(state, MakeTensor(), MakeTensor(), [&](const Tensor& a, const Tensor& b) {
+    stack.emplace_back(a);
+    stack.emplace_back(b);
+    op.callBoxed(stack);
+    stack.clear();
+  });
+}
+BENCHMARK(CallBoxed);
 
 void Fallback(benchmark::State& state) {
   const Tensor a = MakeTensor();

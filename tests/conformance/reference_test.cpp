@@ -13,6 +13,7 @@ using testing::EndsWith;
 TEST(ReferenceTest, AgreesWithPyTorch) {
   if (ReferencePath("").empty()) GTEST_SKIP() << "KEYWAY_REFERENCE_DIR is not set.";
   for (const std::string& command : {"dispatch_cases " + ReferencePath("dispatch_cases.jsonl"),
+                                     "dispatch_cases " + ReferencePath("composite_cases.jsonl"),
                                      "schemas " + ReferencePath("schemas.tsv")}) {
     const Outcome outcome = Shell("tests/conformance/" + command);
     EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;

@@ -37,6 +37,7 @@ using keyway::Key;
 using keyway::KeySet;
 
 std::vector<std::string> ran;
+std::vector<bool> is_composite;  // For each step.
 
 Key ParseKey(std::string_view name) {
   for (int i = 0; i < static_cast<int>(kKeyNames.size()); ++i) {
@@ -53,12 +54,18 @@ KeySet ParseSet(std::string_view text) {
   return keys;
 }
 
+keyway::KernelPlace ParsePlace(std::string_view text) {
+  const auto [key, backend] =
+      std::pair<std::string_view, std::string_view>(absl::StrSplit(text, '/'));
+  return {ParseKey(key), backend.empty() ? Key() : ParseKey(backend)};
+}
+
 // Notes that a kernel ran, and returns whether it is to redispatch.
 bool Note(std::size_t step, KeySet keys) {
   std::string set;
   for (const Key key : keys) absl::StrAppend(&set, set.empty() ? "" : "+", key.name());
   ran.push_back(absl::StrCat(step, "@", set.empty() ? "-" : set));
-  return !keys.empty() && !keys.Highest().is_backend();
+  return !keys.empty() && !keys.Highest().is_backend() && !is_composite[step];
 }
 
 template <class... Args>
@@ -91,21 +98,23 @@ void Register(std::string_view text, std::vector<keyway::Library>& libraries) {
   keyway::Library& lib = libraries.emplace_back();
   const auto& op = kOp<Args...>;
   std::size_t undone = 0;
-  if (verb == "kernel" || verb == "default") {
-    const Key key = verb == "kernel" ? ParseKey(object) : Key();
-    WithKernel<0, Args...>(step, [&](auto kernel) {
-      key == Key() ? lib.Default(op, kernel, keyway::kOverride)
-                   : lib.Kernel(op, key, kernel, keyway::kOverride);
+  is_composite.resize(step);
+  is_composite.push_back(verb == "composite");
+  if (verb == "kernel" || verb == "default" || verb == "composite") {
+    WithKernel<0, Args...>(step, [&, verb = verb, object = object](auto kernel) {
+      if (verb == "kernel") lib.Kernel(op, ParsePlace(object), kernel, keyway::kOverride);
+      if (verb == "default") lib.Default(op, kernel, keyway::kOverride);
+      if (verb == "composite") lib.Composite(op, ParseSet(object), kernel, keyway::kOverride);
     });
   } else if (verb == "fallthrough") {
-    lib.Fallthrough(op, ParseKey(object), keyway::kOverride);
+    lib.Fallthrough(op, ParsePlace(object), keyway::kOverride);
   } else if (verb == "fallback") {
     const auto fallback = [step](keyway::BoxedCall& call) {
       if (Note(step, call.keys())) call.Redispatch();
     };
-    lib.Fallback(ParseKey(object), fallback, keyway::kOverride);
+    lib.Fallback(ParsePlace(object), fallback, keyway::kOverride);
   } else if (verb == "fallback_fallthrough") {
-    lib.Fallthrough(ParseKey(object), keyway::kOverride);
+    lib.Fallthrough(ParsePlace(object), keyway::kOverride);
   } else if (verb == "remove" && absl::SimpleAtoi(object, &undone) && undone < step) {
     libraries[undone] = {};
   } else {

@@ -15,7 +15,8 @@ inline constexpr std::array<const char*, 7> kKeyNames = {"B0", "B1", "B2", "L0",
 
 struct Case {
   // Registrations, numbered from 0: kernel:K, fallthrough:K, default, fallback:K,
-  // fallback_fallthrough:K, and remove:N, which undoes step N. A later one overrides.
+  // fallback_fallthrough:K, composite:SET, and remove:N, which undoes step N. A later one
+  // overrides. K may be a layer and a backend, as in L0/B1.
   std::string steps;
   std::string args;  // The set of each argument, of which there may be up to three.
   std::string include;
@@ -23,7 +24,8 @@ struct Case {
 };
 
 struct Result {
-  // "N@SET" for each kernel that ran: its step and its keys. One at a layer redispatches.
+  // "N@SET" for each kernel that ran: its step and its keys. One at a layer redispatches, unless it
+  // is a composite.
   std::string ran;
   std::string outcome;  // "ok" or "error: no kernel at key K".
 };

@@ -1,5 +1,6 @@
 // Checks a file of schemas. Its tab-separated columns are the schema, its name and overload, and
-// its numbers of arguments, keyword-only arguments and returns. Each must also print back as given.
+// its numbers of arguments, keyword-only arguments and returns. Each must also print back as given,
+// and have defaults that can be read.
 
 #include <algorithm>
 #include <string>
@@ -22,6 +23,8 @@ bool Check(std::string_view line) {
       absl::StrCat(schema.ToString(), "\t", schema.name, "\t", schema.overload, "\t",
                    schema.arguments.size(), "\t", keyword_only, "\t", schema.returns.size());
   if (row != line) throw keyway::Error(absl::StrCat("expected ", line, "; got ", row));
+  for (const auto& argument : schema.arguments)
+    static_cast<void>(argument.Default());  // It may throw.
   return true;
 }
 

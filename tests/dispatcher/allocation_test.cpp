@@ -44,4 +44,14 @@ TEST(AllocationTest, AWarmCallAllocatesNothingOnAnyPath) {
   EXPECT_EQ(Tensor::copies, 0);
 }
 
+TEST(AllocationTest, NorDoesABoxedCallWithRoomThatIsDeclinedOnItsBackend) {
+  static keyway::Op<Tensor(const Tensor&, int)> boxed{"alloc::boxed"};
+  keyway::Library lib;
+  lib.Kernel(boxed, {kAutograd, kCpu}, [](keyway::BoxedCall& call) { call.Decline(); });
+  lib.Kernel(boxed, kAutograd, [](const Tensor&, int) { return Tensor(); });
+  const Tensor tensor({kAutograd, kCpu});
+  keyway::ResultRoom room;
+  EXPECT_EQ(WarmAllocations([&] { keyway::Operator(boxed).CallBoxed({tensor, 1}, &room); }), 0U);
+}
+
 }  // namespace

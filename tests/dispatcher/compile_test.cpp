@@ -51,7 +51,7 @@ TEST_P(HeaderTest, ACallSiteIsWithinItsBudget) {
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   const auto lines = std::count(outcome.out.begin(), outcome.out.end(), '\n');
   RecordProperty("lines", static_cast<int>(lines));
-  EXPECT_LE(lines, 16'000);
+  EXPECT_LE(lines, std::string(GetParam()) == "-std=c++17" ? 8000 : 16'000);
 }
 
 TEST_P(HeaderTest, PublicHeadersNeedNoExceptionsRttiOrOtherLibrary) {

@@ -1,6 +1,9 @@
 #include "keyway/dispatcher/key_set.h"
 
+#include <algorithm>
+#include <cstddef>
 #include <memory>
+#include <random>
 #include <string>
 #include <thread>
 #include <type_traits>
@@ -113,6 +116,37 @@ TEST(KeyGuardTest, TakesBackOnlyWhatItChangedInAnyOrder) {
   const keyway::IncludeKeys inner{kAutograd};
   outer.reset();
   EXPECT_EQ(keyway::IncludedKeys(), KeySet{kAutograd});
+}
+
+TEST(KeyGuardTest, TheKeysAreAlwaysWhatTheLiveGuardsSay) {
+  struct Guard {
+    std::size_t kind;
+    KeySet keys;
+    std::shared_ptr<void> object;
+  };
+  std::mt19937 random(13);
+  std::vector<Guard> live;
+  for (int step = 0; step < 5000; ++step) {
+    if (random() % 8 < live.size()) {
+      live[random() % live.size()].object.reset();
+      live.erase(std::find_if(live.begin(), live.end(), [](const Guard& g) { return !g.object; }));
+    } else {
+      Guard& guard =
+          live.emplace_back(Guard{random() % 3, KeySet::FromBits(random() % 8 << 20), nullptr});
+      if (guard.kind == 0) guard.object = std::make_shared<keyway::IncludeKeys>(guard.keys);
+      if (guard.kind == 1) guard.object = std::make_shared<keyway::ExcludeKeys>(guard.keys);
+      if (guard.kind == 2) guard.object = std::make_shared<keyway::AllowKeys>(guard.keys);
+    }
+    KeySet included;
+    KeySet excluded;
+    for (const Guard& guard : live) {
+      if (guard.kind == 0) included |= guard.keys;
+      if (guard.kind == 1) excluded |= guard.keys;
+      if (guard.kind == 2) excluded -= guard.keys;
+    }
+    ASSERT_EQ(keyway::IncludedKeys(), included);
+    ASSERT_EQ(keyway::ExcludedKeys(), excluded);
+  }
 }
 
 TEST(ThreadStateTest, ReplacesAWorkersKeysForAScope) {

@@ -36,6 +36,21 @@ kp::Options With(bool kp::Options::* option) {
 
 std::int64_t UnixNs() { return std::chrono::system_clock::now().time_since_epoch().count(); }
 
+TEST(KeyNameTest, AnEventKeepsTheNameOfItsKeyWhenThatIsGivenOutAgain) {
+  static keyway::Op<void(const Tensor&)> op{"session::renamed"};
+  keyway::profiler::Session session;
+  std::vector<std::string> names;
+  for (int i = 0; i < 10; ++i) {
+    keyway::Library plugin;
+    const keyway::Key key = plugin.NewBackend(names.emplace_back("Device" + std::to_string(i)));
+    plugin.Kernel(op, key, [](const Tensor&) {});
+    op(Tensor({key}));
+  }
+  const keyway::profiler::Profile profile = session.Stop();
+  for (std::size_t i = 0; i < names.size(); ++i)
+    EXPECT_EQ(profile.events()[i].dispatch_key(), names[i]);
+}
+
 TEST(SessionTest, RecordsOneTreeThatViewsReadThrough) {
   static keyway::Op<void(const Tensor&)> op{"s::op.T"};
   keyway::Library lib;
