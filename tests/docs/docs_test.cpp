@@ -14,5 +14,7 @@ TEST(DocsTest, TheManualsFrameworkWorks) {
   const Tensor a{{kCpu, kAutograd}, {2, 3}};
   EXPECT_THAT(Infer(a, a).sizes, ElementsAre(2, 3));
   EXPECT_THAT(AddByName(a, a).sizes, ElementsAre(2, 3));
+  EXPECT_THAT(Reshape(Tensor{{kCpu}, {2, 3}}).sizes, ElementsAre(-1));
+  EXPECT_THAT(twice(a).sizes, ElementsAre(2, 3));
   EXPECT_THAT(TraceAdd(a, a), HasSubstr("[redispatch] op=[nn::add], key=[CPU]"));
 }
