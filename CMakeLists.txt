@@ -128,9 +128,13 @@ target_link_options(keyway_shared PRIVATE
   LINKER:--as-needed,-Bsymbolic-functions,-z,nodelete)
 keyway_export(shared)
 
-file(GLOB sources CONFIGURE_DEPENDS ${plugin}/cli/*.cpp)
-add_executable(keyway_keyway-trace ${sources})
-target_link_libraries(keyway_keyway-trace PRIVATE keyway_trace_reader ${abseil} absl::flags
+set(report ${PROJECT_SOURCE_DIR}/${plugin}/output/report)
+set(assets ${report}/report.html ${report}/report.css ${report}/report.js)
+add_custom_command(OUTPUT assets.cxx COMMAND sh ${report}/embed.sh assets.cxx ${assets}
+  DEPENDS ${report}/embed.sh ${assets} VERBATIM)
+file(GLOB sources CONFIGURE_DEPENDS ${plugin}/cli/*.cpp ${report}/*.cpp)
+add_executable(keyway_keyway-trace ${sources} ${PROJECT_BINARY_DIR}/assets.cxx)
+target_link_libraries(keyway_keyway-trace PRIVATE keyway_trace_reader Threads::Threads ${abseil} absl::flags
   absl::flags_reflection)
 target_link_options(keyway_keyway-trace PRIVATE LINKER:--as-needed)
 keyway_export(keyway-trace)

@@ -47,6 +47,14 @@ void CallBoxed(benchmark::State& state) {
 }
 BENCHMARK(CallBoxed);
 
+// The floor for that: the kernel and the result's destructor.
+void CallReturningTensor(benchmark::State& state) {
+  std::thread([] {}).join();
+  Loop(state, MakeTensor({kCpu}), MakeTensor({kCpu}),
+       [](const Tensor& a, const Tensor& b) { first(a, b); });
+}
+BENCHMARK(CallReturningTensor);
+
 void Fallback(benchmark::State& state) {
   const keyway::IncludeKeys boxed{kBoxed};
   CallNoop(state, {kCpu});

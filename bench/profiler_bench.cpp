@@ -1,4 +1,7 @@
+#include <unistd.h>
+
 #include <cstddef>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -46,6 +49,10 @@ void Record(benchmark::State& state, bool shapes) {
   MeasureProfile(
       state, [&] { CallNoop(state); }, stop,
       [&](const std::string& path) { kp::ExportChromeTrace(profile, path); });
+  const std::string path =
+      std::filesystem::temp_directory_path() / ("bench-" + std::to_string(getpid()) + ".pftrace");
+  state.counters["perfetto_s"] = Seconds([&] { kp::ExportChromeTrace(profile, path); });
+  std::filesystem::remove(path);
 }
 BENCHMARK_CAPTURE(Record, plain, false)->Name("Record")->Iterations(kMillion);
 BENCHMARK_CAPTURE(Record, plain, false)->Name("RecordTenMillion")->Iterations(10 * kMillion);

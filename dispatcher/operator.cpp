@@ -1,6 +1,7 @@
 #include "keyway/dispatcher/operator.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -36,6 +37,14 @@ using internal::Passing;
 using internal::Registry;
 using internal::ValueAccess;
 
+// A boxed call with more arguments than this allocates.
+constexpr std::size_t kUsualCount = 16;
+
+bool IsIdentical(const internal::TypeId& a, const internal::TypeId& b) {
+  return ((a.portable_name ^ b.portable_name) | (a.full_name ^ b.full_name) |
+          (a.layout ^ b.layout)) == 0;
+}
+
 std::optional<Operator> IfDefined(const Entry* entry) {
   if (entry == nullptr || entry->signature == nullptr) return std::nullopt;
   return Access::Make<Operator>(entry);
@@ -46,47 +55,39 @@ void CheckCallable(const Entry& entry) {
     FailCall(entry, "it is an external operator. Call it through its own runtime.");
 }
 
-// What a kernel gets for an argument that it may consume, and that the caller keeps.
-[[gnu::noinline]] void* CopyArgument(const Entry& entry, std::size_t index,
-                                     const internal::Box& box, std::vector<OwnedValue>& copies) {
-  if (!CanTransfer(box)) {
-    FailCall(entry,
-             absl::StrCat(ShowArgument(entry, index), " is consumed, and this value cannot be ",
-                          "copied. Pass it with std::move, or pass value.As<T>()."));
-  }
-  return ValueAccess::BoxOf(copies.emplace_back(ShallowCopy(box))).address;
-}
-
 [[noreturn, gnu::cold]] void FailCount(const Entry& entry, std::size_t count) {
   CheckCallable(entry);
   FailCall(entry, absl::StrCat("it takes ", entry.arity, " argument(s), but was given ", count,
                                ". It is ", entry.signature->text, "."));
 }
 
-// A call adds its arguments' keys to `keys`.
+// A call adds its arguments' keys to `keys`. Those that the kernel consumes must be rvalues. The
+// two arrays are room for as many elements as there are arguments.
 template <internal::Entrance kEntrance>
-[[gnu::always_inline]] inline OwnedValue CallWithViews(const Entry& entry, KeySet keys,
-                                                       const ValueView* args, std::size_t count,
-                                                       ResultRoom* room) {
-  if (count != entry.arity || entry.is_external) FailCount(entry, count);
+[[gnu::always_inline]] inline OwnedValue CallPrepared(const Entry& entry, KeySet keys,
+                                                      const ValueView* args, ResultRoom* room,
+                                                      void** arguments,
+                                                      internal::Parameter* parameters) {
   const internal::KeptSignature& signature = *entry.signature;
-  constexpr std::size_t kUsualCount = 16;
-  absl::FixedArray<void*, kUsualCount> arguments(count);
-  absl::FixedArray<internal::Parameter, kUsualCount> parameters(count);
-  std::vector<OwnedValue> copies;
+  const internal::KeptParameter* const wanted = signature.parameters.data();
+  const std::size_t count = entry.arity;
   for (std::size_t i = 0; i < count; ++i) {
     const internal::Box& box = Access::BoxOf(args[i]);
-    const internal::KeptParameter& wanted = signature.parameters[i];
-    if (!wanted.type.Is(box.type) || wanted.passing == Passing::kMutableRef)
+    const internal::TypeInfo* const type = box.type;
+    // This lets the usual arguments through quickly, and CheckArgument decides on the others.
+    if (__builtin_expect(type == nullptr || wanted[i].passing == Passing::kMutableRef ||
+                             !IsIdentical(type->id, wanted[i].type.id),
+                         0)) {
       CheckArgument(entry, i, box);
+    }
     arguments[i] = box.address;
-    parameters[i] = {box.type, wanted.passing, box.ownership};
-    if (IsCall(kEntrance)) keys |= args[i].keys();
-    if (wanted.passing == Passing::kConstRef || box.passing == Passing::kRvalueRef) continue;
-    // The caller keeps what it did not pass as an rvalue. Kernels copy a small value themselves,
-    // but a fallback must not write to it.
-    if (wanted.passing == Passing::kCopy) parameters[i].passing = Passing::kConstRef;
-    if (wanted.is_consumed()) arguments[i] = CopyArgument(entry, i, box, copies);
+    parameters[i].type = type;
+    parameters[i].ownership = box.ownership;
+    // Kernels copy a small value themselves, but a fallback must not write to the caller's.
+    const bool is_callers =
+        wanted[i].passing == Passing::kCopy && box.passing != Passing::kRvalueRef;
+    parameters[i].passing = is_callers ? Passing::kConstRef : wanted[i].passing;
+    if (IsCall(kEntrance) && type->keys != nullptr) keys |= type->keys(arguments[i]);
   }
   if (IsCall(kEntrance)) keys = internal::WithAmbientKeys(keys);
 
@@ -95,13 +96,9 @@ template <internal::Entrance kEntrance>
   if (signature.result_size > 0) {
     block = ValueAccess::Reserve(room, signature.result_size, signature.result_alignment);
   }
-  const internal::Signature given{parameters.data(), count, {}, nullptr};
-  internal::Frame frame{arguments.data(),
-                        &entry,
-                        &given,
-                        block ? block->values : static_cast<void*>(&reference),
-                        {},
-                        {}};
+  const internal::Signature given{parameters, count, {}, nullptr};
+  internal::Frame frame{
+      arguments, &entry, &given, block ? block->values : static_cast<void*>(&reference), {}, {}};
 #ifndef NDEBUG
   const internal::NestingCheck check({&entry, nullptr}, kEntrance, keys);
 #endif
@@ -118,6 +115,42 @@ template <internal::Entrance kEntrance>
   const internal::Box result{block->values, frame.result_type, frame.result_ownership,
                              Passing::kMutableRef};
   return ValueAccess::Make(result, std::move(block), ValueAccess::Holding::kValue);
+}
+
+// The caller keeps what it did not pass as an rvalue, so a kernel that consumes that gets a copy.
+template <internal::Entrance kEntrance>
+[[gnu::noinline]] OwnedValue CallWithCopies(const Entry& entry, KeySet keys, const ValueView* args,
+                                            ResultRoom* room) {
+  absl::FixedArray<ValueView, kUsualCount> views(args, args + entry.arity);
+  std::vector<OwnedValue> copies;
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    const internal::Box& box = Access::BoxOf(args[i]);
+    if (!entry.signature->parameters[i].is_consumed() || box.passing == Passing::kRvalueRef)
+      continue;
+    CheckArgument(entry, i, box);
+    if (!CanTransfer(box)) {
+      FailCall(entry,
+               absl::StrCat(ShowArgument(entry, i), " is consumed, and this value cannot be ",
+                            "copied. Pass it with std::move, or pass value.As<T>()."));
+    }
+    views[i] = std::move(copies.emplace_back(ShallowCopy(box)));
+  }
+  absl::FixedArray<void*, kUsualCount> arguments(views.size());
+  absl::FixedArray<internal::Parameter, kUsualCount> parameters(views.size());
+  return CallPrepared<kEntrance>(entry, keys, views.data(), room, arguments.data(),
+                                 parameters.data());
+}
+
+template <internal::Entrance kEntrance>
+[[gnu::always_inline]] inline OwnedValue CallWithViews(const Entry& entry, KeySet keys,
+                                                       const ValueView* args, std::size_t count,
+                                                       ResultRoom* room) {
+  if (count != entry.arity || entry.is_external) FailCount(entry, count);
+  if (count > kUsualCount || entry.signature->consumes_any)
+    return CallWithCopies<kEntrance>(entry, keys, args, room);
+  std::array<void*, kUsualCount> arguments;
+  std::array<internal::Parameter, kUsualCount> parameters;
+  return CallPrepared<kEntrance>(entry, keys, args, room, arguments.data(), parameters.data());
 }
 
 }  // namespace
@@ -183,7 +216,7 @@ OwnedValue Operator::CallBoxed(const ValueView* args, std::size_t count, ResultR
 }
 
 OwnedValue Operator::CallBoxed(std::vector<OwnedValue>& args, ResultRoom* room) const {
-  const absl::FixedArray<ValueView, 16> views(args.begin(), args.end());
+  const absl::FixedArray<ValueView, kUsualCount> views(args.begin(), args.end());
   return CallBoxed(views.data(), views.size(), room);
 }
 

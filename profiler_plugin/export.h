@@ -16,14 +16,16 @@
 namespace keyway::profiler {
 
 struct TraceOptions {
-  // For tools that read the traces of several ranks together. A world size of 0 is left out.
+  // For tools that read the traces of several ranks together. A world size of 0 is left out. A
+  // profile that was read from traces keeps its own ranks unless one of these is set.
   int rank = 0;
   int world_size = 0;
   // Top-level keys with string values. A key that the format uses, or that comes twice, is refused.
   std::vector<std::pair<std::string, std::string>> metadata;
 };
 
-// Kineto's Chrome trace JSON, for Perfetto, HolisticTraceAnalysis and keyway-trace.
+// Kineto's Chrome trace JSON, for Perfetto, HolisticTraceAnalysis and keyway-trace. For a name
+// that ends in ".pftrace" it is Perfetto's own format instead, which is smaller and opens faster.
 void ExportChromeTrace(const Profile& profile, const std::string& path,
                        const TraceOptions& options = {});
 [[nodiscard]] bool TryExportChromeTrace(const Profile& profile, const std::string& path,
@@ -33,8 +35,8 @@ void ExportChromeTrace(const Profile& profile, const std::string& path,
 enum class StackMetric : unsigned char { kSelfCpuTime, kDeviceTime };
 
 // Folded stacks for a flame graph: sorted lines of "outer;inner <nanoseconds>". A stack is the path
-// through the events, with the C++ stack of the outermost one that has one. Events more than
-// 256 deep are charged to their ancestor at that depth.
+// through the events, with their Python frames, or the C++ stack of the outermost one that has one.
+// Events more than 256 deep are charged to their ancestor at that depth.
 std::string FormatFoldedStacks(const Profile& profile,
                                StackMetric metric = StackMetric::kSelfCpuTime);
 void ExportFoldedStacks(const Profile& profile, const std::string& path,

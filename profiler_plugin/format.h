@@ -18,6 +18,9 @@ struct FormatOptions {
   std::optional<int> row_limit;
   // In a table, a longer name loses its middle, and is numbered if it then looks like another.
   std::size_t max_name_width = 55;
+  // In a table, adds the minimum, median, 90th and 99th percentile and maximum. So does sorting by
+  // one.
+  bool with_percentiles = false;
 };
 
 // PyTorch's table. The columns for devices, memory, FLOPs and groupings appear when some row has

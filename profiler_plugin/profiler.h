@@ -12,6 +12,7 @@
 
 // IWYU pragma: begin_exports
 #include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/device_time.h"
 #include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/format.h"
 #include "keyway/profiler_plugin/profile.h"

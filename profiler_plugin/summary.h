@@ -4,6 +4,7 @@
 #define KEYWAY_PROFILER_PLUGIN_SUMMARY_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,8 +15,12 @@
 
 namespace keyway::profiler {
 
+class Summary;
+
 namespace internal {
+void SetWarnings(Summary& summary, std::vector<std::string> warnings);
 class SummaryBuilder;
+struct Durations;
 }  // namespace internal
 
 // One row of a summary: a plain value, which needs no Profile.
@@ -55,6 +60,22 @@ struct FunctionEvent {
   std::int64_t device_memory_bytes = 0;
 
   std::uint64_t flops = 0;
+
+  // Of its events' total times. A percentile is the shortest time that so many do not exceed. They
+  // are exact, except that percentiles are within 1% once summaries have been added up.
+  double cpu_min_us = 0;
+  double cpu_max_us = 0;
+  double cpu_p50_us = 0;
+  double cpu_p90_us = 0;
+  double cpu_p99_us = 0;
+  double device_min_us = 0;
+  double device_max_us = 0;
+  double device_p50_us = 0;
+  double device_p90_us = 0;
+  double device_p99_us = 0;
+
+  std::shared_ptr<const internal::Durations>
+      internal_durations;  // Not for use. It is for adding rows up.
 };
 
 struct SummaryOptions {
@@ -67,7 +88,8 @@ struct SummaryOptions {
 
   // PyTorch's rules in place of ours: events are nested by their times, an only child with its
   // parent's name is not counted, other recursion is counted twice and so may pass 100%, and
-  // total_device_percent is the share of self time.
+  // total_device_percent is the share of self time. Time in Python functions is nobody's self time,
+  // collectives are async, and a backward event has the stack of its forward one.
   bool torch_compatible = false;
 };
 
@@ -93,10 +115,19 @@ class Summary {
   // or PyTorch's name for it, such as "self_cuda_time_total". Throws, with the names, for another.
   void SortBy(std::string_view column);
 
+  // Adds another summary, such as that of the next cycle of a schedule, as if both profiles had
+  // been one. Rows that are alike become one, and the shares are worked out again. It takes time in
+  // proportion to the rows of both. Throws if only one of the two is torch_compatible.
+  Summary& operator+=(const Summary& other);
+
  private:
   friend class internal::SummaryBuilder;
+  friend void internal::SetWarnings(Summary& summary, std::vector<std::string> warnings);
+
+  void SetShares();
 
   std::vector<FunctionEvent> rows_;
+  bool is_torch_compatible_ = false;
   double self_cpu_us_ = 0;
   double self_device_us_ = 0;
   std::uint64_t dropped_events_ = 0;
@@ -109,7 +140,7 @@ class Summary {
 // profile, safe on any thread.
 Summary KeyAverages(const Profile& profile, const SummaryOptions& options = {});
 
-// A row for each event but allocations, of about 300 bytes. It heeds only `torch_compatible` and
+// A row for each event but allocations, of about 400 bytes. It heeds only `torch_compatible` and
 // `group_by_stack`.
 Summary FunctionEvents(const Profile& profile, const SummaryOptions& options = {});
 

@@ -1,5 +1,6 @@
-// Reads Kineto traces, keyway's or PyTorch's, back into a Profile. It is in @keyway//:trace_reader,
-// so that only its users need simdjson. docs/trace-format.md has what it accepts, and its limits.
+// Reads traces, keyway's or those of PyTorch and others, into a Profile. It is in
+// @keyway//:trace_reader, so that only its users need simdjson. docs/trace-format.md has what it
+// accepts, and its limits.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_H_
 #define KEYWAY_PROFILER_PLUGIN_TRACE_READER_H_
@@ -18,6 +19,9 @@ struct ReadOptions {
   bool with_details = true;
   // Called now and then with the bytes read of one file, and its size, or 0 if that is not known.
   std::function<void(const std::string& path, std::uint64_t read, std::uint64_t size)> on_progress;
+  // An event with a damaged string or number is always skipped, and counted in a warning. One whose
+  // structure is broken is an error unless this is set, since where it ends is then a guess.
+  bool skip_broken_events = false;
 };
 
 // Reads all of `paths` into one profile. Each is a plain or gzipped file, a folder of those, or "-"

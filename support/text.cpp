@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -34,6 +35,33 @@ Character FirstCharacter(std::string_view text) {
     code = (code << 6) | (byte(i) & 0x3FU);
   }
   return {code, size, true};
+}
+
+std::string ValidUtf8(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const Character c = FirstCharacter(text);
+    out += c.valid ? text.substr(0, c.size) : "\xEF\xBF\xBD";
+    text.remove_prefix(c.size);
+  }
+  return out;
+}
+
+std::string JsonString(std::string_view text) {
+  std::string out = "\"";
+  while (!text.empty()) {
+    const Character c = FirstCharacter(text);
+    if (!c.valid) {
+      out += "\xEF\xBF\xBD";
+    } else if (ActsOnTerminal(c.code)) {
+      absl::StrAppend(&out, "\\u", absl::Hex(static_cast<std::uint32_t>(c.code), absl::kZeroPad4));
+    } else {
+      if (c.code == '"' || c.code == '\\') out += '\\';
+      out += text.substr(0, c.size);
+    }
+    text.remove_prefix(c.size);
+  }
+  return out + '"';
 }
 
 std::string Printable(std::string_view text) {

@@ -28,6 +28,12 @@ constexpr bool ActsOnTerminal(char32_t c) {
 // `text` with those, and invalid UTF-8, spelt out as escapes.
 std::string Printable(std::string_view text);
 
+// `text` with invalid UTF-8 replaced by U+FFFD.
+std::string ValidUtf8(std::string_view text);
+
+// A JSON string literal. Invalid UTF-8 becomes U+FFFD, and what a terminal would act on is escaped.
+std::string JsonString(std::string_view text);
+
 // The terminal columns that a character or printable text takes, whatever the locale.
 std::size_t DisplayWidth(char32_t code);
 std::size_t DisplayWidth(std::string_view text);

@@ -97,7 +97,7 @@ constexpr Ownership MakeOwnership() {
 }
 
 template <class T, bool kCopyable = IsCopyable<T, false>()>
-inline constexpr Ownership kOwnership = MakeOwnership<T, kCopyable>();
+KEYWAY_INTERNAL_OWN_COPY inline constexpr Ownership kOwnership = MakeOwnership<T, kCopyable>();
 
 }  // namespace keyway::internal
 

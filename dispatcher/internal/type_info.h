@@ -49,7 +49,7 @@ template <class T>
 constexpr TypeInfo MakeTypeInfo();
 
 template <class T>
-inline constexpr TypeInfo kTypeInfo = MakeTypeInfo<T>();
+KEYWAY_INTERNAL_OWN_COPY inline constexpr TypeInfo kTypeInfo = MakeTypeInfo<T>();
 
 // std::addressof, without <memory> and without const.
 template <class T>
@@ -96,7 +96,8 @@ struct Erased {
 };
 
 template <class... T>
-inline constexpr const TypeInfo* kTypeInfos[] = {&kTypeInfo<Bare<T>>..., nullptr};
+KEYWAY_INTERNAL_OWN_COPY inline constexpr const TypeInfo* kTypeInfos[] = {&kTypeInfo<Bare<T>>...,
+                                                                          nullptr};
 
 template <class... T>
 constexpr const TypeInfo* const* InfosOf(TypeList<T...> /*types*/) {
@@ -183,7 +184,8 @@ constexpr Parameter MakeParameter() {
 }
 
 template <class... Args>
-inline constexpr Parameter kParameters[sizeof...(Args) + 1] = {MakeParameter<Args>()...};
+KEYWAY_INTERNAL_OWN_COPY inline constexpr Parameter kParameters[sizeof...(Args) + 1] = {
+    MakeParameter<Args>()...};
 
 template <class R, class... Args>
 constexpr Signature MakeSignature() {
@@ -196,7 +198,7 @@ constexpr Signature MakeSignature() {
 }
 
 template <class R, class... Args>
-inline constexpr Signature kSignature = MakeSignature<R, Args...>();
+KEYWAY_INTERNAL_OWN_COPY inline constexpr Signature kSignature = MakeSignature<R, Args...>();
 
 }  // namespace keyway::internal
 

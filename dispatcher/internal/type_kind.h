@@ -12,6 +12,10 @@
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/string_ref.h"
 
+// Each binary keeps its own descriptors. Otherwise the loader would give a plugin those of another
+// binary's type with the same name, and hide that their layouts differ.
+#define KEYWAY_INTERNAL_OWN_COPY __attribute__((visibility("hidden")))
+
 namespace keyway::internal {
 
 template <class T>

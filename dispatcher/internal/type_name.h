@@ -149,7 +149,7 @@ struct TypeName {
 };
 
 template <class T>
-inline constexpr TypeName<T> kTypeName;
+KEYWAY_INTERNAL_OWN_COPY inline constexpr TypeName<T> kTypeName;
 
 }  // namespace keyway::internal
 

@@ -53,7 +53,9 @@ void Release(Block* blocks) noexcept {
       block->ownership->destroy(static_cast<char*>(block->values) + (i * block->ownership->size));
     }
     if (block->heap_alignment == 0) {
-      *block = {};
+      block->next = nullptr;
+      block->values = nullptr;
+      block->count = 0;
     } else if (block->heap_alignment <= __STDCPP_DEFAULT_NEW_ALIGNMENT__) {
       ::operator delete(block);
     } else {

@@ -27,9 +27,14 @@ void Prepend(Blocks front, Blocks& list) noexcept;
 struct ValueAccess {
   using Holding = OwnedValue::Holding;
 
-  static OwnedValue Make(const Box& box, Blocks blocks, Holding holding) {
+  [[gnu::always_inline]] static OwnedValue Make(Box box, Blocks blocks, Holding holding) {
     OwnedValue value;
-    Access::BoxOf(value.view_) = box;
+    // One by one, since wide loads of what was just stored in pieces would stall the processor.
+    Box& own = Access::BoxOf(value.view_);
+    own.address = box.address;
+    own.type = box.type;
+    own.ownership = box.ownership;
+    own.passing = box.passing;
     value.blocks_ = blocks.release();
     value.holding_ = holding;
     return value;

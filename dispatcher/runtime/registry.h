@@ -106,7 +106,7 @@ class Registry {
 
   Entry& NewEntry(std::string_view name, std::string_view overload);
 
-  // Brings the tables' entries for these keys, and for no key, up to date.
+  // Brings the tables' entries for these keys up to date.
   void Publish(Entry& entry, KeySet keys) const;
   // The same for every operator, after a change to the fallbacks.
   void PublishAll(KeySet keys);

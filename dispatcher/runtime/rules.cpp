@@ -1,8 +1,8 @@
 #include "keyway/dispatcher/runtime/rules.h"
 
-#include <algorithm>
 #include <cstdint>
 
+#include "absl/types/span.h"
 #include "keyway/dispatcher/internal/key_bits.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/runtime/entry.h"
@@ -13,18 +13,15 @@ namespace {
 
 // Visits the kernels at a place, newest first. Returns whether a visit returned true.
 template <class Visitor>
-bool VisitAt(const Registrations& list, Place place, Visitor& visit) {
-  return std::any_of(list.rbegin(), list.rend(),
-                     [&](const Registration& r) { return r.place == place && visit(r.kernel); });
+[[gnu::always_inline]] inline bool VisitAt(absl::Span<const Registration> list, Place place,
+                                           Visitor& visit) {
+  for (const Registration* r = list.end(); r != list.begin();) {
+    if ((--r)->place == place && visit(r->kernel)) return true;
+  }
+  return false;
 }
 
 }  // namespace
-
-const Kernel* Newest(const Registrations& list, Place place) {
-  const auto found = std::find_if(list.rbegin(), list.rend(),
-                                  [place](const Registration& r) { return r.place == place; });
-  return found != list.rend() ? found->kernel : nullptr;
-}
 
 template <class Visitor>
 void Rules::VisitCandidates(Key key, Key backend, Visitor visit) const {

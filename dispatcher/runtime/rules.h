@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "absl/types/span.h"
 #include "keyway/dispatcher/internal/key_bits.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/runtime/entry.h"
@@ -17,7 +18,13 @@ struct Fallbacks {
 };
 
 // The kernel in force at a place, or null.
-const Kernel* Newest(const Registrations& list, Place place);
+inline const Kernel* Newest(absl::Span<const Registration> list, Place place) {
+  const Kernel* newest = nullptr;
+  for (const Registration& r : list) {
+    if (r.place == place) newest = r.kernel;
+  }
+  return newest;
+}
 
 // The first dispatch rule, for one operator. `backend` is always the call's highest, or Key(). It
 // borrows the registrations, and so needs Mutex::kRegistry.
@@ -49,7 +56,7 @@ class Rules {
   template <class Visitor>
   void VisitCandidates(Key key, Key backend, Visitor visit) const;
 
-  const Registrations& own_;
+  absl::Span<const Registration> own_;
   const Fallbacks& fallbacks_;
 };
 

@@ -42,6 +42,7 @@ std::unique_ptr<KeptSignature> Copy(const Signature& signature) {
   std::vector<std::string> shown;
   for (std::size_t i = 0; i < signature.count; ++i) {
     kept->parameters.push_back(KeepParameter(signature.parameters[i]));
+    kept->consumes_any |= kept->parameters.back().is_consumed();
     shown.push_back(Show(kept->parameters.back()));
   }
   kept->result = KeepParameter(signature.result);

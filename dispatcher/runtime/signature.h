@@ -50,6 +50,7 @@ struct KeptSignature {
   KeptParameter result;
   std::size_t result_size;  // Zero for void and for a reference.
   std::size_t result_alignment;
+  bool consumes_any;  // Of its arguments.
 };
 
 // Equal signatures give equal addresses. Needs Mutex::kRegistry.

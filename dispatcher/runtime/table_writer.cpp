@@ -23,13 +23,14 @@ void TableWriter::Publish(KeySet keys) const {
   }
   KeySet mask = KeySet::FromBits(entry_.mask) | keys;
   // The slots go first: a reader with the old mask then finds an empty one, and looks again.
-  for (std::uint64_t rest = keys.bits();; rest &= rest - 1) {
+  for (std::uint64_t rest = keys.bits(); rest != 0; rest &= rest - 1) {
     const Key key = KeyAt(LowestBit(rest));
     const Kernel* const kernel = rules_.EntryAt(key, Key());
     if (IsFallthrough(kernel)) mask -= key;
     Store(key.index(), by_backend.Has(key) ? nullptr : kernel);
-    if (rest == 0) break;  // The entry for no key came last.
   }
+  // Whatever serves a call with no key serves every backend too.
+  if ((KeySet::Backends() - keys).empty()) Store(kNoKeyIndex, rules_.EntryAt(Key(), Key()));
   __atomic_store_n(&entry_.mask, (mask | kept_anyway).bits(), __ATOMIC_RELAXED);
 }
 

@@ -33,7 +33,7 @@ class TableWriter {
   TableWriter(Entry& entry, const Fallbacks& fallbacks, bool fast_path)
       : entry_(entry), rules_(entry, fallbacks), fast_path_(fast_path) {}
 
-  // Brings the tables up to date, when only the entries for `keys` and for no key may have changed.
+  // Brings the tables up to date, when only the entries for `keys` may have changed.
   void Publish(KeySet keys) const;
 
  private:

@@ -65,6 +65,16 @@ constexpr Column kColumns[] = {
     {"graph_id", "", Get<&Row::graph_id>},
     {"thread_id", "thread", Get<&Row::thread_id>},
     {"stack", "", Get<&Row::stack>},
+    {"cpu_min_us", "", Get<&Row::cpu_min_us>},
+    {"cpu_max_us", "", Get<&Row::cpu_max_us>},
+    {"cpu_p50_us", "", Get<&Row::cpu_p50_us>},
+    {"cpu_p90_us", "", Get<&Row::cpu_p90_us>},
+    {"cpu_p99_us", "", Get<&Row::cpu_p99_us>},
+    {"device_min_us", "", Get<&Row::device_min_us>},
+    {"device_max_us", "", Get<&Row::device_max_us>},
+    {"device_p50_us", "", Get<&Row::device_p50_us>},
+    {"device_p90_us", "", Get<&Row::device_p90_us>},
+    {"device_p99_us", "", Get<&Row::device_p99_us>},
 };
 
 }  // namespace

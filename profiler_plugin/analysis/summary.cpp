@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,10 +13,12 @@
 
 #include "absl/strings/str_join.h"
 #include "keyway/profiler_plugin/analysis/columns.h"
+#include "keyway/profiler_plugin/analysis/durations.h"
 #include "keyway/profiler_plugin/analysis/torch_rules.h"
 #include "keyway/profiler_plugin/model/forest.h"
 #include "keyway/profiler_plugin/model/input_codec.h"
 #include "keyway/profiler_plugin/model/intern_table.h"
+#include "keyway/profiler_plugin/model/linking.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/profile.h"
@@ -49,6 +52,9 @@ struct Row {
   Amounts total;
   Amounts every;  // As `total`, but with recursion counted again.
   std::uint64_t flops = 0;
+  // Each event's total. The second leaves out the zeros.
+  std::vector<double> cpu_ns;
+  std::vector<double> device_ns;
 };
 
 // Maps ids of one table to ids of the texts made from them, making each text once.
@@ -68,7 +74,6 @@ class DerivedTexts {
   TextTable texts_;
 };
 
-double Percent(double part, double whole) { return whole == 0 ? 0 : 100 * (part / whole); }
 std::int64_t Whole(double bytes) {
   return static_cast<std::int64_t>(std::clamp(bytes, -9e18, 9e18));
 }
@@ -96,20 +101,26 @@ class SummaryBuilder {
   }
 
   Summary Build() && {
-    const Forest torch = options_.torch_compatible ? TorchForest(data_) : Forest();
-    (options_.torch_compatible ? torch : data_.forest)
+    if (options_.torch_compatible) {
+      torch_ = MakeTorchTree(data_, options_.group_by_stack > 0);
+    } else {
+      shared_out_ns_ = SelfTimesIfOverlapping(data_);
+    }
+    (options_.torch_compatible ? torch_.forest : data_.forest)
         .Walk([this](Index index) { Enter(index); }, [this](Index index) { Leave(index); });
 
     std::stable_sort(rows_.begin(), rows_.end(), [this](const Row& a, const Row& b) {
       return data_.results[a.first].start_ns < data_.results[b.first].start_ns;
     });
     summary_.rows_.reserve(rows_.size());
-    for (const Row& row : rows_) summary_.rows_.push_back(Describe(row));
+    for (Row& row : rows_) summary_.rows_.push_back(Describe(row));
     summary_.self_cpu_us_ = all_cpu_ns_ / 1000;
     summary_.self_device_us_ = all_device_ns_ / 1000;
     summary_.dropped_events_ = data_.dropped_events;
     summary_.warnings_ = data_.warnings;
     summary_.device_name_ = data_.device_name;
+    summary_.is_torch_compatible_ = options_.torch_compatible;
+    summary_.SetShares();
     return std::move(summary_);
   }
 
@@ -143,14 +154,23 @@ class SummaryBuilder {
     });
   }
 
-  std::vector<std::string> FramesOf(const Result& result) const {
+  bool IsAsync(Index index) const {
+    return torch_.is_async.empty() ? data_.results[index].is_async : torch_.is_async[index];
+  }
+
+  Id StackOf(Index index) const {
+    return torch_.stacks.empty() ? data_.results[index].stack : torch_.stacks[index];
+  }
+
+  std::vector<std::string> FramesOf(Index index) const {
     if (options_.group_by_stack <= 0) return {};
-    std::vector<std::string> frames = data_.Frames(result.stack);
+    std::vector<std::string> frames = data_.Frames(StackOf(index));
     frames.resize(std::min<std::size_t>(frames.size(), options_.group_by_stack));
     return frames;
   }
 
-  Key KeyOf(const Result& result) {
+  Key KeyOf(Index index) {
+    const Result& result = data_.results[index];
     return {NameOf(result),
             result.kind(),
             result.is_async && !options_.torch_compatible,
@@ -158,7 +178,7 @@ class SummaryBuilder {
             ShapesOf(result),
             options_.group_by_graph ? data_.GraphIdOf(result) : std::nullopt,
             options_.group_by_thread ? data_.tracks[result.track].tid : 0,
-            stacks_.Get(result.stack, [&] { return absl::StrJoin(FramesOf(result), "\n"); })};
+            stacks_.Get(StackOf(index), [&] { return absl::StrJoin(FramesOf(index), "\n"); })};
   }
 
   Index RowOf(Index index) {
@@ -169,7 +189,7 @@ class SummaryBuilder {
       if (first.kind() == result.kind() && first.is_async == result.is_async) return *latest;
     }
     auto row = static_cast<Index>(rows_.size());
-    if (!row_per_event_) row = rows_by_key_.try_emplace(KeyOf(result), row).first->second;
+    if (!row_per_event_) row = rows_by_key_.try_emplace(KeyOf(index), row).first->second;
     if (row == rows_.size()) rows_.emplace_back().first = index;
     if (latest != nullptr) *latest = row;
     return row;
@@ -177,8 +197,8 @@ class SummaryBuilder {
 
   void Enter(Index index) {
     const Result& result = data_.results[index];
-    const bool has_row =
-        result.kind() != EventKind::kAllocation || (path_.empty() && !row_per_event_);
+    const bool has_row = !result.is_frame && (result.kind() != EventKind::kAllocation ||
+                                              (path_.empty() && !row_per_event_));
     const Index row = has_row ? RowOf(index) : kNone;
     if (has_row) ++rows_[row].open;
     path_.push_back({row, {}, {}});
@@ -195,10 +215,10 @@ class SummaryBuilder {
     total += visit.below;
     if (result.is_cpu_time()) {
       total.cpu_ns = duration;
-      self.cpu_ns = result.is_async ? 0 : duration - visit.direct.cpu_ns;
-      // Only in a foreign trace can children overlap.
+      self.cpu_ns = IsAsync(index) ? 0 : duration - visit.direct.cpu_ns;
+      if (!shared_out_ns_.empty()) self.cpu_ns = static_cast<double>(shared_out_ns_[index]);
       if (!options_.torch_compatible) self.cpu_ns = std::max(self.cpu_ns, 0.0);
-      all_cpu_ns_ += self.cpu_ns;
+      if (!result.is_frame) all_cpu_ns_ += self.cpu_ns;
       if (!path_.empty()) {
         path_.back().direct.cpu_ns += duration;
         path_.back().below += {0, total.device_ns, total.cpu_bytes, total.device_bytes};
@@ -213,31 +233,43 @@ class SummaryBuilder {
       total = self;
       if (!path_.empty()) path_.back().direct += self;
     }
-    if (!result.finished) ++summary_.unfinished_events_;
+    if (!result.finished && !result.is_frame) ++summary_.unfinished_events_;
     if (visit.row != kNone) AddToRow(rows_[visit.row], index, self, total);
   }
 
-  void AddToRow(Row& row, Index index, const Amounts& self, const Amounts& total) const {
+  void AddToRow(Row& row, Index index, const Amounts& self, Amounts total) {
     const Result& result = data_.results[index];
     ++row.count;
     row.self += self;
     row.every += total;
-    if (--row.open == 0 || options_.torch_compatible) row.total += total;
+    row.cpu_ns.push_back(total.cpu_ns);
+    if (total.device_ns != 0) row.device_ns.push_back(total.device_ns);
+    if (--row.open == 0 || options_.torch_compatible) {
+      if (!shared_out_ns_.empty() && result.is_cpu_time() && !result.is_async) {
+        // Events of one row that overlap on a thread count the time that they share once.
+        std::int64_t& counted_to =
+            counted_to_.try_emplace({&row - rows_.data(), result.track}, INT64_MIN).first->second;
+        const std::int64_t from = std::max(counted_to, result.start_ns);
+        counted_to = std::max(counted_to, result.end_ns);
+        total.cpu_ns = static_cast<double>(std::max<std::int64_t>(result.end_ns - from, 0));
+      }
+      row.total += total;
+    }
     if (const auto* const op = result.As<OperatorPayload>()) row.flops += op->flops;
     if (result.start_ns < data_.results[row.first].start_ns) row.first = index;
   }
 
-  FunctionEvent Describe(const Row& row) {
+  FunctionEvent Describe(Row& row) {
     const Result& first = data_.results[row.first];
     FunctionEvent out;
     out.name = names_[NameOf(first)];
     out.kind = first.kind();
-    out.is_async = first.is_async;
+    out.is_async = IsAsync(row.first);
     out.overload = data_.strings[OverloadOf(first)];
     out.shapes = shapes_[ShapesOf(first)];
     if (options_.group_by_graph) out.graph_id = data_.GraphIdOf(first);
     if (options_.group_by_thread) out.thread_id = data_.tracks[first.track].tid;
-    out.stack = FramesOf(first);
+    out.stack = FramesOf(row.first);
 
     out.count = row.count;
     out.self_cpu_us = row.self.cpu_ns / 1000;
@@ -247,18 +279,21 @@ class SummaryBuilder {
     out.device_total_us = row.total.device_ns / 1000;
     out.device_avg_us = row.every.device_ns / 1000 / static_cast<double>(row.count);
 
-    out.self_cpu_percent = Percent(row.self.cpu_ns, all_cpu_ns_);
-    out.total_cpu_percent = out.is_async ? 0 : Percent(row.total.cpu_ns, all_cpu_ns_);
-    out.self_device_percent = Percent(row.self.device_ns, all_device_ns_);
-    out.total_device_percent = options_.torch_compatible
-                                   ? out.self_device_percent
-                                   : Percent(row.total.device_ns, all_device_ns_);
-
     out.self_cpu_memory_bytes = Whole(row.self.cpu_bytes);
     out.cpu_memory_bytes = Whole(row.total.cpu_bytes);
     out.self_device_memory_bytes = Whole(row.self.device_bytes);
     out.device_memory_bytes = Whole(row.total.device_bytes);
     out.flops = row.flops;
+
+    std::vector<double> cpu_ns = std::move(row.cpu_ns);
+    std::vector<double> device_ns = std::move(row.device_ns);
+    if (!device_ns.empty()) device_ns.resize(cpu_ns.size());
+    SetSpreads(ExactSpread(cpu_ns), ExactSpread(device_ns), out);
+    if (row.count > 1) {
+      out.internal_durations = std::make_shared<Durations>(
+          Durations{Histogram(cpu_ns),
+                    device_ns.empty() ? Histogram(0, cpu_ns.size()) : Histogram(device_ns)});
+    }
     return out;
   }
 
@@ -272,6 +307,10 @@ class SummaryBuilder {
   std::vector<Row> rows_;
   support::HashMap<Key, Index> rows_by_key_;
   std::vector<Index> latest_row_by_name_;  // Spares the hashing when nothing else sets rows apart.
+  TorchTree torch_;                        // Empty unless it is torch_compatible.
+  std::vector<std::int64_t> shared_out_ns_;  // Self times, if events overlap.
+  support::HashMap<std::pair<std::ptrdiff_t, Index>, std::int64_t>
+      counted_to_;  // By row and track.
   std::vector<Visit> path_;
   double all_cpu_ns_ = 0;
   double all_device_ns_ = 0;

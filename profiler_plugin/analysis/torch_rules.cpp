@@ -3,13 +3,19 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <iterator>
+#include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
+#include "absl/types/span.h"
 #include "keyway/profiler_plugin/model/forest.h"
 #include "keyway/profiler_plugin/model/linking.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
+#include "keyway/support/hash_map.h"
 
 namespace keyway::profiler::internal {
 namespace {
@@ -24,6 +30,43 @@ bool IsLeftOut(std::string_view name) {
   return std::find(kNames.begin(), kNames.end(), name) != kNames.end();
 }
 
+bool IsCollective(std::string_view name) {
+  constexpr std::array<std::string_view, 5> kBackends = {"gloo:", "mpi:", "nccl:", "ucc:", "xccl:"};
+  return std::any_of(kBackends.begin(), kBackends.end(), [name](std::string_view prefix) {
+    return absl::StartsWith(name, prefix) && !absl::StrContains(name, "::");
+  });
+}
+
+std::vector<Id> BackwardStacks(const ProfileData& data, const Forest& forest) {
+  const auto key_of = [&](const Result& result) {
+    return std::pair(result.track, data.sequences[result.sequence()].number);
+  };
+  // Of the forward events that share a number, PyTorch takes the first.
+  support::HashMap<std::pair<Index, std::int64_t>, Id> forward_stacks;
+  for (const Index index : data.order) {
+    const Result& result = data.results[index];
+    if (result.sequence() != 0 && !data.sequences[result.sequence()].is_backward)
+      forward_stacks.try_emplace(key_of(result), result.stack);
+  }
+  std::vector<Id> stacks(data.results.size());
+  std::vector<std::optional<Id>> inherited = {std::nullopt};
+  const auto enter = [&](Index index) {
+    const Result& result = data.results[index];
+    const Sequence& sequence = data.sequences[result.sequence()];
+    std::optional<Id> stack = inherited.back();
+    // The engine's own event around a backward function has its number too.
+    if (sequence.is_backward &&
+        !absl::StartsWith(data.strings[result.name], "autograd::engine::")) {
+      stack =
+          sequence.forward != kNone ? forward_stacks[key_of(data.results[sequence.forward])] : 0;
+    }
+    stacks[index] = result.is_cpu_time() ? stack.value_or(result.stack) : 0;
+    inherited.push_back(stack);
+  };
+  forest.Walk(enter, [&](Index /*index*/) { inherited.pop_back(); });
+  return stacks;
+}
+
 struct Node {
   Index parent = kNone;
   Index merged_into = kNone;
@@ -33,18 +76,33 @@ struct Node {
 
 }  // namespace
 
-Forest TorchForest(const ProfileData& data) {
+TorchTree MakeTorchTree(const ProfileData& data, bool with_stacks) {
   const auto& results = data.results;
   const auto name_of = [&](Index i) { return GroupName(data.strings[results[i].name]); };
   std::vector<bool> left_out(data.strings.size());
   for (Id name = 0; name < left_out.size(); ++name) left_out[name] = IsLeftOut(data.strings[name]);
 
-  std::vector<Index> kept;
+  std::vector<bool> is_collective(data.strings.size());
+  for (Id name = 0; name < left_out.size(); ++name)
+    is_collective[name] = IsCollective(data.strings[name]);
+  TorchTree tree;
+  tree.is_async.resize(results.size());
+  std::vector<Index> kept(data.frame_order);
   for (const Index index : data.order) {
+    tree.is_async[index] =
+        results[index].is_async || (results[index].can_own() && is_collective[results[index].name]);
     if (!left_out[results[index].name]) kept.push_back(index);
   }
+  SortByStart(data, absl::MakeSpan(kept));
+  std::vector<Index> nested;
+  std::copy_if(kept.begin(), kept.end(), std::back_inserter(nested),
+               [&](Index index) { return !tree.is_async[index]; });
+
   std::vector<Node> nodes(results.size());
-  NestByTime(data, kept, [&](Index index, Index parent) {
+  NestByTime(data, nested, [&](Index index, Index parent) {
+    // A frame has no row, so memory goes to the event around it.
+    while (!results[index].is_cpu_time() && parent != kNone && results[parent].is_frame)
+      parent = nodes[parent].parent;
     nodes[index].parent = parent;
     if (parent != kNone && results[index].is_cpu_time()) ++nodes[parent].children;
   });
@@ -62,18 +120,22 @@ Forest TorchForest(const ProfileData& data) {
                             [&](Index index) { return nodes[index].merged_into != kNone; }),
              kept.end());
 
-  return {results.size(), kept, [&](Index index) {
-            Index parent = nodes[index].parent;
-            if (results[index].As<DevicePayload>() != nullptr) {
-              parent = results[index].parent;
-              if (parent == kNone || nodes[parent].lost_its_device_work ||
-                  left_out[results[parent].name]) {
-                return kNone;
-              }
-            }
-            const bool merged = parent != kNone && nodes[parent].merged_into != kNone;
-            return merged ? nodes[parent].merged_into : parent;
-          }};
+  tree.forest = {results.size(), kept, [&](Index index) {
+                   Index parent = nodes[index].parent;
+                   if (results[index].As<DevicePayload>() != nullptr) {
+                     parent = results[index].parent;
+                     while (parent != kNone && tree.is_async[parent])
+                       parent = data.OwnerOf(results[parent]);
+                     if (parent == kNone || nodes[parent].lost_its_device_work ||
+                         left_out[results[parent].name]) {
+                       return kNone;
+                     }
+                   }
+                   const bool merged = parent != kNone && nodes[parent].merged_into != kNone;
+                   return merged ? nodes[parent].merged_into : parent;
+                 }};
+  if (with_stacks) tree.stacks = BackwardStacks(data, tree.forest);
+  return tree;
 }
 
 }  // namespace keyway::profiler::internal

@@ -11,7 +11,8 @@
 namespace keyway::profiler::internal {
 
 inline constexpr std::string_view kValidForms =
-    "Valid forms: table, FILE.json, FILE.json.gz or file=PATH, and any of shapes, flops, memory, "
+    "Valid forms: table, FILE.json, FILE.json.gz, FILE.pftrace or file=PATH, and any of shapes, "
+    "flops, memory, "
     "stack, max=BYTES, ring, ring=BYTES, signal=USR1, signal=USR2 and crash, separated by commas.";
 
 struct Request {

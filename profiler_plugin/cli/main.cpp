@@ -1,4 +1,4 @@
-// keyway-trace: tables, differences and flame graphs from Kineto traces.
+// keyway-trace: tables, differences, flame graphs and reports from traces.
 
 #include <unistd.h>
 
@@ -9,10 +9,12 @@
 #include <exception>
 #include <filesystem>
 #include <iostream>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "absl/flags/commandlineflag.h"
@@ -21,21 +23,28 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "absl/time/clock.h"
-#include "absl/time/time.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/analysis/diff.h"
+#include "keyway/profiler_plugin/analysis/job.h"
+#include "keyway/profiler_plugin/cli/convert.h"
+#include "keyway/profiler_plugin/cli/read_each.h"
+#include "keyway/profiler_plugin/device_time.h"
 #include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/format.h"
+#include "keyway/profiler_plugin/output/device_table.h"
 #include "keyway/profiler_plugin/output/diff_table.h"
+#include "keyway/profiler_plugin/output/folded_stacks.h"
+#include "keyway/profiler_plugin/output/output_file.h"
+#include "keyway/profiler_plugin/output/report/report.h"
+#include "keyway/profiler_plugin/output/text_grid.h"
 #include "keyway/profiler_plugin/summary.h"
-#include "keyway/profiler_plugin/trace_reader.h"
 #include "keyway/support/text.h"
 
 // A flag's help lists the commands that take it. kUsage has the help for people.
-ABSL_FLAG(std::string, format, "table", "summary");
+ABSL_FLAG(std::string, format, "table", "summary devices");
 ABSL_FLAG(std::vector<std::string>, group_by, {}, "summary");
 ABSL_FLAG(std::string, sort_by, "", "summary");
 ABSL_FLAG(bool, torch_compatible, false, "summary diff");
@@ -44,6 +53,11 @@ ABSL_FLAG(std::uint32_t, name_width, 55, "summary diff");
 ABSL_FLAG(std::optional<double>, threshold, std::nullopt, "diff");
 ABSL_FLAG(double, min_us, 0, "diff");
 ABSL_FLAG(bool, device, false, "flame");
+ABSL_FLAG(bool, percentiles, false, "summary");
+ABSL_FLAG(std::string, output, "", "report");
+ABSL_FLAG(std::string, steps, "", "convert");
+ABSL_FLAG(std::string, time, "", "convert");
+ABSL_FLAG(std::uint16_t, jobs, 2, "summary diff flame devices report");
 
 namespace keyway::profiler::cli {
 namespace {
@@ -59,14 +73,23 @@ constexpr std::string_view kUsage = R"(Usage:
       --sort-by=COLUMN            a column of the CSV; by default the self time
       --limit=N                   rows; by default 100 in a table, and all otherwise; -1 for all
       --name-width=N              in a table; by default 55
+      --percentiles               in a table, also the minimum, p50, p90, p99 and maximum
   keyway-trace diff BEFORE AFTER  what got slower or faster, appeared or vanished
       --threshold=PERCENT         exit with 1 if a total, or a row in both, is this much slower
       --min-us=N                  ignore changes smaller than this
       --torch-compatible, --limit=N, --name-width=N
   keyway-trace flame FILE...      folded stacks, in nanoseconds of self CPU time
       --device                    of device time instead
+  keyway-trace devices FILE...    each device's busy, idle, compute and communication time
+      --format=table|csv|json
+  keyway-trace report FILE...     one HTML page with all of these
+      --output=PAGE.html          by default it goes to standard output
+  keyway-trace convert IN OUT     OUT ends in .json, .json.gz or .pftrace
+      --steps=FIRST-LAST          only these steps
+      --time=FROM-TO              only this time, in milliseconds from the start
 
-A FILE is a Kineto trace, plain or gzipped; a folder of them; or - for standard input.
+A FILE is a trace, plain or gzipped; a folder of them; or - for standard input.
+--jobs=N reads that many files at once; by default 2. Each needs its own memory.
 )";
 
 template <class... Parts>
@@ -103,26 +126,15 @@ Paths ParseArguments(std::string_view command, const Paths& words) {
   return paths;
 }
 
-// On a terminal, shows how far reading has got once that has taken half a second.
-Profile Read(const Paths& paths, bool with_details) {
-  absl::Time next = absl::Now() + absl::Milliseconds(500);
-  struct Line {
-    ~Line() { std::cerr << (is_shown ? "\r\x1b[K" : ""); }
-    bool is_shown = false;
-  } line;
-  ReadOptions options;
-  options.with_details = with_details;
-  if (isatty(STDERR_FILENO) != 0) {
-    options.on_progress = [&](const std::string& path, std::uint64_t read, std::uint64_t size) {
-      if (absl::Now() < next) return;
-      next = absl::Now() + absl::Milliseconds(100);
-      line.is_shown = true;
-      std::cerr << "\r\x1b[KReading " << Printable(path.substr(path.rfind('/') + 1, 60)) << ": "
-                << (size != 0 ? absl::StrCat(100 * read / size, "%")
-                              : absl::StrCat(read >> 20, " MiB"));
-    };
-  }
-  return ReadChromeTraces(paths, options);
+Paths Read(const Paths& paths, bool with_details, const Digest& digest) {
+  return ReadEach(paths, with_details, absl::GetFlag(FLAGS_jobs), digest);
+}
+
+std::string Format() {
+  std::string format = absl::GetFlag(FLAGS_format);
+  if (format != "table" && format != "csv" && format != "json")
+    Fail("--format must be table, csv or json.");
+  return format;
 }
 
 SummaryOptions Grouping() {
@@ -149,31 +161,41 @@ SummaryOptions Grouping() {
   return options;
 }
 
-std::string Summarize(const Paths& paths) {
-  const std::string format = absl::GetFlag(FLAGS_format);
-  if (format != "table" && format != "csv" && format != "json") {
-    Fail("--format must be table, csv or json.");
-  }
+Summary ReadSummary(const Paths& paths) {
   const SummaryOptions grouping = Grouping();
-  FormatOptions options{absl::GetFlag(FLAGS_sort_by), absl::GetFlag(FLAGS_limit),
-                        absl::GetFlag(FLAGS_name_width)};
-  if (!options.sort_by.empty()) Summary().SortBy(options.sort_by);  // Fails before the long read.
+  Summary sum;
+  internal::SetWarnings(sum, Read(paths, grouping.group_by_shapes || grouping.group_by_stack > 0,
+                                  [&](const Profile& profile) {
+                                    return [&sum, own = KeyAverages(profile, grouping)] {
+                                      sum += own;
+                                    };
+                                  }));
+  return sum;
+}
 
-  const Summary summary =
-      KeyAverages(Read(paths, grouping.group_by_shapes || grouping.group_by_stack > 0), grouping);
-  if (options.sort_by.empty()) {
-    options.sort_by = summary.self_device_us() > 0 ? "self_device_us" : "self_cpu_us";
-  }
-  if (format == "table") return FormatTable(summary, options);
-  if (format == "json") return FormatJson(summary, options);
-  for (const std::string& warning : summary.warnings()) std::cerr << Printable(warning) << "\n";
-  return FormatCsv(summary, options);
+void AddStacks(const internal::FoldedStacks& more, internal::FoldedStacks& stacks) {
+  for (const auto& [path, ns] : more) stacks[path] += ns;
 }
 
 struct Output {
   std::string text;
+  std::string notes = {};  // For standard error, where `text` has no place for them.
   int exit_status = 0;
 };
+
+Output Summarize(const Paths& paths) {
+  const std::string format = Format();
+  FormatOptions options{absl::GetFlag(FLAGS_sort_by), absl::GetFlag(FLAGS_limit),
+                        absl::GetFlag(FLAGS_name_width), absl::GetFlag(FLAGS_percentiles)};
+  if (!options.sort_by.empty()) Summary().SortBy(options.sort_by);  // Fails before the long read.
+  const Summary summary = ReadSummary(paths);
+  if (options.sort_by.empty()) {
+    options.sort_by = summary.self_device_us() > 0 ? "self_device_us" : "self_cpu_us";
+  }
+  if (format == "csv")
+    return {FormatCsv(summary, options), internal::FormatWarnings(summary.warnings())};
+  return {format == "table" ? FormatTable(summary, options) : FormatJson(summary, options)};
+}
 
 Output Difference(const Paths& paths) {
   if (paths.size() != 2) Fail("diff takes two traces.");
@@ -181,13 +203,64 @@ Output Difference(const Paths& paths) {
   if (!(options.threshold_percent.value_or(0) >= 0 && options.min_us >= 0)) {
     Fail("--threshold and --min-us must be 0 or more.");
   }
-  const Summary before = KeyAverages(Read({paths[0]}, false), Grouping());
-  const internal::Diff diff =
-      internal::Compare(before, KeyAverages(Read({paths[1]}, false), Grouping()), options);
+  const Summary before = ReadSummary({paths[0]});
+  const internal::Diff diff = internal::Compare(before, ReadSummary({paths[1]}), options);
   const int limit = absl::GetFlag(FLAGS_limit).value_or(100);
   return {FormatDiff(diff, limit < 0 ? SIZE_MAX : static_cast<std::size_t>(limit),
                      absl::GetFlag(FLAGS_name_width)),
-          diff.count_over_threshold > 0 ? 1 : 0};
+          "", diff.count_over_threshold > 0 ? 1 : 0};
+}
+
+Output Flame(const Paths& paths) {
+  const StackMetric metric =
+      absl::GetFlag(FLAGS_device) ? StackMetric::kDeviceTime : StackMetric::kSelfCpuTime;
+  internal::FoldedStacks stacks;
+  const Paths warnings = Read(paths, true, [&](const Profile& profile) {
+    return [&stacks, own = internal::FoldStacks(profile, metric)] { AddStacks(own, stacks); };
+  });
+  return {internal::FormatLines(stacks), internal::FormatWarnings(warnings)};
+}
+
+Output Devices(const Paths& paths) {
+  const std::string format = Format();
+  std::vector<DeviceTime> rows;
+  const Paths warnings = Read(paths, false, [&](const Profile& profile) {
+    return [&rows, own = DeviceTimes(profile)] { internal::AddDeviceTimes(own, rows); };
+  });
+  if (format == "json") return {internal::FormatDeviceJson(rows, warnings)};
+  if (format == "csv") return {internal::FormatDeviceCsv(rows), internal::FormatWarnings(warnings)};
+  return {internal::FormatDeviceTable(rows) + internal::FormatWarnings(warnings)};
+}
+
+Output WriteReport(const Paths& paths) {
+  // A page that cannot be written fails before the long read.
+  std::optional<internal::OutputFile> file;
+  if (!absl::GetFlag(FLAGS_output).empty()) file.emplace(absl::GetFlag(FLAGS_output));
+  internal::Report all;
+  internal::SetWarnings(all.summary, Read(paths, true, [&all](const Profile& profile) {
+                          internal::Report own{
+                              KeyAverages(profile),
+                              internal::FoldStacks(profile, StackMetric::kSelfCpuTime),
+                              internal::FoldStacks(profile, StackMetric::kDeviceTime),
+                              internal::StepTimesOf(profile), DeviceTimes(profile)};
+                          return [&all, own = std::move(own)] {
+                            all.summary += own.summary;
+                            AddStacks(own.cpu_stacks, all.cpu_stacks);
+                            AddStacks(own.device_stacks, all.device_stacks);
+                            internal::AddStepTimes(own.steps, all.steps);
+                            internal::AddDeviceTimes(own.devices, all.devices);
+                          };
+                        }));
+  const std::string page = FormatReport(absl::StrJoin(paths, ", "), all);
+  if (!file) return {page};
+  file->Write(page);
+  file->Commit();
+  return {};
+}
+
+Output ConvertTrace(const Paths& paths) {
+  if (paths.size() != 2) Fail("convert takes a trace, and the name of the new one.");
+  return {"", Convert(paths[0], paths[1], absl::GetFlag(FLAGS_steps), absl::GetFlag(FLAGS_time))};
 }
 
 int Run(const Paths& words) {
@@ -197,20 +270,16 @@ int Run(const Paths& words) {
     return 0;
   }
   const std::string command = words.empty() ? "" : words[0];
-  if (command != "summary" && command != "diff" && command != "flame") {
-    Fail("the first argument must be summary, diff or flame.");
-  }
+  const std::map<std::string, Output (*)(const Paths&)> commands = {
+      {"summary", &Summarize}, {"diff", &Difference},    {"flame", &Flame},
+      {"devices", &Devices},   {"report", &WriteReport}, {"convert", &ConvertTrace}};
+  if (commands.count(command) == 0)
+    Fail("the first argument must be summary, diff, flame, devices, report or convert.");
   const Paths paths = ParseArguments(command, {words.begin() + 1, words.end()});
   if (paths.empty()) Fail(command, " needs a trace to read.");
 
-  Output output;
-  if (command == "summary") output.text = Summarize(paths);
-  if (command == "diff") output = Difference(paths);
-  if (command == "flame") {
-    output.text = FormatFoldedStacks(Read(paths, true), absl::GetFlag(FLAGS_device)
-                                                            ? StackMetric::kDeviceTime
-                                                            : StackMetric::kSelfCpuTime);
-  }
+  const Output output = commands.at(command)(paths);
+  std::cerr << output.notes;
   if (!(std::cout << output.text << std::flush)) {
     throw Error("keyway-trace: cannot write the output.");
   }

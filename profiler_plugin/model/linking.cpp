@@ -1,9 +1,11 @@
 #include "keyway/profiler_plugin/model/linking.h"
 
+#include <algorithm>
 #include <cstdint>
-#include <numeric>
+#include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -12,14 +14,37 @@
 
 namespace keyway::profiler::internal {
 
-void Link(ProfileData& data, Index first, bool nest_all) {
+std::vector<std::int64_t> SelfTimesIfOverlapping(const ProfileData& data) {
+  if (!data.has_overlaps) return {};
+  std::vector<Index> on_threads;
+  for (const Index index : data.order) {
+    if (data.results[index].is_cpu_time() && !data.results[index].is_async)
+      on_threads.push_back(index);
+  }
+  std::vector<std::int64_t> self_ns(data.results.size());
+  ShareOutTime(data, on_threads, [&](Index index, std::int64_t start, std::int64_t end) {
+    self_ns[index] += end - start;
+  });
+  return self_ns;
+}
+
+LinkDoubts Link(ProfileData& data, Index first, bool nest_all) {
   auto& results = data.results;
-  std::vector<Index> sorted(results.size() - first);
-  std::iota(sorted.begin(), sorted.end(), first);
+  std::vector<Index> sorted;
+  sorted.reserve(results.size() - first);
+  for (Index index = first; index < results.size(); ++index) {
+    if (!results[index].is_frame) sorted.push_back(index);
+  }
   SortByStart(data, absl::MakeSpan(sorted));
 
-  support::HashMap<std::uint64_t, Index> launches;
-  NestByTime(data, sorted, [&](Index index, Index around) {
+  const auto key_of = [&](const Result& result) {
+    return std::pair(data.tracks[result.track].rank, result.correlation_id);
+  };
+  const auto process_of = [&](Index index) { return data.tracks[results[index].track].pid; };
+  // The first call with each id, in each process.
+  support::HashMap<std::pair<int, std::uint64_t>, absl::InlinedVector<Index, 2>> launches;
+  LinkDoubts doubts;
+  doubts.overlaps = NestByTime(data, sorted, [&](Index index, Index around) {
     Result& result = results[index];
     const bool is_call = result.kind() == EventKind::kRuntimeCall;
     // A driver call inside a runtime call is that call's child, whichever operator both belong to.
@@ -31,17 +56,30 @@ void Link(ProfileData& data, Index first, bool nest_all) {
     if (nest_all || (is_call && (result.parent == kNone || inside_call || inside_step))) {
       result.parent = around;
     }
-    if (is_call && result.correlation_id != 0) launches.try_emplace(result.correlation_id, index);
+    if (!is_call || result.correlation_id == 0) return;
+    auto& calls = launches[key_of(result)];
+    if (std::none_of(calls.begin(), calls.end(),
+                     [&](Index call) { return process_of(call) == process_of(index); })) {
+      calls.push_back(index);
+    }
   });
 
   for (Index index = first; index < results.size() && !launches.empty(); ++index) {
     auto* const activity = results[index].As<DevicePayload>();
     if (activity == nullptr) continue;
-    const auto launch = launches.find(results[index].correlation_id);
-    if (launch == launches.end()) continue;
-    activity->launch = launch->second;
-    results[index].parent = data.OwnerOf(results[launch->second]);
+    const auto found = launches.find(key_of(results[index]));
+    if (found == launches.end()) continue;
+    // In a file of ranks that were merged without labels, the nearest call is the likeliest.
+    const auto distance = [index](Index call) {
+      return call > index ? call - index : index - call;
+    };
+    activity->launch =
+        *std::min_element(found->second.begin(), found->second.end(),
+                          [&](Index a, Index b) { return distance(a) < distance(b); });
+    if (found->second.size() > 1) ++doubts.shared_correlations;
+    results[index].parent = data.OwnerOf(results[activity->launch]);
   }
+  return doubts;
 }
 
 }  // namespace keyway::profiler::internal

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <iterator>
 #include <memory>
 #include <numeric>
 #include <string>
@@ -12,6 +13,8 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
+#include "absl/functional/function_ref.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -43,6 +46,13 @@ Profile ProfileData::Finish(std::unique_ptr<ProfileData> data) {
   std::iota(data->order.begin(), data->order.end(), Index{0});
   SortByStart(*data, absl::MakeSpan(data->order));
 
+  const auto is_frame = [&results](Index index) { return results[index].is_frame; };
+  std::copy_if(data->order.begin(), data->order.end(), std::back_inserter(data->frame_order),
+               is_frame);
+  if (!data->frame_order.empty()) {
+    data->order.resize(std::remove_if(data->order.begin(), data->order.end(), is_frame) -
+                       data->order.begin());
+  }
   bool has_graphs = false;
   data->forest = Forest(results.size(), data->order, [&](Index index) {
     has_graphs |= results[index].kind() == EventKind::kGraph;
@@ -78,6 +88,10 @@ Id ProfileData::AddTextStack(absl::Span<const std::string_view> frames) {
   return stacks.Add(bytes);
 }
 
+bool ProfileData::IsNativeStack(Id stack) const {
+  return absl::StartsWith(stacks[stack], kNativeStackMark);
+}
+
 std::vector<std::string> ProfileData::Frames(Id stack) const {
   std::string_view bytes = stacks[stack];
   if (!absl::ConsumePrefix(&bytes, kNativeStackMark)) {
@@ -110,6 +124,26 @@ void SortByStart(const ProfileData& data, absl::Span<Index> indices) {
   }
 }
 
+void KeepResults(ProfileData& data, Index first, absl::FunctionRef<bool(Index)> keep) {
+  auto& results = data.results;
+  std::vector<Index> new_places(results.size() - first);
+  Index count = first;
+  for (Index index = first; index < results.size(); ++index) {
+    new_places[index - first] = keep(index) ? count++ : kNone;
+  }
+  const auto follow = [&](Index& link) {
+    if (link != kNone && link >= first) link = new_places[link - first];
+  };
+  for (Index index = first; index < results.size(); ++index) {
+    if (new_places[index - first] == kNone) continue;
+    Result& result = results[new_places[index - first]] = results[index];
+    follow(result.parent);
+    if (auto* const activity = result.As<DevicePayload>()) follow(activity->launch);
+    if (result.sequence() != 0) follow(data.sequences[result.sequence()].forward);
+  }
+  results.resize(count);
+}
+
 void LinkSequences(ProfileData& data, Index first) {
   if (data.sequences.size() == 1) return;
   std::vector<Index> numbered;
@@ -117,12 +151,13 @@ void LinkSequences(ProfileData& data, Index first) {
     if (data.results[index].sequence() != 0) numbered.push_back(index);
   }
   SortByStart(data, absl::MakeSpan(numbered));
-  support::HashMap<std::int64_t, Index> forward;
+  support::HashMap<std::pair<int, std::int64_t>, Index> forward;
   for (const Index index : numbered) {
     Sequence& sequence = data.sequences[data.results[index].sequence()];
+    const std::pair key(data.tracks[data.results[index].track].rank, sequence.number);
     if (!sequence.is_backward) {
-      forward[sequence.number] = index;
-    } else if (const auto found = forward.find(sequence.number); found != forward.end()) {
+      forward[key] = index;
+    } else if (const auto found = forward.find(key); found != forward.end()) {
       sequence.forward = found->second;
     }
   }

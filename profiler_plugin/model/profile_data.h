@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/match.h"
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/model/attributes.h"
@@ -37,6 +38,9 @@ struct Track {
   std::int64_t tid = 0;
   bool is_device = false;
   std::string name;
+  // In the job. Ids and correlations mean nothing across ranks.
+  int rank = 0;
+  std::string process_name = {};  // If empty, the profile's.
 };
 
 struct Sequence {
@@ -67,6 +71,8 @@ struct ProfileData {
   Id AddNativeStack(std::string_view addresses);
   Id AddTextStack(absl::Span<const std::string_view> frames);
 
+  bool IsNativeStack(Id stack) const;
+
   // A stack's frames as text, innermost first.
   std::vector<std::string> Frames(Id stack) const;
 
@@ -82,13 +88,22 @@ struct ProfileData {
   std::vector<Attributes> device_properties;
   std::uint64_t dropped_events = 0;
   std::vector<std::string> warnings;
+  // Whether any two events on a thread overlap without one being inside the other.
+  bool has_overlaps = false;
+  // From a trace: its `distributedInfo` less the rank, and the top-level keys that keyway ignores.
+  Attributes job;
+  Attributes metadata;
 
   support::BigVector<Index> order;  // By start, and then longest first.
+  std::vector<Index> frame_order;   // The Python frames, in the same order.
   Forest forest;
 };
 
 // Sorts results by start and then longest first, keeping the order of those that tie.
 void SortByStart(const ProfileData& data, absl::Span<Index> indices);
+
+// Removes the results from `first` on that `keep` refuses, and any links to them.
+void KeepResults(ProfileData& data, Index first, absl::FunctionRef<bool(Index)> keep);
 
 // Gives each backward event of these its forward one: the latest before it with its number.
 void LinkSequences(ProfileData& data, Index first);

@@ -96,6 +96,10 @@ struct Result {
   Index graph = kNone;  // Itself or its innermost ancestor that is one. Set by Finish.
   bool finished = true;
   bool is_async = false;  // Then it has no parent and no children.
+  // A call of a Python function, from a trace. It is no event, and is in ProfileData::frame_order
+  // alone.
+  bool is_frame = false;
+  bool has_stack_of_frames = false;  // Its stack was not given, but made from those.
   Payload payload;
 
  private:

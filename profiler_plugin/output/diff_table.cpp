@@ -9,7 +9,6 @@
 #include "absl/strings/str_format.h"
 #include "keyway/profiler_plugin/analysis/diff.h"
 #include "keyway/profiler_plugin/output/text_grid.h"
-#include "keyway/support/text.h"
 
 namespace keyway::profiler::internal {
 namespace {
@@ -60,9 +59,7 @@ std::string FormatDiff(const Diff& diff, std::size_t row_limit, std::size_t max_
                     " -> ", FormatTime(total.after.us), " (", Percent(total), ")", Mark(total),
                     "\n");
   }
-  for (const std::string& warning : diff.warnings) {
-    absl::StrAppend(&text, support::Printable(warning), "\n");
-  }
+  text += FormatWarnings(diff.warnings);
   if (diff.count_over_threshold > 0) {
     absl::StrAppend(&text, "Over the threshold, marked '!': ", diff.count_over_threshold, "\n");
   }

@@ -1,7 +1,8 @@
-// FormatFoldedStacks and ExportFoldedStacks.
+#include "keyway/profiler_plugin/output/folded_stacks.h"
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -12,6 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "keyway/profiler_plugin/export.h"
+#include "keyway/profiler_plugin/model/linking.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/output/output_file.h"
@@ -36,18 +38,20 @@ constexpr std::size_t kMaxDepth = 256;
 struct Path {
   Index parent;
   Id name;
-  Id stack;        // Only for the outermost event that has one.
-  bool has_stack;  // Here or above.
+  Id stack;        // Zero if it adds no frames.
+  Id outer_stack;  // That of the nearest path above which has one.
   double ns;
 };
 
-double Weight(const ProfileData& data, Index index, StackMetric metric) {
+double Weight(const ProfileData& data, Index index, StackMetric metric,
+              const std::vector<std::int64_t>& shared_out_ns) {
   const Result& result = data.results[index];
   auto ns = static_cast<double>(result.duration_ns());
   if (metric == StackMetric::kDeviceTime) {
     return result.kind() == EventKind::kDeviceActivity ? ns : 0;
   }
   if (!result.is_cpu_time() || result.is_async) return 0;
+  if (!shared_out_ns.empty()) return static_cast<double>(shared_out_ns[index]);
   data.forest.ForEachChild(index, [&](Index child) {
     if (data.results[child].is_cpu_time()) {
       ns -= static_cast<double>(data.results[child].duration_ns());
@@ -57,22 +61,27 @@ double Weight(const ProfileData& data, Index index, StackMetric metric) {
 }
 
 std::vector<Path> GatherPaths(const ProfileData& data, StackMetric metric) {
+  const std::vector<std::int64_t> shared_out_ns = SelfTimesIfOverlapping(data);
   std::vector<Path> paths;
   support::HashMap<std::tuple<Index, Id, Id>, Index> known;
   std::vector<Index> open = {kNone};
   const auto enter = [&](Index index) {
     const Result& result = data.results[index];
     if (open.size() > kMaxDepth) {
-      paths[open.back()].ns += Weight(data, index, metric);
+      paths[open.back()].ns += Weight(data, index, metric, shared_out_ns);
       return open.push_back(open.back());
     }
-    const bool is_under_stack = open.back() != kNone && paths[open.back()].has_stack;
-    const Path path{open.back(), result.name, is_under_stack ? 0 : result.stack,
-                    is_under_stack || result.stack != 0, 0};
+    const Path* const outer = open.back() != kNone ? &paths[open.back()] : nullptr;
+    const Id outer_stack = outer == nullptr    ? 0
+                           : outer->stack != 0 ? outer->stack
+                                               : outer->outer_stack;
+    // Inside an event, a C++ stack would mostly repeat its kernel, but Python's leads to new code.
+    const bool adds_frames = outer_stack == 0 || !data.IsNativeStack(result.stack);
+    const Path path{open.back(), result.name, adds_frames ? result.stack : 0, outer_stack, 0};
     const auto [entry, is_new] =
         known.emplace(std::tuple(path.parent, path.name, path.stack), paths.size());
     if (is_new) paths.push_back(path);
-    paths[entry->second].ns += Weight(data, index, metric);
+    paths[entry->second].ns += Weight(data, index, metric, shared_out_ns);
     open.push_back(entry->second);
   };
   data.forest.Walk(enter, [&](Index) { open.pop_back(); });
@@ -81,11 +90,11 @@ std::vector<Path> GatherPaths(const ProfileData& data, StackMetric metric) {
 
 }  // namespace
 
-std::string FormatFoldedStacks(const Profile& profile, StackMetric metric) {
+internal::FoldedStacks internal::FoldStacks(const Profile& profile, StackMetric metric) {
   const ProfileData& data = ProfileData::Of(profile);
   const std::vector<Path> paths = GatherPaths(data, metric);
   std::vector<std::string> texts;
-  std::map<std::string_view, double> lines;
+  FoldedStacks lines;
   texts.reserve(paths.size());
   for (const Path& path : paths) {
     std::string& text = texts.emplace_back(path.parent == kNone ? "" : texts[path.parent]);
@@ -94,13 +103,23 @@ std::string FormatFoldedStacks(const Profile& profile, StackMetric metric) {
                       absl::StrReplaceAll(support::Printable(frame), {{";", ":"}}));
     };
     const std::vector<std::string> frames = data.Frames(path.stack);
-    std::for_each(frames.rbegin(), frames.rend(), add);
+    const std::vector<std::string> outer = data.Frames(frames.empty() ? 0 : path.outer_stack);
+    std::for_each(std::mismatch(frames.rbegin(), frames.rend(), outer.rbegin(), outer.rend()).first,
+                  frames.rend(), add);
     add(internal::GroupName(data.strings[path.name]));
     if (path.ns > 0) lines[text] += path.ns;
   }
+  return lines;
+}
+
+std::string internal::FormatLines(const FoldedStacks& stacks) {
   std::string out;
-  for (const auto& [text, ns] : lines) absl::StrAppendFormat(&out, "%s %.0f\n", text, ns);
+  for (const auto& [text, ns] : stacks) absl::StrAppendFormat(&out, "%s %.0f\n", text, ns);
   return out;
+}
+
+std::string FormatFoldedStacks(const Profile& profile, StackMetric metric) {
+  return internal::FormatLines(internal::FoldStacks(profile, metric));
 }
 
 void ExportFoldedStacks(const Profile& profile, const std::string& path, StackMetric metric) {

@@ -36,29 +36,14 @@ struct ToJson {
 
 }  // namespace
 
+std::string JsonOf(const AttributeValue& value) { return std::visit(ToJson(), value.held); }
+
 std::string JsonMembersOf(const Attributes& attributes) {
   std::string members;
   for (const auto& [key, value] : attributes) {
     JsonMembers(members).Raw(key, std::visit(ToJson(), value.held));
   }
   return members;
-}
-
-std::string JsonString(std::string_view text) {
-  std::string out = "\"";
-  while (!text.empty()) {
-    const support::Character c = support::FirstCharacter(text);
-    if (!c.valid) {
-      out += "\xEF\xBF\xBD";
-    } else if (support::ActsOnTerminal(c.code)) {
-      absl::StrAppend(&out, "\\u", absl::Hex(static_cast<std::uint32_t>(c.code), absl::kZeroPad4));
-    } else {
-      if (c.code == '"' || c.code == '\\') out += '\\';
-      out += text.substr(0, c.size);
-    }
-    text.remove_prefix(c.size);
-  }
-  return out + '"';
 }
 
 }  // namespace keyway::profiler::internal

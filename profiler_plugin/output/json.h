@@ -8,11 +8,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "keyway/profiler_plugin/model/attributes.h"
+#include "keyway/support/text.h"
 
 namespace keyway::profiler::internal {
 
-// A string literal. Invalid UTF-8 becomes U+FFFD, and what a terminal would act on is escaped.
-std::string JsonString(std::string_view text);
+using support::JsonString;
 
 // An array of string literals.
 template <class Range>
@@ -24,7 +24,10 @@ std::string JsonStrings(const Range& texts) {
   return array + "]";
 }
 
-// The members of an object, without its braces. A number that is not finite becomes null.
+// A number that is not finite becomes null.
+std::string JsonOf(const AttributeValue& value);
+
+// The members of an object, without its braces.
 std::string JsonMembersOf(const Attributes& attributes);
 
 // Appends members to an object, with a comma first unless `out` is empty or ends in '{'.

@@ -1,6 +1,7 @@
 // FormatTable.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -10,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -45,6 +47,14 @@ std::string FormatStack(const std::vector<std::string>& frames) {
   return absl::StrJoin(internal::FitNames(frames, kMaxDetailWidth), "\n");
 }
 
+constexpr std::array<const char*, 5> kPercentiles = {"min", "p50", "p90", "p99", "max"};
+
+bool IsPercentile(std::string_view column) {
+  return std::any_of(kPercentiles.begin(), kPercentiles.end(), [column](const char* word) {
+    return absl::EndsWith(column, absl::StrCat(word, "_us"));
+  });
+}
+
 class Table {
  public:
   Table(const Summary& summary, const FormatOptions& options)
@@ -58,11 +68,20 @@ class Table {
     Add("CPU total %", &Row::total_cpu_percent, FormatPercent);
     Add("CPU total", &Row::cpu_total_us, FormatTime);
     Add("CPU time avg", &Row::cpu_avg_us, FormatTime);
+    const bool with_percentiles = options.with_percentiles || IsPercentile(options.sort_by);
+    if (with_percentiles) {
+      AddPercentiles("CPU", {&Row::cpu_min_us, &Row::cpu_p50_us, &Row::cpu_p90_us, &Row::cpu_p99_us,
+                             &Row::cpu_max_us});
+    }
     if (Any(&Row::self_device_us)) {
       Add("Self " + device, &Row::self_device_us, FormatTime);
       Add("Self " + device + " %", &Row::self_device_percent, FormatPercent);
       Add(device + " total", &Row::device_total_us, FormatTime);
       Add(device + " time avg", &Row::device_avg_us, FormatTime);
+      if (with_percentiles) {
+        AddPercentiles(device, {&Row::device_min_us, &Row::device_p50_us, &Row::device_p90_us,
+                                &Row::device_p99_us, &Row::device_max_us});
+      }
     }
     if (Any(&Row::self_cpu_memory_bytes) || Any(&Row::self_device_memory_bytes)) {
       Add("CPU Mem", &Row::cpu_memory_bytes, FormatMemory);
@@ -105,6 +124,11 @@ class Table {
     cells = internal::FitNames(cells, width);
   }
 
+  void AddPercentiles(std::string_view place, const std::array<double Row::*, 5>& fields) {
+    for (std::size_t i = 0; i < fields.size(); ++i)
+      Add(absl::StrCat(place, " ", kPercentiles[i]), fields[i], FormatTime);
+  }
+
   // In the unit that suits the smallest count, as PyTorch has it.
   void AddFlops() {
     std::uint64_t least = UINT64_MAX;
@@ -132,7 +156,7 @@ class Table {
     line(hidden > 0, "Rows not shown: ", hidden);
     line(summary_.unfinished_events() > 0, "Unfinished events: ", summary_.unfinished_events());
     line(summary_.dropped_events() > 0, "Dropped events: ", summary_.dropped_events());
-    for (const std::string& warning : summary_.warnings()) line(true, Printable(warning));
+    text_ += internal::FormatWarnings(summary_.warnings());
   }
 
   const Summary& summary_;

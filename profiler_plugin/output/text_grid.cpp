@@ -104,6 +104,16 @@ std::vector<std::string> FitNames(const std::vector<std::string>& names, std::si
   return fitted;
 }
 
+std::string FormatWarnings(const std::vector<std::string>& warnings) {
+  const std::size_t shown = std::min<std::size_t>(warnings.size(), 20);
+  std::string text;
+  for (std::size_t i = 0; i < shown; ++i)
+    absl::StrAppend(&text, support::Printable(warnings[i]), "\n");
+  if (shown < warnings.size())
+    absl::StrAppend(&text, "Warnings not shown: ", warnings.size() - shown, "\n");
+  return text;
+}
+
 std::string FormatTime(double us) {
   if (std::abs(us) >= 1e6) return absl::StrFormat("%.3fs", us / 1e6);
   return std::abs(us) >= 1e3 ? absl::StrFormat("%.3fms", us / 1e3) : absl::StrFormat("%.3fus", us);

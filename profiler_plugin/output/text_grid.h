@@ -21,6 +21,9 @@ std::string FormatGrid(const std::vector<GridColumn>& columns);
 // Makes names printable and at most `width` columns wide. Those that differ stay different.
 std::vector<std::string> FitNames(const std::vector<std::string>& names, std::size_t width);
 
+// A printable line for each of the first twenty, and one that counts the rest.
+std::string FormatWarnings(const std::vector<std::string>& warnings);
+
 // "1.234ms"
 std::string FormatTime(double us);
 

@@ -1,50 +1,191 @@
+// The one visitor that turns payloads into a trace's categories and arguments.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_TRACE_ARGS_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_TRACE_ARGS_H_
 
+#include <algorithm>
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "keyway/profiler_plugin/model/attributes.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
-#include "keyway/profiler_plugin/output/json.h"
 #include "keyway/support/hash_map.h"
 
 namespace keyway::profiler::internal {
 
-// The one visitor that turns payloads into a trace's categories and `args`. It must see the results
-// in order of their start, and it formats what they share only once.
-class TraceArgs {
+inline constexpr std::array<std::string_view, 9> kCategories = {
+    "cpu_op",      "user_annotation", "cpu_instant_event", "python_function", "cuda_runtime",
+    "cuda_driver", "kernel",          "gpu_memcpy",        "gpu_memset"};
+
+// An index into kCategories.
+int CategoryOf(const Result& result);
+
+// The arguments that differ from event to event, in the order of kArgNames.
+enum class Arg : unsigned char {
+  kExternalId,
+  kSequenceNumber,
+  kForwardThread,
+  kFlops,
+  kGraphId,
+  kIsGraph,
+  kFinished,
+  kTotalAllocated,
+  kBytes,
+  kAddress,
+  kDeviceId,
+  kDeviceType,
+  kCorrelation,
+  kOwnerId,
+  kDevice,
+  kStream,
+  kCopiedBytes,
+  kBandwidth,
+};
+inline constexpr std::array<std::string_view, 18> kArgNames = {
+    "External id", "Sequence number", "Fwd thread id",
+    "Flops",       "Graph id",        "Is graph",
+    "finished",    "Total Allocated", "Bytes",
+    "Addr",        "Device Id",       "Device Type",
+    "correlation", "Owner id",        "device",
+    "stream",      "bytes",           "memory bandwidth (GB/s)"};
+
+// Arguments that many events share, so that a writer can encode them once.
+struct SharedArgs {
+  enum class Kind : unsigned char { kOverload, kKey, kInputs, kStack, kAttributes };
+
+  struct One {
+    std::string key;
+    AttributeValue value;
+    bool is_json = false;  // The value is a string of JSON text.
+  };
+  std::vector<One> Expand(const ProfileData& data) const;
+
+  Kind kind;
+  Id id;
+};
+
+// What a writer has made of SharedArgs. It is bounded, since a scalar that differs on every call
+// makes every set of inputs distinct.
+class SharedArgsCache {
  public:
-  explicit TraceArgs(const ProfileData& data) : data_(data), strings_(data.strings.size()) {}
-
-  static std::string_view Category(const Result& result);
-
-  // Appends the members of `args` to an object.
-  void Write(const Result& result, std::string& out);
-
-  // An entry of ProfileData::strings as a JSON literal.
-  const std::string& Quoted(Id string);
+  template <class Encode>
+  const std::string& Get(SharedArgs args, Encode encode) {
+    constexpr std::size_t kMaxEntries = 1 << 14;
+    const std::uint64_t key = (std::uint64_t{args.id} << 8) | static_cast<unsigned char>(args.kind);
+    Entry*& recent =
+        recent_[(args.id + (static_cast<std::size_t>(args.kind) * 7)) % recent_.size()];
+    if (recent != nullptr && recent->first == key) return recent->second;
+    if (entries_.size() == kMaxEntries) {
+      entries_.clear();
+      recent_ = {};
+    }
+    const auto [entry, is_new] = entries_.try_emplace(key);
+    if (is_new) entry->second = encode();
+    recent = &*entry;
+    return entry->second;
+  }
 
  private:
-  void Visit(const Result& result, const OperatorPayload& op, JsonMembers& out);
-  void Visit(const Result& result, const ScopePayload& scope, JsonMembers& out);
-  void Visit(const Result& result, const GraphPayload& graph, JsonMembers& out);
-  void Visit(const Result& result, const AllocationPayload& allocation, JsonMembers& out);
-  void Visit(const Result& result, const DevicePayload& activity, JsonMembers& out);
-  void Visit(const Result& result, const RuntimePayload& call, JsonMembers& out);
+  using Entry = std::pair<const std::uint64_t, std::string>;
 
-  void WriteAttributes(Id attributes, JsonMembers& out);
-  void WriteOwnIds(const Result& result, JsonMembers& out);
-  void WriteLinkedIds(const Result& result, JsonMembers& out) const;
+  support::HashMap<std::uint64_t, std::string> entries_;
+  std::array<Entry*, 32> recent_ = {};
+};
+
+// It must see the results in the order of their start. A Sink has:
+//
+//   void Integer(Arg, std::int64_t);    void Unsigned(Arg, std::uint64_t);    void Flag(Arg, bool);
+//   void Shared(SharedArgs);
+//   void Derived(Arg, T);  // For an integer or a double that a reader can work out from the rest.
+class TraceArgs {
+ public:
+  explicit TraceArgs(const ProfileData& data) : data_(data) {}
+
+  template <class Sink>
+  void Visit(const Result& result, Sink& out) {
+    if (result.is_frame) return;
+    if (result.can_own()) {
+      VisitOwner(result, out);
+    } else if (const auto* const allocation = result.As<AllocationPayload>()) {
+      VisitAllocation(result, *allocation, out);
+    } else {
+      VisitLinked(result, out);
+    }
+    if (const auto graph_id = data_.GraphIdOf(result)) {
+      result.kind() == EventKind::kGraph ? out.Integer(Arg::kGraphId, *graph_id)
+                                         : out.Derived(Arg::kGraphId, *graph_id);
+    }
+    if (!result.finished) out.Flag(Arg::kFinished, false);
+  }
+
+ private:
+  using Kind = SharedArgs::Kind;
+
+  template <class Sink>
+  void VisitOwner(const Result& result, Sink& out) const {
+    out.Unsigned(Arg::kExternalId, result.correlation_id);
+    if (result.sequence() != 0) {
+      // As in PyTorch's traces, a backward event is one whose forward thread is not 0.
+      const Sequence& sequence = data_.sequences[result.sequence()];
+      std::int64_t forward_thread = sequence.is_backward ? -1 : 0;
+      if (sequence.forward != kNone && data_.View(sequence.forward).thread_id() != 0)
+        forward_thread = data_.View(sequence.forward).thread_id();
+      out.Integer(Arg::kSequenceNumber, sequence.number);
+      sequence.is_backward ? out.Integer(Arg::kForwardThread, forward_thread)
+                           : out.Derived(Arg::kForwardThread, forward_thread);
+    }
+    if (result.stack != 0 && !result.has_stack_of_frames) out.Shared({Kind::kStack, result.stack});
+    if (result.kind() == EventKind::kGraph) out.Flag(Arg::kIsGraph, true);
+    const auto* const op = result.As<OperatorPayload>();
+    if (op == nullptr) return;
+    if (op->overload != 0) out.Shared({Kind::kOverload, op->overload});
+    if (op->key != 0) out.Shared({Kind::kKey, op->key});
+    if (op->flops != 0) out.Unsigned(Arg::kFlops, op->flops);
+    if (op->inputs != 0) out.Shared({Kind::kInputs, op->inputs});
+  }
+
+  template <class Sink>
+  void VisitAllocation(const Result& result, const AllocationPayload& allocation, Sink& out) {
+    const std::uint64_t total = allocated_[{data_.tracks[result.track].rank, allocation.device}] +=
+        allocation.bytes;
+    out.Integer(Arg::kTotalAllocated, std::max<std::int64_t>(static_cast<std::int64_t>(total), 0));
+    out.Integer(Arg::kBytes, allocation.bytes);
+    out.Unsigned(Arg::kAddress, allocation.address);
+    allocation.device < 0 ? out.Derived(Arg::kDeviceId, allocation.device)
+                          : out.Integer(Arg::kDeviceId, allocation.device);
+    out.Derived(Arg::kDeviceType, allocation.device < 0 ? 0 : 1);
+  }
+
+  // A runtime call, or device work.
+  template <class Sink>
+  void VisitLinked(const Result& result, Sink& out) const {
+    const Index owner = data_.OwnerOf(result);
+    if (owner != kNone) out.Derived(Arg::kExternalId, data_.results[owner].correlation_id);
+    out.Unsigned(Arg::kCorrelation, result.correlation_id);
+    const auto* const activity = result.As<DevicePayload>();
+    if (activity == nullptr)
+      return out.Shared({Kind::kAttributes, result.As<RuntimePayload>()->attributes});
+    if (owner != kNone && activity->launch == kNone)
+      out.Unsigned(Arg::kOwnerId, data_.results[owner].correlation_id);
+    out.Derived(Arg::kDevice, data_.tracks[result.track].pid);
+    out.Derived(Arg::kStream, data_.tracks[result.track].tid);
+    out.Shared({Kind::kAttributes, activity->attributes});
+    if (activity->kind == DeviceTrace::Activity::Kind::kKernel) return;
+    out.Integer(Arg::kCopiedBytes, activity->bytes);
+    if (result.duration_ns() == 0) return;
+    out.Derived(Arg::kBandwidth,
+                static_cast<double>(activity->bytes) / static_cast<double>(result.duration_ns()));
+  }
 
   const ProfileData& data_;
-  std::vector<std::string> strings_;
-  support::HashMap<Id, std::string> inputs_;
-  support::HashMap<Id, std::string> stacks_;
-  support::HashMap<Id, std::string> attributes_;
-  support::HashMap<int, std::uint64_t> allocated_;  // By device, modulo 2^64.
+  support::HashMap<std::pair<int, int>, std::uint64_t>
+      allocated_;  // By rank and device, modulo 2^64.
 };
 
 }  // namespace keyway::profiler::internal

@@ -1,158 +1,83 @@
 #include "keyway/profiler_plugin/trace_reader/event_reader.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <utility>
+#include <variant>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "keyway/profiler_plugin/annotations.h"
 #include "keyway/profiler_plugin/model/attributes.h"
-#include "keyway/profiler_plugin/model/linking.h"
+#include "keyway/profiler_plugin/model/input_codec.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/model/torch_flops.h"
 #include "keyway/profiler_plugin/trace_reader/inputs.h"
+#include "keyway/profiler_plugin/trace_reader/json_values.h"
+#include "keyway/profiler_plugin/trace_reader/lanes.h"
+#include "keyway/profiler_plugin/trace_reader/producers.h"
 #include "keyway/support/hash_map.h"
 #include "simdjson.h"
 
 namespace keyway::profiler::internal {
-namespace {
 
+using simdjson::SUCCESS;
 using simdjson::dom::element;
-using Activity = DeviceTrace::Activity::Kind;
-
-// A time, a duration and a base can be added without overflow. 3e15 microseconds is in 2065.
-constexpr double kMaxMicroseconds = 3e15;
-constexpr double kLeastMicroseconds = -1e14;
-// Up to here, a double keeps the nanoseconds.
-constexpr double kExactMicroseconds = 0x1p43;
-
-// A default element may not be asked for its type.
-element Null() {
-  static simdjson::dom::parser* const kParser = new simdjson::dom::parser;
-  static const element kNull = kParser->parse(std::string("null")).value_unsafe();
-  return kNull;
-}
-
-std::string_view TextOf(element value) {
-  return value.is_string() ? value.get_string().value_unsafe() : std::string_view();
-}
-
-std::optional<double> NumberOf(element value) {
-  double number = 0;
-  if (value.get(number) == simdjson::SUCCESS || absl::SimpleAtod(TextOf(value), &number)) {
-    return number;
-  }
-  return std::nullopt;
-}
-
-// Microseconds as nanoseconds.
-std::optional<std::int64_t> TimeOf(element value, EventReader::ExactTime exact_text) {
-  const std::optional<double> us = NumberOf(value);
-  if (!us || !(*us > kLeastMicroseconds && *us < kMaxMicroseconds)) return std::nullopt;
-  auto whole = static_cast<std::int64_t>(*us);
-  double fraction = *us - static_cast<double>(whole);
-  if (*us > kExactMicroseconds && !value.is_int64()) {
-    const std::string_view text = value.is_string() ? TextOf(value) : exact_text();
-    const std::size_t point = text.find('.');
-    std::int64_t digits = 0;
-    if (point != std::string_view::npos && text.find_first_of("eE") == std::string_view::npos &&
-        absl::SimpleAtoi(text.substr(0, point), &digits) && std::abs(digits - whole) <= 1 &&
-        absl::SimpleAtod(text.substr(point), &fraction)) {
-      whole = digits;
-    }
-  }
-  return (whole * 1000) +
-         static_cast<std::int64_t>((fraction * 1000) + (fraction < 0 ? -0.5 : 0.5));
-}
-
-// What slices of a category become; nothing, for those that are neither CPU time nor device work.
-std::optional<Result::Payload> PayloadFor(std::string_view category) {
-  const std::string name = absl::AsciiStrToLower(category);
-  if (name == "cpu_op" || name == "operator") return OperatorPayload{};
-  if (name == "kernel" || name == "mtia_ccp_events") return DevicePayload{Activity::kKernel};
-  if (name == "gpu_memcpy" || name == "memcpy") return DevicePayload{Activity::kCopy};
-  if (name == "gpu_memset" || name == "memset") return DevicePayload{Activity::kMemset};
-  if (name == "runtime" || absl::EndsWith(name, "_runtime")) return RuntimePayload{false};
-  if (absl::EndsWith(name, "_driver")) return RuntimePayload{true};
-  for (const std::string_view ignored :
-       {"trace", "python_function", "gpu_user_annotation", "cuda_sync", "cuda_event",
-        "cuda_profiler_range", "overhead"}) {
-    if (name == ignored) return std::nullopt;
-  }
-  return ScopePayload{};
-}
-
-// The parser limits how deep this recurses.
-AttributeValue ValueOf(element value) {
-  if (value.is_bool()) return {value.get_bool().value_unsafe()};
-  if (value.is_int64()) return {value.get_int64().value_unsafe()};
-  if (value.is_uint64()) return {value.get_uint64().value_unsafe()};
-  if (value.is_number()) return {value.get_double().value_unsafe()};
-  if (value.is_string()) return {std::string(TextOf(value))};
-  if (value.is_object()) return {AttributesOf(value.get_object().value_unsafe())};
-  simdjson::dom::array array;
-  if (value.get(array) != simdjson::SUCCESS) return {};
-  AttributeValue::List list;
-  for (const element each : array) list.push_back(ValueOf(each));
-  return {std::move(list)};
-}
-
-}  // namespace
-
-Attributes AttributesOf(simdjson::dom::object object) {
-  Attributes attributes;
-  for (const auto [key, value] : object) attributes.push_back({std::string(key), ValueOf(value)});
-  return attributes;
-}
-
-std::optional<std::int64_t> IntegerOf(element value) {
-  std::int64_t integer = 0;
-  if (value.get(integer) == simdjson::SUCCESS || absl::SimpleAtoi(TextOf(value), &integer)) {
-    return integer;
-  }
-  if (value.is_uint64()) return static_cast<std::int64_t>(value.get_uint64().value_unsafe());
-  const std::optional<double> number = value.is_number() ? NumberOf(value) : std::nullopt;
-  if (number && std::abs(*number) < 9e18) return static_cast<std::int64_t>(*number);
-  return std::nullopt;
-}
 
 struct EventReader::Fields {
-  explicit Fields(simdjson::dom::object event, element null = Null())
-      : pid(null), tid(null), ts(null), dur(null), id(null), args(null) {
+  explicit Fields(simdjson::dom::object whole, element null = Null())
+      : event(whole), pid(null), tid(null), ts(null), dur(null), args(null) {
     for (const auto [key, value] : event) {
       if (key == "ph") phase = TextOf(value);
       if (key == "ts") ts = value;
-      if (key == "id") id = value;
       if (key == "cat") category = TextOf(value);
       if (key == "pid") pid = value;
       if (key == "tid") tid = value;
       if (key == "dur") dur = value;
       if (key == "name") name = TextOf(value);
       if (key == "args") args = value;
+      // keyway moves a slice that does not nest to a lane of its own, and names its thread here.
+      if (key == "thread") thread = value;
     }
   }
 
-  // An argument, or `otherwise` if it is not an integer.
-  element IntegerArgument(std::string_view key, element otherwise) const {
-    element value;
-    return args[key].get(value) == simdjson::SUCCESS && value.is_int64() ? value : otherwise;
+  // An argument, if it is an integer.
+  std::optional<std::int64_t> IntegerArgument(std::string_view key) const {
+    std::int64_t value = 0;
+    return args[key].get(value) == SUCCESS ? std::optional(value) : std::nullopt;
   }
 
+  // A rarer member as JSON, or "" if it is absent.
+  std::string Member(std::string_view pointer) const {
+    element value;
+    return event.at_pointer(pointer).get(value) == SUCCESS ? simdjson::minify(value) : "";
+  }
+
+  // What the two halves of an async slice have in common.
+  std::string AsyncId() const {
+    const std::string global = Member("/id2/global");
+    return absl::StrCat("async ", Member("/scope"), " ",
+                        global.empty() ? simdjson::minify(pid) : global, " ", Member("/id2/local"),
+                        Member("/id"), " ",
+                        // In keyway's Perfetto traces an end has no category, and ids are unique.
+                        thread ? "" : category);
+  }
+
+  simdjson::dom::object event;
   std::string_view phase;
   std::string_view category;
   std::string_view name;
-  element pid, tid, ts, dur, id, args;
+  element pid, tid, ts, dur, args;
+  std::optional<element> thread;
 };
 
 void EventReader::Read(element event, ExactTime exact_time) {
@@ -165,134 +90,203 @@ void EventReader::Read(element event, ExactTime exact_time) {
   }
   ++event_count_;
   const char phase = fields->phase[0];
-  if (phase == 'M') return ReadName(*fields);
   const bool is_allocation = (phase == 'i' || phase == 'I') && fields->name == kAllocationName;
-  const bool is_async = (phase == 'b' || phase == 'e') && fields->category == "user_annotation";
-  if (phase != 'X' && phase != 'B' && phase != 'E' && !is_async && !is_allocation) return;
-
-  auto known = categories_.find(fields->category);
-  if (known == categories_.end()) {
-    known = categories_.emplace(fields->category, PayloadFor(fields->category)).first;
-  }
-  const std::optional<Result::Payload>& payload = known->second;
-  if (phase == 'X' && !payload) return;
-  const std::optional<std::int64_t> ns = TimeOf(fields->ts, exact_time);
-  const std::optional<std::int64_t> duration =
-      phase == 'X' ? TimeOf(fields->dur, [] { return std::string_view(); }) : 0;
-  if (!ns || !duration) {
-    ++malformed_count_;
-  } else if (phase == 'X' || is_allocation) {
-    const Index index = Add(*fields, is_allocation ? AllocationPayload{} : *payload, *ns);
-    data_.results[index].end_ns += std::max<std::int64_t>(*duration, 0);
-  } else {
-    const bool is_end = phase == 'E' || phase == 'e';
-    const Id group = labels_.Add(absl::StrCat(
-        simdjson::minify(fields->pid), " ", simdjson::minify(is_async ? fields->id : fields->tid)));
-    halves_.push_back(
-        {*ns, group, is_async, is_end, is_end || !payload ? kNone : Add(*fields, *payload, *ns)});
+  if (is_allocation || absl::StrContains("XBEbe", phase))
+    return ReadSlice(*fields, is_allocation ? 'i' : phase, exact_time);
+  if (phase == 'M') return ReadMetadata(*fields);
+  const bool is_flow = absl::StrContains("stf", phase);
+  if (is_flow && IsLaunchFlow(fields->category)) {
+    const Index track = file_.lanes.ThreadOf(file_.lanes.ProcessOf(fields->pid), fields->tid);
+    file_.flow_ends.push_back({groups_.Add(fields->Member("/id")), data_.strings.Add(fields->name),
+                               track, TimeOf(fields->ts, exact_time).value_or(0), phase == 's'});
+  } else if (file_.left_out != nullptr && fields->category != "ac2g" &&
+             fields->category != "fwdbwd") {
+    // Those two kinds of flow are drawn again from the links.
+    const char* const kind = phase == 'C'                   ? "counters"
+                             : phase == 'i' || phase == 'I' ? "instants"
+                                                            : "other events";
+    file_.LeaveOut(is_flow ? absl::StrCat("flows of the category '", fields->category, "'") : kind);
   }
 }
 
-Index EventReader::Add(const Fields& fields, const Result::Payload& payload, std::int64_t ns) {
+const Category& EventReader::CategoryOf(std::string_view name) {
+  auto known = categories_.find(name);
+  if (known != categories_.end()) return known->second;
+  const Category& category = categories_.emplace(name, CategoryNamed(name)).first->second;
+  file_.has_kineto_categories |= category.kind != Category::Kind::kUnknown;
+  if (data_.device_name.empty()) data_.device_name = category.device;
+  return category;
+}
+
+void EventReader::ReadSlice(const Fields& fields, char phase, ExactTime exact_time) {
+  static const Category* const kAllocation =
+      new Category{Category::Kind::kEvent, AllocationPayload{}};
+  const Category& category = phase == 'i' ? *kAllocation : CategoryOf(fields.category);
+  const bool is_async = phase == 'b' || phase == 'e';
+  const bool is_end = phase == 'E' || phase == 'e';
+  const bool is_left_out = category.kind == Category::Kind::kLeftOut ||
+                           (is_async && std::holds_alternative<DevicePayload>(category.payload));
+  if (file_.left_out != nullptr && !is_end &&
+      (is_left_out || (category.kind == Category::Kind::kUnknown && !fields.category.empty()))) {
+    file_.LeaveOut(absl::StrCat(is_left_out ? "slices of the category '" : "the category '",
+                                fields.category, "'"));
+  }
+  if (phase == 'X' && is_left_out) return;
+
+  const std::optional<std::int64_t> ns = TimeOf(fields.ts, exact_time);
+  const std::optional<std::int64_t> duration =
+      phase == 'X' ? TimeOf(fields.dur, [] { return std::string_view(); }) : 0;
+  if (!ns || !duration) return static_cast<void>(++malformed_count_);
+  const Index index = is_end || is_left_out ? kNone : Add(fields, category, *ns);
+  if (index != kNone) {
+    data_.results[index].end_ns += std::max<std::int64_t>(*duration, 0);
+    data_.results[index].is_async = is_async;
+  }
+  if (phase == 'X' || phase == 'i') return;
+  const std::string group =
+      is_async ? fields.AsyncId()
+               : absl::StrCat(simdjson::minify(fields.pid), " ", simdjson::minify(fields.tid));
+  halves_.push_back({*ns, groups_.Add(group), is_end, index});
+}
+
+Index EventReader::Add(const Fields& fields, const Category& category, std::int64_t ns) {
+  const auto index = static_cast<Index>(data_.results.size());
   Result result;
   result.start_ns = result.end_ns = ns;
   result.name = data_.strings.Add(fields.name);
-  result.payload = payload;
-  result.track = result.As<DevicePayload>() == nullptr
-                     ? TrackOf(fields.pid, fields.tid, false)
-                     : TrackOf(fields.IntegerArgument("device", fields.pid),
-                               fields.IntegerArgument("stream", fields.tid), true);
-  if (fields.args.is_object()) ReadArguments(fields.args.get_object().value_unsafe(), result);
+  result.payload = category.payload;
+  result.is_frame = category.kind == Category::Kind::kPythonFrame;
+  const Lanes::Process& process = file_.lanes.ProcessOf(fields.pid);
+  const element tid = fields.thread.value_or(fields.tid);
+  if (result.As<DevicePayload>() == nullptr) {
+    result.track = file_.lanes.ThreadOf(process, tid);
+  } else {
+    const std::optional<std::int64_t> stream = fields.IntegerArgument("stream");
+    result.track =
+        file_.lanes.Stream(process.rank, fields.IntegerArgument("device").value_or(process.pid),
+                           stream ? *stream : file_.lanes.NumberOfId(tid));
+  }
+  if (category.kind == Category::Kind::kUnknown) {
+    element id;
+    const bool has_id = fields.args["correlation_id"].get(id) == SUCCESS;
+    file_.foreign.push_back(
+        {index, static_cast<std::uint64_t>(has_id ? IntegerOf(id).value_or(0) : 0)});
+  }
+  if (fields.args.is_object() && !result.is_frame)
+    ReadArguments(fields.args.get_object().value_unsafe(), result);
   data_.results.push_back(result);
-  return static_cast<Index>(data_.results.size() - 1);
+  return index;
 }
 
 void EventReader::ReadArguments(simdjson::dom::object args, Result& result) {
-  auto* const op = result.As<OperatorPayload>();
   auto* const allocation = result.As<AllocationPayload>();
   auto* const activity = result.As<DevicePayload>();
-  auto* const call = result.As<RuntimePayload>();
-  const bool is_owner = result.can_own();
-  std::optional<std::int64_t> sequence_number;
-  std::optional<std::int64_t> graph_id;
-  bool is_backward = false;
-  bool is_graph = false;
-  bool is_host_memory = false;
   Attributes attributes;
-
+  bool is_host_memory = false;
   for (const auto field : args) {
     const std::string_view key = field.key;
-    const element value = field.value;
-    const auto integer = [value] { return IntegerOf(value).value_or(0); };
+    const auto integer = [&field] { return IntegerOf(field.value).value_or(0); };
+    bool is_used = true;
     if (key == "External id" || key == "external id") {
       // On device work it may name the wrong operator, so that is found through the launch.
-      if (is_owner) result.correlation_id = integer();
-    } else if (is_owner) {
-      if (key == "Sequence number") sequence_number = IntegerOf(value);
-      if (key == "Fwd thread id") is_backward = integer() != 0;
-      if (key == "Graph id") graph_id = IntegerOf(value);
-      if (key == "Is graph") is_graph = true;
-      if (key == "finished") result.finished = simdjson::minify(value) != "false";
-      if (key == "Call stack" && with_details_) {
-        result.stack =
-            data_.AddTextStack(std::vector<std::string_view>(absl::StrSplit(TextOf(value), ';')));
-      }
-      if (op == nullptr) continue;
-      if (key == "Overload name") op->overload = data_.strings.Add(TextOf(value));
-      if (key == "Dispatch key") op->key = data_.strings.Add(TextOf(value));
-      if (key == "Flops") op->flops = integer();
-      if (key == "Input Dims" && with_details_) op->inputs = ReadInputs(args, data_.inputs);
+      if (result.can_own()) result.correlation_id = integer();
+    } else if (key == "finished") {
+      result.finished = simdjson::minify(field.value) != "false";
+    } else if (result.can_own()) {
+      is_used = ReadOwnersArgument(args, key, field.value, result);
     } else if (allocation != nullptr) {
       if (key == "Bytes") allocation->bytes = integer();
       if (key == "Addr") allocation->address = integer();
       if (key == "Device Id") allocation->device = static_cast<int>(integer());
       if (key == "Device Type") is_host_memory = integer() == 0;
+      is_used = key != "Total Reserved" && key != "Ev Idx";
     } else if (key == "correlation") {
       result.correlation_id = integer();
     } else if (key == "bytes" && activity != nullptr) {
       activity->bytes = integer();
+    } else if (key == "Owner id" && activity != nullptr) {
+      owner_ids_.emplace_back(static_cast<Index>(data_.results.size()), integer());
     } else if (with_details_ && key != "device" && key != "stream" && key != "Graph id" &&
                key != "memory bandwidth (GB/s)") {
-      attributes.push_back({std::string(key), ValueOf(value)});
+      attributes.push_back({std::string(key), ValueOf(field.value)});
     }
+    if (!is_used && file_.left_out != nullptr)
+      file_.LeaveOut(absl::StrCat("the argument '", key, "'"));
   }
-
   if (is_host_memory) allocation->device = -1;
-  if (!attributes.empty()) {
-    (activity != nullptr ? activity->attributes : call->attributes) =
-        data_.attributes.Add(attributes);
-  }
-  if (is_graph && graph_id) result.payload = GraphPayload{*graph_id};
-  if (sequence_number && *sequence_number >= 0) {
-    result.set_sequence(static_cast<Id>(data_.sequences.size()));
-    data_.sequences.push_back({*sequence_number, is_backward});
-  }
+  if (attributes.empty()) return;
+  (activity != nullptr ? activity->attributes : result.As<RuntimePayload>()->attributes) =
+      data_.attributes.Add(attributes);
 }
 
-void EventReader::ReadName(const Fields& fields) {
+bool EventReader::ReadOwnersArgument(simdjson::dom::object args, std::string_view key,
+                                     element value, Result& result) {
+  const auto integer_at = [args](std::string_view other) {
+    element found;
+    return args[other].get(found) == SUCCESS ? IntegerOf(found) : std::nullopt;
+  };
+  auto* const op = result.As<OperatorPayload>();
+  if (key == "Sequence number") {
+    const std::int64_t number = IntegerOf(value).value_or(-1);
+    if (number < 0) return true;
+    result.set_sequence(static_cast<Id>(data_.sequences.size()));
+    data_.sequences.push_back({number, integer_at("Fwd thread id").value_or(0) != 0});
+  } else if (key == "Is graph") {
+    if (const std::optional<std::int64_t> id = integer_at("Graph id"))
+      result.payload = GraphPayload{*id, result.sequence()};
+  } else if (key == "Call stack") {
+    if (with_details_)
+      result.stack =
+          data_.AddTextStack(std::vector<std::string_view>(absl::StrSplit(TextOf(value), ';')));
+  } else if (op == nullptr) {
+    return key == "Fwd thread id" || key == "Graph id";
+  } else if (key == "Overload name" || key == "Dispatch key") {
+    (key[0] == 'O' ? op->overload : op->key) = data_.strings.Add(TextOf(value));
+  } else if (key == "Flops") {
+    op->flops = IntegerOf(value).value_or(0);
+  } else if (key == "Input Dims" || key == "Input dims") {
+    if (with_details_ || FormulaOf(result.name) != nullptr)
+      op->inputs = ReadInputs(args, value, data_.inputs);
+  } else {
+    return key == "Fwd thread id" || key == "Graph id" || key == "Input type" ||
+           key == "Input Strides" || key == "Concrete Inputs";
+  }
+  return true;
+}
+
+FlopFormula EventReader::FormulaOf(Id name) {
+  while (formulas_.size() <= name)
+    formulas_.push_back(TorchFlopFormula(data_.strings[static_cast<Id>(formulas_.size())]));
+  return formulas_[name];
+}
+
+std::uint64_t EventReader::CountFlops() {
+  std::uint64_t unknown = 0;
+  for (Index index = file_.first; index < data_.results.size(); ++index) {
+    auto* const op = data_.results[index].As<OperatorPayload>();
+    const FlopFormula formula =
+        op != nullptr && op->flops == 0 ? FormulaOf(data_.results[index].name) : nullptr;
+    try {
+      if (formula != nullptr) op->flops = formula(DecodeInputs(data_.inputs[op->inputs]));
+    } catch (const std::out_of_range&) {
+      ++unknown;
+    }
+  }
+  return unknown;
+}
+
+void EventReader::ReadMetadata(const Fields& fields) {
   std::string_view name;
-  if (fields.args["name"].get(name) != simdjson::SUCCESS) return;
-  if (fields.name == "process_name" && data_.process_name.empty()) data_.process_name = name;
-  // "thread 123 (worker)"
+  if (fields.args[fields.name == "process_labels" ? "labels" : "name"].get(name) != SUCCESS) return;
+  Lanes::Process& process = file_.lanes.ProcessOf(fields.pid);
+  if (fields.name == "process_labels") process.labels = name;
+  if (fields.name == "process_name") process.name = name;
   if (fields.name != "thread_name" || absl::StartsWith(name, "stream ")) return;
-  if (absl::StartsWith(name, "thread ")) {
+  if (absl::StartsWith(name, "thread ")) {  // "thread 123 (worker)"
     const std::size_t open = name.find('(');
     name = open == std::string_view::npos ? "" : absl::StripSuffix(name.substr(open + 1), ")");
   }
-  data_.tracks[TrackOf(fields.pid, fields.tid, false)].name = name;
-}
-
-Index EventReader::TrackOf(element pid, element tid, bool is_device) {
-  // An id that is a name gets a number that no system gives out.
-  const auto number = [this](element id) {
-    constexpr std::int64_t kFirstNamed = std::int64_t{1} << 30;
-    const std::optional<std::int64_t> integer = IntegerOf(id);
-    return integer ? *integer : kFirstNamed + labels_.Add(TextOf(id));
-  };
-  const std::tuple key(number(pid), number(tid), is_device);
-  const auto [entry, is_new] = tracks_.try_emplace(key, data_.tracks.size());
-  if (is_new) data_.tracks.push_back({std::get<0>(key), std::get<1>(key), is_device, ""});
-  return entry->second;
+  data_.tracks[file_.lanes.ThreadOf(process, fields.tid)].name = name;
 }
 
 void EventReader::PairHalves() {
@@ -300,16 +294,14 @@ void EventReader::PairHalves() {
   std::stable_sort(halves_.begin(), halves_.end(),
                    [](const Half& a, const Half& b) { return a.ns < b.ns; });
   std::int64_t last_ns = halves_.back().ns;
-  for (Index i = first_; i < data_.results.size(); ++i) {
+  for (Index i = file_.first; i < data_.results.size(); ++i) {
     last_ns = std::max(last_ns, data_.results[i].end_ns);
   }
-
-  support::HashMap<std::pair<Id, bool>, std::vector<Index>> open_by_group;
+  std::vector<std::vector<Index>> open_by_group(groups_.size());
   for (const Half& half : halves_) {
-    std::vector<Index>& open = open_by_group[{half.group, half.is_async}];
+    std::vector<Index>& open = open_by_group[half.group];
     if (!half.is_end) {
       open.push_back(half.result);
-      if (half.result != kNone) data_.results[half.result].is_async = half.is_async;
     } else if (open.empty()) {
       ++malformed_count_;
     } else {
@@ -317,23 +309,31 @@ void EventReader::PairHalves() {
       open.pop_back();
     }
   }
-  for (const auto& [group, open] : open_by_group) {
+  for (const std::vector<Index>& open : open_by_group) {
     for (const Index index : open) {
       if (index == kNone) continue;
       data_.results[index].end_ns = last_ns;
       data_.results[index].finished = false;
     }
   }
+  halves_ = std::vector<Half>();
 }
 
-void EventReader::Finish(std::int64_t base_ns) {
+void EventReader::Finish() {
   PairHalves();
-  for (Index i = first_; i < data_.results.size() && base_ns != 0; ++i) {
-    data_.results[i].start_ns += base_ns;
-    data_.results[i].end_ns += base_ns;
+  if (owner_ids_.empty()) return;
+  const auto rank_of = [this](Index index) {
+    return data_.tracks[data_.results[index].track].rank;
+  };
+  support::HashMap<std::pair<int, std::uint64_t>, Index> owners;
+  for (Index i = file_.first; i < data_.results.size(); ++i) {
+    if (data_.results[i].can_own() && !data_.results[i].is_frame)
+      owners.try_emplace({rank_of(i), data_.results[i].correlation_id}, i);
   }
-  Link(data_, first_, true);
-  LinkSequences(data_, first_);
+  for (const auto& [work, id] : owner_ids_) {
+    if (const auto owner = owners.find({rank_of(work), id}); owner != owners.end())
+      data_.results[work].parent = owner->second;
+  }
 }
 
 }  // namespace keyway::profiler::internal

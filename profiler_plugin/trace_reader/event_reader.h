@@ -4,17 +4,18 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
+#include <utility>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
-#include "keyway/profiler_plugin/model/attributes.h"
+#include "keyway/profiler_plugin/annotations.h"
+#include "keyway/profiler_plugin/model/intern_table.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
-#include "keyway/support/hash_map.h"
+#include "keyway/profiler_plugin/trace_reader/file_events.h"
+#include "keyway/profiler_plugin/trace_reader/json_values.h"
+#include "keyway/profiler_plugin/trace_reader/producers.h"
 #include "simdjson.h"
 
 namespace keyway::profiler::internal {
@@ -22,16 +23,18 @@ namespace keyway::profiler::internal {
 // Turns one file's trace events, in any order, into Results.
 class EventReader {
  public:
-  // Gives the text of the event's "ts", for when a double cannot hold its nanoseconds.
-  using ExactTime = absl::FunctionRef<std::string_view()>;
+  EventReader(FileEvents& file, bool with_details)
+      : file_(file), data_(file.data), with_details_(with_details) {}
 
-  EventReader(ProfileData& data, bool with_details)
-      : data_(data), with_details_(with_details), first_(static_cast<Index>(data.results.size())) {}
-
+  // `exact_time` is for the event's "ts".
   void Read(simdjson::dom::element event, ExactTime exact_time);
 
-  // Pairs beginnings with ends, moves the times to `base_ns`, and finds the parents.
-  void Finish(std::int64_t base_ns);
+  // Pairs beginnings with ends, and joins device work to the owners that it names.
+  void Finish();
+
+  // For a trace that was made `with_flops`, which holds only the shapes. It comes before Finish,
+  // and returns the number of operators whose inputs were not enough.
+  std::uint64_t CountFlops();
 
   // How many elements were events at all, and how many were not or could not be used.
   std::uint64_t event_count() const { return event_count_; }
@@ -39,36 +42,37 @@ class EventReader {
 
  private:
   struct Fields;
+
   // One half of a B/E or b/e pair.
   struct Half {
     std::int64_t ns;
-    Id group;  // Its track, or the id of an async pair.
-    bool is_async;
+    Id group;  // Its lane, or the id of an async pair.
     bool is_end;
     Index result;  // kNone for an end, and for a beginning of no interest.
   };
 
-  Index Add(const Fields& fields, const Result::Payload& payload, std::int64_t ns);
+  const Category& CategoryOf(std::string_view name);
+  void ReadSlice(const Fields& fields, char phase, ExactTime exact_time);
+  Index Add(const Fields& fields, const Category& category, std::int64_t ns);
   void ReadArguments(simdjson::dom::object args, Result& result);
-  void ReadName(const Fields& fields);
-  Index TrackOf(simdjson::dom::element pid, simdjson::dom::element tid, bool is_device);
+  // Returns whether it has a use for the argument.
+  bool ReadOwnersArgument(simdjson::dom::object args, std::string_view key,
+                          simdjson::dom::element value, Result& result);
+  FlopFormula FormulaOf(Id name);
+  void ReadMetadata(const Fields& fields);
   void PairHalves();
 
+  FileEvents& file_;
   ProfileData& data_;
   const bool with_details_;
-  const Index first_;
   std::uint64_t event_count_ = 0;
   std::uint64_t malformed_count_ = 0;
-  std::map<std::string, std::optional<Result::Payload>, std::less<>> categories_;
-  support::HashMap<std::tuple<std::int64_t, std::int64_t, bool>, Index> tracks_;
-  TextTable labels_;  // Ids that are given as text.
+  std::map<std::string, Category, std::less<>> categories_;
+  std::vector<FlopFormula> formulas_;  // By name, for as many names as have been seen.
+  TextTable groups_;                   // Of halves and of flows.
   std::vector<Half> halves_;
+  std::vector<std::pair<Index, std::uint64_t>> owner_ids_;  // Of device work that has no launch.
 };
-
-Attributes AttributesOf(simdjson::dom::object object);
-
-// A JSON number, or a string that holds one, as an integer.
-std::optional<std::int64_t> IntegerOf(simdjson::dom::element value);
 
 }  // namespace keyway::profiler::internal
 

@@ -90,8 +90,8 @@ void WriteInput(std::string_view type, std::string_view text, const Elements& si
 
 }  // namespace
 
-Id ReadInputs(simdjson::dom::object args, TextTable& table) {
-  const Elements sizes = ElementsOf(args["Input Dims"]);
+Id ReadInputs(simdjson::dom::object args, element dimensions, TextTable& table) {
+  const Elements sizes = ElementsOf(element(dimensions));
   const Elements strides = ElementsOf(args["Input Strides"]);
   const Elements types = ElementsOf(args["Input type"]);
   const Elements texts = ElementsOf(args["Concrete Inputs"]);

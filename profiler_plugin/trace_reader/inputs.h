@@ -8,7 +8,8 @@
 namespace keyway::profiler::internal {
 
 // Encodes what an operator's `args` say of its inputs, and returns the id of that in `table`.
-Id ReadInputs(simdjson::dom::object args, TextTable& table);
+// `dimensions` is the one of them that has the shapes.
+Id ReadInputs(simdjson::dom::object args, simdjson::dom::element dimensions, TextTable& table);
 
 }  // namespace keyway::profiler::internal
 

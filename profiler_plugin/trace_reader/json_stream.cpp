@@ -1,16 +1,10 @@
 #include "keyway/profiler_plugin/trace_reader/json_stream.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <new>
-#include <string>
+#include <iterator>
 #include <string_view>
 #include <utility>
 
@@ -19,9 +13,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "keyway/dispatcher/error.h"
-#include "keyway/profiler_plugin/trace_reader.h"
-#include "keyway/support/text.h"
 #include "zlib.h"
 
 namespace keyway::profiler::internal {
@@ -50,6 +43,8 @@ class ValueScanner {
     return closes && --depth_ == 0 ? Step::kEndsAfter : Step::kGoOn;
   }
 
+  bool in_string() const { return in_string_; }
+
  private:
   std::size_t depth_ = 0;
   bool in_string_ = false;
@@ -68,27 +63,35 @@ std::size_t LengthToLastSeam(std::string_view text) {
   return 0;
 }
 
+// Takes `token` off the front of `text`, after any white space.
+bool TakeToken(std::string_view& text, std::string_view token) {
+  text = absl::StripLeadingAsciiWhitespace(text);
+  return absl::ConsumePrefix(&text, token);
+}
+
+bool StartsNextEvent(std::string_view text) {
+  if (!TakeToken(text, ",") || !TakeToken(text, "{")) return false;
+  constexpr std::string_view kKeys[] = {"ph", "name", "cat",  "pid", "tid",
+                                        "ts", "dur",  "args", "id",  "bp"};
+  return TakeToken(text, "\"") &&
+         std::count(std::begin(kKeys), std::end(kKeys), text.substr(0, text.find('"'))) > 0;
+}
+
+bool EndsEvents(std::string_view text) {
+  return TakeToken(text, "]") && (TakeToken(text, ",") || TakeToken(text, "}") || text.empty());
+}
+
+// The length of `text` up to the first '}' for which `follows` holds of the rest, or 0.
+std::size_t LengthToBrace(std::string_view text, bool (*follows)(std::string_view)) {
+  std::size_t size = text.find('}') + 1;
+  while (size != 0 && !follows(text.substr(size))) size = text.find('}', size) + 1;
+  return size;
+}
+
 }  // namespace
 
-void JsonStream::Closer::operator()(gzFile_s* file) const { gzclose(file); }
-
-JsonStream::JsonStream(std::string path, const ReadOptions& options)
-    : path_(std::move(path)), options_(options) {
-  const int fd = path_ == "-" ? dup(STDIN_FILENO) : open(path_.c_str(), O_RDONLY | O_CLOEXEC);
-  if (fd < 0) {
-    const int error = errno;
-    throw Error(absl::StrCat("keyway: cannot read '", support::Printable(path_),
-                             "': ", support::ErrorText(error), "."));
-  }
-  struct stat status = {};
-  if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) file_size_ = status.st_size;
-  file_.reset(gzdopen(fd, "rb"));
-  if (file_ == nullptr) throw std::bad_alloc();
-  gzbuffer(file_.get(), kWindowBytes / 4);
-
-  if (!Fill() && gzdirect(file_.get()) == 0) {
-    Fail(0, "the gzip data is empty or damaged. Copy the file again");
-  }
+JsonStream::JsonStream(const FileSource& file, ByteSource& text) : file_(file), text_(text) {
+  Fill();
   const std::string_view start(&buffer_[at_], end_ - at_);
   if (absl::StartsWith(start, "\xEF\xBB\xBF")) at_ += 3;
   if (absl::StartsWith(start, "\xFF\xFE") || absl::StartsWith(start, "\xFE\xFF")) {
@@ -97,12 +100,7 @@ JsonStream::JsonStream(std::string path, const ReadOptions& options)
 }
 
 void JsonStream::Fail(std::uint64_t position, std::string_view problem) const {
-  throw Error(absl::StrCat("keyway: ", path_ == "-" ? "standard input" : support::Printable(path_),
-                           ", at byte ", position, ": ", problem, "."));
-}
-
-void JsonStream::FailCutOff() const {
-  Fail(discarded_ + end_, "the file is cut off. Export or copy it again");
+  throw Error(file_.ErrorAt(position, problem));
 }
 
 bool JsonStream::Fill() {
@@ -115,18 +113,8 @@ bool JsonStream::Fill() {
   at_ = 1;
   end_ = 1 + kept;
 
-  const int count = gzread(file_.get(), &buffer_[end_], static_cast<unsigned>(wanted));
-  const int read_error = errno;
-  int status = Z_OK;
-  gzerror(file_.get(), &status);
-  if (status == Z_ERRNO) Fail(discarded_ + end_, support::ErrorText(read_error));
-  if (count < 0) Fail(discarded_ + end_, "the gzip data is damaged. Copy the file again");
+  const std::size_t count = text_.Read(&buffer_[end_], wanted);
   end_ += count;
-  if (status == Z_BUF_ERROR) FailCutOff();
-  if (options_.on_progress && count > 0) {
-    options_.on_progress(path_, file_size_ != 0 ? gzoffset(file_.get()) : discarded_ + end_,
-                         file_size_);
-  }
   return count > 0;
 }
 
@@ -145,17 +133,45 @@ void JsonStream::Expect(char c, std::string_view what) {
   Fail(position(), absl::StrCat("this is not valid JSON: expected ", what));
 }
 
-std::string_view JsonStream::TakeValue() {
+std::size_t JsonStream::Measure(bool* has_open_string) {
   Peek();
   ValueScanner scanner;
-  for (std::size_t size = 0; at_ + size < end_ || Fill(); ++size) {
+  const auto can_fill = [&] { return has_open_string == nullptr || end_ - at_ <= kMaxValueBytes; };
+  for (std::size_t size = 0; at_ + size < end_ || (can_fill() && Fill()); ++size) {
+    if (has_open_string != nullptr && scanner.in_string() && buffer_[at_ + size] == '\n') {
+      *has_open_string = true;
+      return 0;
+    }
     const ValueScanner::Step step = scanner.Feed(buffer_[at_ + size]);
     if (step == ValueScanner::Step::kGoOn) continue;
     if (step == ValueScanner::Step::kEndsAfter) ++size;
     if (size == 0) Fail(position(), "this is not valid JSON: expected a value");
-    return {&buffer_[std::exchange(at_, at_ + size)], size};
+    return size;
   }
-  FailCutOff();
+  searched_ += end_ - at_;
+  return 0;
+}
+
+std::string_view JsonStream::TakeValue() {
+  const std::size_t size = Measure(nullptr);
+  if (size == 0) FailCutOff();
+  return {&buffer_[std::exchange(at_, at_ + size)], size};
+}
+
+std::string_view JsonStream::PeekValue(bool& has_open_string) {
+  const std::size_t size = Measure(&has_open_string);
+  return Window().substr(0, size);
+}
+
+bool JsonStream::SkipDamagedEvent() {
+  // Each damaged event may cost a look at all the rest, which must not go on for ever.
+  if (searched_ > (16 * position()) + (4 * kMaxValueBytes))
+    Fail(position(), "the file is too damaged to read");
+  std::size_t size = LengthToBrace(Window(), &StartsNextEvent);
+  while (size == 0 && Fill()) size = LengthToBrace(Window(), &StartsNextEvent);
+  if (size == 0) size = LengthToBrace(Window(), &EndsEvents);
+  at_ = size != 0 ? at_ + size : end_;
+  return size != 0;
 }
 
 bool JsonStream::TryTakeElements(absl::FunctionRef<bool(std::string_view)> parse,

@@ -5,26 +5,20 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "keyway/profiler_plugin/trace_reader.h"
-
-struct gzFile_s;
+#include "keyway/profiler_plugin/trace_reader/byte_source.h"
 
 namespace keyway::profiler::internal {
 
 // The text that it returns is valid until its next call, and followed by simdjson's padding.
 class JsonStream {
  public:
-  // Opens a plain or gzipped file, or standard input for "-". Every failure throws.
-  JsonStream(std::string path, const ReadOptions& options);
+  // `file` is for the errors. `text` is that, or what is made from it. Every failure throws.
+  JsonStream(const FileSource& file, ByteSource& text);
 
-  // Of the file as stored, or 0 if that is not known.
-  std::uint64_t file_size() const { return file_size_; }
   // In the uncompressed text, of what comes next.
   std::uint64_t position() const { return discarded_ + at_; }
 
@@ -36,24 +30,32 @@ class JsonStream {
   void Expect(char c, std::string_view what);
   std::string_view TakeValue();
 
+  // The next value, which is not taken. It is empty if no end is in sight: the file ends first, the
+  // value is over the limit, or `has_open_string` since a line ends inside a string.
+  std::string_view PeekValue(bool& has_open_string);
+  void Skip(std::size_t size) { at_ += size; }
+
+  // At a damaged event, moves to where that seems to end: before the ',' and the next event, or
+  // else before the ']' of the array. Returns false, at the end of the file, if there is neither.
+  bool SkipDamagedEvent();
+
+  [[noreturn]] void FailCutOff() const { file_.FailCutOff(); }
+
   // At an element of an array of objects: guesses where the last whole one in the window ends, and
   // offers all of them to `parse` as an array. If that returns true, the guess was right, and they
   // are taken. Returns whether it was, and in `window_end` how far it looked.
   bool TryTakeElements(absl::FunctionRef<bool(std::string_view)> parse, std::uint64_t& window_end);
 
  private:
-  struct Closer {
-    void operator()(gzFile_s* file) const;
-  };
-
   // Reads more, keeping what is from `at_` on. Returns false at the end of the file.
   bool Fill();
-  [[noreturn]] void FailCutOff() const;
+  std::string_view Window() const { return {&buffer_[at_], end_ - at_}; }
+  // The size of the next value, or 0. With `has_open_string`, as PeekValue.
+  std::size_t Measure(bool* has_open_string);
 
-  const std::string path_;
-  const ReadOptions& options_;
-  std::unique_ptr<gzFile_s, Closer> file_;
-  std::uint64_t file_size_ = 0;
+  const FileSource& file_;
+  ByteSource& text_;
+  std::uint64_t searched_ = 0;  // Bytes that were looked through in vain.
   std::vector<char> buffer_;
   // The first byte of the buffer is spare, for a '['.
   std::size_t at_ = 1;

@@ -6,9 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <filesystem>
 #include <string>
 
 #include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/device_time.h"
 #include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/format.h"
 #include "keyway/profiler_plugin/trace_reader.h"
@@ -20,19 +22,28 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   if (ftruncate(kFile, 0) != 0 || pwrite(kFile, data, size, 0) < 0) std::abort();
   kp::Profile profile;
   try {
-    profile = kp::ReadChromeTrace(path);
+    kp::ReadOptions options;
+    options.skip_broken_events = true;
+    profile = kp::ReadChromeTrace(path, options);
   } catch (const keyway::Error&) {
     return 0;
   }
   for (const bool torch : {false, true}) {
-    const kp::Summary summary = kp::KeyAverages(profile, {true, true, true, true, 2, torch});
+    kp::Summary summary = kp::KeyAverages(profile, {true, true, true, true, 2, torch});
+    summary += summary;
     kp::FormatTable(summary);
     kp::FormatCsv(summary);
     kp::FormatJson(kp::FunctionEvents(profile));
   }
   kp::FormatFoldedStacks(profile);
-  if (ftruncate(kFile, 0) != 0) std::abort();
-  kp::ExportChromeTrace(profile, path);
-  kp::ReadChromeTrace(path);
+  kp::DeviceTimes(profile);
+  // The name picks the format, so these cannot be the file above.
+  const std::string stem =
+      std::filesystem::temp_directory_path() / ("fuzz" + std::to_string(getpid()));
+  for (const char* ending : {".json", ".pftrace"}) {
+    kp::ExportChromeTrace(profile, stem + ending);
+    kp::ReadChromeTrace(stem + ending);
+    std::filesystem::remove(stem + ending);
+  }
   return 0;
 }

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Gives the example's traces to Perfetto and HolisticTraceAnalysis. It needs Python 3.11 or later and
-# Chromium, and installs the rest in the user's cache folder. Arguments go to pytest.
+# Gives keyway's traces to Perfetto and HolisticTraceAnalysis, and its report to Chromium.
+# It needs Python 3.11 or later and Chromium, and installs the rest in the user's cache folder.
+# Arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 # shellcheck source=bazel/conda.sh
@@ -13,5 +14,5 @@ install() {
 make_once "$venv" install
 
 # shellcheck disable=SC2086  # A list of options.
-./bazelw build --noshow_progress ${KEYWAY_BAZEL_OPTIONS:-} //examples/tinynet:train
+./bazelw build --noshow_progress ${KEYWAY_BAZEL_OPTIONS:-} //examples/tinynet:train //:keyway-trace
 exec "$venv/bin/python" -B -m pytest -q -p no:cacheprovider tests/interop "$@"

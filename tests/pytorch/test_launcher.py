@@ -67,7 +67,12 @@ def test_mistakes_get_a_short_message(python):
 
 
 def test_ctrl_c_still_gives_the_table(python):
-    source = "import torch, signal; torch.ones(1); signal.raise_signal(signal.SIGINT)"
+    source = """
+        import torch, signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+        torch.ones(1)
+        signal.raise_signal(signal.SIGINT)
+    """
     done = python("-m", "keyway", "script.py", source=source, status=-signal.SIGINT)
     assert "aten::ones" in done.stderr
 

@@ -1,4 +1,4 @@
-#include "keyway/profiler_plugin/torch/flop_formulas.h"
+#include "keyway/profiler_plugin/model/torch_flops.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -12,10 +12,9 @@
 #include "keyway/profiler_plugin/annotations.h"
 #include "keyway/profiler_plugin/input.h"
 
-namespace keyway::pytorch {
+namespace keyway::profiler::internal {
 namespace {
 
-using profiler::Input;
 using Inputs = std::vector<Input>;
 using Sizes = std::vector<std::int64_t>;
 
@@ -69,7 +68,7 @@ std::uint64_t TransposedConvolution(const Inputs& inputs) {
   return image.empty() || weight.empty() ? 0 : 2 * Product(image) * Product(weight, 1);
 }
 
-constexpr std::pair<std::string_view, profiler::FlopFormula> kFormulas[] = {
+constexpr std::pair<std::string_view, FlopFormula> kFormulas[] = {
     {"aten::mm", &MatrixProduct<0>},
     {"aten::bmm", &MatrixProduct<0>},
     {"aten::dot", &MatrixProduct<0>},
@@ -90,11 +89,11 @@ constexpr std::pair<std::string_view, profiler::FlopFormula> kFormulas[] = {
 
 }  // namespace
 
-profiler::FlopFormula FlopFormulaOf(std::string_view name) {
+FlopFormula TorchFlopFormula(std::string_view name) {
   for (const auto& [known, formula] : kFormulas) {
     if (name == known) return formula;
   }
   return nullptr;
 }
 
-}  // namespace keyway::pytorch
+}  // namespace keyway::profiler::internal

@@ -1,0 +1,98 @@
+#include "keyway/profiler_plugin/device_time.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "keyway/profiler_plugin/device_tracer.h"
+#include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/profile.h"
+
+namespace keyway::profiler {
+namespace {
+
+using internal::Result;
+
+bool IsCollective(std::string_view kernel) {
+  constexpr std::array<std::string_view, 7> kPrefixes = {"nccl",  "void nccl", "rccl",  "void rccl",
+                                                         "msccl", "hcom",      "oneccl"};
+  return std::any_of(kPrefixes.begin(), kPrefixes.end(), [kernel](std::string_view prefix) {
+    return absl::StartsWithIgnoreCase(kernel, prefix);
+  });
+}
+
+// The length of a union of intervals, which are added in the order of their starts.
+class Union {
+ public:
+  void Add(const Result& work) {
+    ns_ += std::max<std::int64_t>(work.end_ns - std::max(work.start_ns, end_ns_), 0);
+    end_ns_ = std::max(end_ns_, work.end_ns);
+  }
+  std::int64_t ns() const { return ns_; }
+  std::int64_t end_ns() const { return end_ns_; }
+
+ private:
+  std::int64_t ns_ = 0;
+  std::int64_t end_ns_ = INT64_MIN;
+};
+
+struct Unions {
+  std::int64_t start_ns;
+  Union busy = {};
+  Union compute = {};
+  Union communication = {};
+  Union kernels = {};  // The last two together.
+  Union memory = {};
+};
+
+double Microseconds(std::int64_t ns) { return static_cast<double>(ns) / 1000; }
+
+}  // namespace
+
+std::vector<DeviceTime> DeviceTimes(const Profile& profile) {
+  const auto& data = internal::ProfileData::Of(profile);
+  std::map<std::pair<int, std::int64_t>, Unions> by_device;
+  for (const internal::Index index : data.order) {
+    const Result& work = data.results[index];
+    const auto* const activity = work.As<internal::DevicePayload>();
+    if (activity == nullptr) continue;
+    const internal::Track& stream = data.tracks[work.track];
+    Unions& unions =
+        by_device.try_emplace({stream.rank, stream.pid}, Unions{work.start_ns}).first->second;
+    unions.busy.Add(work);
+    if (activity->kind != DeviceTrace::Activity::Kind::kKernel) {
+      unions.memory.Add(work);
+    } else {
+      unions.kernels.Add(work);
+      (IsCollective(data.strings[work.name]) ? unions.communication : unions.compute).Add(work);
+    }
+  }
+  std::vector<DeviceTime> rows;
+  for (const auto& [place, u] : by_device) {
+    const std::int64_t span = u.busy.end_ns() - u.start_ns;
+    rows.push_back({place.first, place.second, Microseconds(span), Microseconds(u.busy.ns()),
+                    Microseconds(span - u.busy.ns()), Microseconds(u.compute.ns()),
+                    Microseconds(u.communication.ns()), Microseconds(u.memory.ns()),
+                    Microseconds(u.compute.ns() - (u.kernels.ns() - u.communication.ns()))});
+  }
+  return rows;
+}
+
+std::optional<int> SlowestRank(const std::vector<DeviceTime>& rows) {
+  const auto own_us = [](const DeviceTime& row) {
+    return row.span_us - row.communication_us + row.overlapped_us;
+  };
+  const auto slowest =
+      std::max_element(rows.begin(), rows.end(),
+                       [&](const auto& a, const auto& b) { return own_us(a) < own_us(b); });
+  return slowest != rows.end() ? std::optional(slowest->rank) : std::nullopt;
+}
+
+}  // namespace keyway::profiler

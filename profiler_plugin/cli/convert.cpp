@@ -1,0 +1,87 @@
+#include "keyway/profiler_plugin/cli/convert.h"
+
+#include <cmath>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/cli/read_each.h"
+#include "keyway/profiler_plugin/export.h"
+#include "keyway/profiler_plugin/model/cut.h"
+#include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/output/text_grid.h"
+#include "keyway/profiler_plugin/profile.h"
+#include "keyway/profiler_plugin/trace_reader/trace_files.h"
+#include "keyway/support/text.h"
+
+namespace keyway::profiler::cli {
+namespace {
+
+using support::Printable;
+
+// In nanoseconds this still fits 64 bits.
+constexpr double kNoEnd = 4e12;
+
+std::pair<double, double> ParseRange(std::string_view flag, const std::string& text) {
+  const std::vector<std::string_view> ends = absl::StrSplit(text, '-');
+  double first = 0;
+  double last = kNoEnd;
+  const bool is_single = ends.size() == 1 && flag == "--steps";
+  if ((ends.size() != 2 && !is_single) ||
+      (!ends.front().empty() && !absl::SimpleAtod(ends.front(), &first)) ||
+      (!ends.back().empty() && !absl::SimpleAtod(ends.back(), &last)) ||
+      !(first <= last && last <= kNoEnd)) {
+    throw Error(absl::StrCat("keyway-trace: '", Printable(text), "' is not a range. Write ", flag,
+                             "=3-5, =3- or =-5."));
+  }
+  return {first, last};
+}
+
+}  // namespace
+
+std::string Convert(const std::string& from, const std::string& to, const std::string& steps,
+                    const std::string& milliseconds) {
+  const std::string_view plain = absl::StripSuffix(to, ".gz");
+  if (!absl::EndsWithIgnoreCase(plain, ".json") && !absl::EndsWithIgnoreCase(plain, ".pftrace")) {
+    throw Error(absl::StrCat("keyway-trace: cannot tell a format from '", Printable(to),
+                             "'. End it in .json, .json.gz or .pftrace."));
+  }
+  if (!steps.empty() && !milliseconds.empty())
+    throw Error("keyway-trace: give --steps or --time, but not both.");
+  const auto [first, last] = steps.empty()
+                                 ? ParseRange("--time", milliseconds.empty() ? "-" : milliseconds)
+                                 : ParseRange("--steps", steps);
+  const std::vector<std::string> files = internal::TraceFiles({from});
+  std::error_code ignored;
+  for (const std::string& file : files) {
+    if (std::filesystem::equivalent(file, to, ignored))
+      throw Error("keyway-trace: that would replace its own input. Give another name.");
+  }
+
+  auto data = std::make_unique<internal::ProfileData>();
+  internal::LeftOut left_out;
+  internal::ReadTraceFiles(files, Reading(true).options(), *data, &left_out);
+  if (!steps.empty())
+    CutToSteps(*data, static_cast<std::int64_t>(first), static_cast<std::int64_t>(last));
+  if (!milliseconds.empty()) CutToTime(*data, std::llround(first * 1e6), std::llround(last * 1e6));
+  const Profile profile = internal::ProfileData::Finish(std::move(data));
+  ExportChromeTrace(profile, to);
+
+  std::string notes = internal::FormatWarnings(profile.warnings());
+  for (const auto& [what, count] : left_out)
+    absl::StrAppend(&notes, "Not written: ", Printable(what), " (", count, ")\n");
+  return notes;
+}
+
+}  // namespace keyway::profiler::cli

@@ -1,0 +1,106 @@
+// The parts of Perfetto's protobuf format that keyway writes and reads back. The numbers are those
+// of perfetto_trace.proto. docs/trace-format.md says how they are used.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_MODEL_PERFETTO_FORMAT_H_
+#define KEYWAY_PROFILER_PLUGIN_MODEL_PERFETTO_FORMAT_H_
+
+#include <string_view>
+
+namespace keyway::profiler::internal::perfetto {
+
+enum WireType : unsigned char { kVarint = 0, kFixed64 = 1, kBytes = 2, kFixed32 = 5 };
+
+namespace trace {
+enum : unsigned char { kPacket = 1 };
+}
+namespace packet {
+enum : unsigned char {
+  kChromeEvents = 5,
+  kClockSnapshot = 6,
+  kTimestamp = 8,
+  kSequenceId = 10,
+  kTrackEvent = 11,
+  kInternedData = 12,
+  kSequenceFlags = 13,
+  kDefaults = 59,
+  kTrackDescriptor = 60,
+};
+inline constexpr int kIncrementalStateCleared = 1;
+}  // namespace packet
+namespace chrome_events {
+enum : unsigned char { kMetadata = 2 };
+}
+namespace metadata {
+enum : unsigned char { kName = 1, kStringValue = 2 };
+}
+namespace defaults {
+enum : unsigned char { kTrackEvent = 11, kClockId = 58 };
+}
+namespace clock {
+enum : unsigned char { kId = 1, kTimestamp = 2, kIsIncremental = 3 };
+inline constexpr int kInSnapshot = 1;
+inline constexpr int kBootTime = 6;
+inline constexpr int kOfSequence = 64;
+}  // namespace clock
+namespace track {
+enum : unsigned char {
+  kUuid = 1,
+  kName = 2,
+  kProcess = 3,
+  kThread = 4,
+  kParentUuid = 5,
+  kCounter = 8,
+  kDescription = 14
+};
+enum : unsigned char { kPid = 1, kTid = 2, kThreadName = 5, kProcessName = 6 };
+inline constexpr int kCounterUnit = 3;
+inline constexpr int kUnitBytes = 3;
+}  // namespace track
+namespace event {
+enum : unsigned char {
+  kCategoryIid = 3,
+  kAnnotation = 4,
+  kType = 9,
+  kNameIid = 10,
+  kTrackUuid = 11,
+  kCounterValue = 12,
+  kCounterTrackUuid = 31,
+  kFlowId = 47,
+  kTerminatingFlowId = 48,
+};
+enum Type : unsigned char { kBegin = 1, kEnd = 2, kInstant = 3 };
+}  // namespace event
+namespace annotation {
+enum : unsigned char {
+  kNameIid = 1,
+  kBool = 2,
+  kUnsigned = 3,
+  kInt = 4,
+  kDouble = 5,
+  kString = 6,
+  kStringIid = 17
+};
+}
+namespace interned {
+enum Table : unsigned char { kCategories = 1, kNames = 2, kAnnotationNames = 3, kStrings = 29 };
+enum : unsigned char { kIid = 1, kText = 2 };
+}  // namespace interned
+
+// The first packet of keyway's files: metadata with the name "keyway.format" and the value "1".
+inline constexpr std::string_view kSignature =
+    "\x0A\x16\x2A\x14\x12\x12\x0A\x0Dkeyway.format\x12\x01"
+    "1";
+
+// The name of the metadata whose value is the start of the same trace in JSON, up to its first
+// slice.
+inline constexpr std::string_view kPreambleName = "keyway.preamble";
+
+// Whether an annotation's text is JSON, such as a list of shapes. Other text that looks so is
+// quoted.
+constexpr bool IsJsonText(std::string_view text) {
+  return text == "null" || (!text.empty() && (text[0] == '[' || text[0] == '{' || text[0] == '"'));
+}
+
+}  // namespace keyway::profiler::internal::perfetto
+
+#endif  // KEYWAY_PROFILER_PLUGIN_MODEL_PERFETTO_FORMAT_H_

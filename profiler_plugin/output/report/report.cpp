@@ -1,0 +1,164 @@
+#include "keyway/profiler_plugin/output/report/report.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <queue>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "keyway/profiler_plugin/analysis/job.h"
+#include "keyway/profiler_plugin/device_time.h"
+#include "keyway/profiler_plugin/output/folded_stacks.h"
+#include "keyway/profiler_plugin/output/json.h"
+#include "keyway/profiler_plugin/output/report/assets.h"
+#include "keyway/profiler_plugin/summary.h"
+#include "keyway/support/text.h"
+
+namespace keyway::profiler::internal {
+namespace {
+
+// A string literal that is safe inside a script element, and short.
+std::string Text(std::string_view text, std::size_t limit = 400) {
+  const std::string shown =
+      text.size() <= limit ? std::string(text) : absl::StrCat(text.substr(0, limit), "...");
+  return absl::StrReplaceAll(JsonString(support::Printable(shown)), {{"<", "\\u003c"}});
+}
+
+std::string Number(double value) { return support::FormatDouble(std::round(value * 1000) / 1000); }
+
+// {"items": [...], "omitted": N}, with as many of the first `count` items as fit.
+template <class Item>
+std::string ListWithin(std::size_t budget, std::size_t count, Item item) {
+  std::string items;
+  std::size_t kept = 0;
+  for (; kept < count && items.size() < budget; ++kept)
+    absl::StrAppend(&items, kept == 0 ? "" : ",\n", item(kept));
+  return absl::StrCat("{\"items\": [", items, "], \"omitted\": ", count - kept, "}");
+}
+
+template <class... Cells>
+std::string Tuple(const Cells&... cells) {
+  return absl::StrCat("[", absl::StrJoin(std::forward_as_tuple(cells...), ","), "]");
+}
+
+std::string Rows(const Summary& summary) {
+  std::vector<const FunctionEvent*> rows;
+  for (const FunctionEvent& row : summary.rows()) {
+    if (row.kind != EventKind::kAllocation) rows.push_back(&row);
+  }
+  const auto weight = [](const FunctionEvent* row) {
+    return row->self_cpu_percent + row->self_device_percent;
+  };
+  std::stable_sort(rows.begin(), rows.end(),
+                   [&](const auto* a, const auto* b) { return weight(a) > weight(b); });
+  return ListWithin(600'000, rows.size(), [&](std::size_t i) {
+    const FunctionEvent& r = *rows[i];
+    const bool on_device = r.kind == EventKind::kDeviceActivity;
+    return Tuple(Text(r.name), r.count, Number(r.self_cpu_us), Number(r.self_cpu_percent),
+                 Number(r.cpu_total_us), Number(r.self_device_us), Number(r.self_device_percent),
+                 Number(r.device_total_us), Number(on_device ? r.device_p50_us : r.cpu_p50_us),
+                 Number(on_device ? r.device_p99_us : r.cpu_p99_us),
+                 Number(on_device ? r.device_max_us : r.cpu_max_us));
+  });
+}
+
+// Each item is [its parent's place or -1, name, microseconds]. The widest come first, and so a
+// parent before its children.
+std::string Flame(const FoldedStacks& stacks) {
+  struct Node {
+    std::string_view name;
+    double ns = 0;
+    std::map<std::string_view, std::size_t> children = {};
+    std::ptrdiff_t parents_place = -1;
+  };
+  std::vector<Node> nodes = {{"all"}};
+  for (const auto& [path, ns] : stacks) {
+    std::size_t at = 0;
+    nodes[0].ns += ns;
+    for (const std::string_view name : absl::StrSplit(path, ';')) {
+      at = nodes[at].children.try_emplace(name, nodes.size()).first->second;
+      if (at == nodes.size()) nodes.push_back({name});
+      nodes[at].ns += ns;
+    }
+  }
+  std::priority_queue<std::pair<double, std::size_t>> widest;
+  widest.emplace(0, 0);
+  return ListWithin(350'000, stacks.empty() ? 0 : nodes.size(), [&](std::size_t place) {
+    const Node& node = nodes[widest.top().second];
+    widest.pop();
+    for (const auto& [name, child] : node.children) {
+      nodes[child].parents_place = static_cast<std::ptrdiff_t>(place);
+      widest.emplace(nodes[child].ns, child);
+    }
+    return Tuple(node.parents_place, Text(node.name, 160), Number(node.ns / 1000));
+  });
+}
+
+// Each item is [first step, last step, shortest, longest, the longest's rank]. Many steps share a
+// bar.
+std::string Steps(const StepTimes& steps) {
+  constexpr std::size_t kMaxBars = 1000;
+  const std::size_t per_bar = (steps.size() / kMaxBars) + 1;
+  auto next = steps.begin();
+  return ListWithin(150'000, (steps.size() + per_bar - 1) / per_bar, [&](std::size_t /*bar*/) {
+    const std::int64_t first = next->first;
+    std::int64_t last = first;
+    StepTimes bar;
+    for (std::size_t i = 0; i < per_bar && next != steps.end(); ++i, ++next) {
+      AddStepTimes({{0, next->second}}, bar);
+      last = next->first;
+    }
+    return Tuple(first, last, Number(bar[0].min_us), Number(bar[0].max_us), bar[0].slowest_rank);
+  });
+}
+
+std::string Devices(const std::vector<DeviceTime>& rows) {
+  return ListWithin(200'000, rows.size(), [&](std::size_t i) {
+    const DeviceTime& r = rows[i];
+    return Tuple(r.rank, r.device, Number(r.span_us), Number(r.idle_us), Number(r.compute_us),
+                 Number(r.communication_us), Number(r.memory_us), Number(r.overlapped_us));
+  });
+}
+
+}  // namespace
+
+std::string FormatReport(const std::string& title, const Report& report) {
+  const Summary& summary = report.summary;
+  std::vector<std::string> warnings = summary.warnings();
+  if (summary.dropped_events() > 0)
+    warnings.insert(warnings.begin(), absl::StrCat("Dropped events: ", summary.dropped_events()));
+  if (summary.unfinished_events() > 0)
+    warnings.insert(warnings.begin(),
+                    absl::StrCat("Unfinished events: ", summary.unfinished_events()));
+  std::string data = "{";
+  JsonMembers(data)
+      .Add("title", Text(title))
+      .Add("device", Text(summary.device_name().empty() ? "CUDA" : summary.device_name()))
+      .Add("cpuUs", Number(summary.self_cpu_us()))
+      .Add("deviceUs", Number(summary.self_device_us()))
+      .Add("warnings", ListWithin(20'000, warnings.size(),
+                                  [&](std::size_t i) { return Text(warnings[i], 2000); }))
+      .Add("rows", Rows(summary))
+      .Add("cpuFlame", Flame(report.cpu_stacks))
+      .Add("deviceFlame", Flame(report.device_stacks))
+      .Add("steps", Steps(report.steps))
+      .Add("devices", Devices(report.devices))
+      .Add("slowestRank", SlowestRank(report.devices).value_or(-1));
+  return absl::StrReplaceAll(kReportHtml, {{R"(<link rel="stylesheet" href="report.css">)",
+                                            absl::StrCat("<style>\n", kReportCss, "</style>")},
+                                           {R"(<script src="report.js"></script>)",
+                                            absl::StrCat("<script>\n", kReportJs, "</script>")},
+                                           {R"("DATA")", data + "}"}});
+}
+
+}  // namespace keyway::profiler::internal

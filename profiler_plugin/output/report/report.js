@@ -1,0 +1,230 @@
+// Draws the report. Every name goes into the page as text, and never as markup.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const find = (selector) => document.querySelector(selector);
+
+function make(tag, properties = {}, children = []) {
+  const element = Object.assign(document.createElement(tag), properties);
+  for (const child of children) element.append(child);
+  return element;
+}
+
+function time(us) {
+  if (us >= 1e6) return `${(us / 1e6).toFixed(3)} s`;
+  return us >= 1e3 ? `${(us / 1e3).toFixed(3)} ms` : `${us.toFixed(3)} us`;
+}
+const percent = (value) => `${value.toFixed(2)}%`;
+const count = (value) => value.toLocaleString("en");
+const omitted = (list, what) =>
+  list.omitted > 0 ? ` ${count(list.omitted)} more ${what} are left out.` : "";
+
+// A column has a `title` and a `value(row)`, and `show(value, row)` gives its text or an element.
+// Returns a function that shows the rows which it is given.
+function sortableTable(table, columns, sortBy, descending) {
+  const order = { column: sortBy, descending };
+  const body = make("tbody");
+  let shown = [];
+  const headers = columns.map((column) => {
+    const onclick = () => {
+      order.descending = order.column === column ? !order.descending : !column.isName;
+      order.column = column;
+      draw(shown);
+    };
+    return make("th", { className: column.isName ? "name" : "" }, [
+      make("button", { onclick }, [column.title]),
+    ]);
+  });
+  function cell(column, row) {
+    const content = column.show(column.value(row), row);
+    const title = column.isName && typeof content === "string" ? content : "";
+    return make("td", { className: column.isName ? "name" : "", title }, [content]);
+  }
+  function draw(rows) {
+    const value = order.column.value;
+    const sign = order.descending ? -1 : 1;
+    shown = [...rows].sort(
+      (a, b) => sign * (Number(value(a) > value(b)) - Number(value(a) < value(b))),
+    );
+    body.replaceChildren(
+      ...shown.map((row) =>
+        make(
+          "tr",
+          {},
+          columns.map((column) => cell(column, row)),
+        ),
+      ),
+    );
+    for (const header of headers) header.removeAttribute("aria-sort");
+    headers[columns.indexOf(order.column)].setAttribute(
+      "aria-sort",
+      order.descending ? "descending" : "ascending",
+    );
+  }
+  table.append(make("thead", {}, [make("tr", {}, headers)]), body);
+  return draw;
+}
+
+const columnAt = (index, title, show) => ({ title, show, value: (row) => row[index] });
+
+function drawHeader() {
+  document.title = data.title;
+  find("#title").textContent = data.title;
+  const device = data.deviceUs > 0 ? `, and ${data.device} time ${time(data.deviceUs)}` : "";
+  find("#totals").textContent = `Self CPU time ${time(data.cpuUs)}${device}.`;
+  for (const warning of [...data.warnings.items, omitted(data.warnings, "warnings")]) {
+    if (warning !== "") find("#warnings").append(make("li", {}, [warning]));
+  }
+}
+
+function drawSteps() {
+  const bars = data.steps.items;
+  find("#steps").hidden = bars.length === 0;
+  if (bars.length === 0) return;
+  const least = Math.min(...bars.map((bar) => bar[2]));
+  const most = Math.max(...bars.map((bar) => bar[3]));
+  find("#steps .note").textContent =
+    `Steps ${bars[0][0]} to ${bars.at(-1)[1]} took from ${time(least)} to ${time(most)}. ` +
+    "Orange is the gap between a bar's shortest time and its longest.";
+  for (const [first, last, shortest, longest, rank] of bars) {
+    const steps = first === last ? `Step ${first}` : `Steps ${first} to ${last}`;
+    const bar = make("div", {
+      title: `${steps}: ${time(shortest)} to ${time(longest)}, longest on rank ${rank}`,
+    });
+    bar.style.height = `${(100 * longest) / most}%`;
+    bar.style.background = `linear-gradient(to top, var(--compute) ${(100 * shortest) / longest}%, var(--communication) 0)`;
+    find("#steps .bars").append(bar);
+  }
+}
+
+function drawDevices() {
+  const rows = data.devices.items;
+  find("#devices").hidden = rows.length === 0;
+  if (rows.length === 0) return;
+  // Copies that run beside kernels are hidden by them, so that the parts add up to the span.
+  const partsOf = ([, , span, idle, compute, communication, , overlapped]) => ({
+    compute: compute - overlapped,
+    overlapped,
+    communication: communication - overlapped,
+    memory: span - idle - compute - communication + overlapped,
+    idle,
+  });
+  const longest = Math.max(...rows.map((row) => row[2]));
+  function breakdown(_, row) {
+    const parts = Object.entries(partsOf(row)).map(([name, us]) => {
+      const part = make("div", { title: `${name}: ${time(us)}` });
+      Object.assign(part.style, {
+        width: `${(100 * us) / longest}%`,
+        background: `var(--${name})`,
+      });
+      return part;
+    });
+    return make("div", { className: "breakdown" }, parts);
+  }
+  const columns = [
+    columnAt(0, "Rank", String),
+    columnAt(1, "Device", String),
+    { ...columnAt(2, "Breakdown", breakdown), isName: true },
+    ...["Span", "Idle", "Compute", "Communication", "Memory"].map((title, i) =>
+      columnAt(2 + i, title, time),
+    ),
+    { title: "Overlap", show: percent, value: (row) => (row[5] > 0 ? (100 * row[7]) / row[5] : 0) },
+  ];
+  sortableTable(find("#devices table"), columns, columns[0], false)(rows);
+  const slowest = rows[0][0] !== rows.at(-1)[0] ? `The slowest rank is ${data.slowestRank}.` : "";
+  find("#devices .note").append(slowest + omitted(data.devices, "devices"));
+  for (const name of Object.keys(partsOf(rows[0]))) {
+    const key = make("span", { className: "key" }, [name]);
+    key.style.borderColor = `var(--${name})`;
+    find("#devices .note").append(key);
+  }
+}
+
+function drawFlame(list) {
+  const rowHeight = 20;
+  const nodes = list.items.map(([parent, name, us]) => ({ parent, name, us, children: [] }));
+  for (const node of nodes.slice(1)) nodes[node.parent].children.push(node);
+  find("#flame .note").textContent =
+    `Click a frame to zoom in, and one above it to zoom out.${omitted(list, "narrow frames")}`;
+
+  function zoomTo(focus) {
+    const frames = [];
+    let depths = 0;
+    function place(node, left, width, depth) {
+      const title = `${node.name}\n${time(node.us)}, ${percent((100 * node.us) / nodes[0].us)}`;
+      const frame = make("button", { title, onclick: () => zoomTo(node) }, [node.name]);
+      const hue = [...node.name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 47, 0);
+      Object.assign(frame.style, {
+        left: `${left}%`,
+        width: `${width}%`,
+        top: `${depth * rowHeight}px`,
+        background: `hsl(${hue + 5} 85% 72%)`,
+      });
+      frames.push(frame);
+      depths = Math.max(depths, depth + 1);
+    }
+    function placeWithChildren(node, left, depth) {
+      const width = (100 * node.us) / focus.us;
+      if (!(width >= 0.1)) return 0;
+      place(node, left, width, depth);
+      let next = left;
+      for (const child of node.children) next += placeWithChildren(child, next, depth + 1);
+      return width;
+    }
+    const above = [];
+    for (let node = nodes[focus.parent]; node; node = nodes[node.parent]) above.unshift(node);
+    for (const [depth, node] of above.entries()) place(node, 0, 100, depth);
+    placeWithChildren(focus, 0, above.length);
+    find("#flame .frames").replaceChildren(...frames);
+    find("#flame .frames").style.height = `${depths * rowHeight}px`;
+  }
+  zoomTo(nodes[0]);
+}
+
+function drawFlames() {
+  const flames = [
+    [`${data.device} time`, data.deviceFlame],
+    ["Self CPU time", data.cpuFlame],
+  ].filter(([, list]) => list.items.length > 0);
+  find("#flame").hidden = flames.length === 0;
+  const select = find("#flame select");
+  select.append(...flames.map(([title]) => make("option", {}, [title])));
+  select.onchange = () => drawFlame(flames[select.selectedIndex][1]);
+  if (flames.length > 0) select.onchange();
+}
+
+function drawRows() {
+  const onDevice = [
+    columnAt(5, `Self ${data.device}`, time),
+    columnAt(6, `Self ${data.device} %`, percent),
+    columnAt(7, `${data.device} total`, time),
+  ];
+  const columns = [
+    { ...columnAt(0, "Name", String), isName: true },
+    columnAt(1, "Calls", count),
+    columnAt(2, "Self CPU", time),
+    columnAt(3, "Self CPU %", percent),
+    columnAt(4, "CPU total", time),
+    ...(data.deviceUs > 0 ? onDevice : []),
+    ...["Median", "p99", "Longest"].map((title, i) => columnAt(8 + i, title, time)),
+  ];
+  const draw = sortableTable(
+    find("#rows table"),
+    columns,
+    data.deviceUs > 0 ? onDevice[0] : columns[2],
+    true,
+  );
+  const filter = find("#rows input");
+  filter.oninput = () =>
+    draw(
+      data.rows.items.filter(([name]) => name.toLowerCase().includes(filter.value.toLowerCase())),
+    );
+  filter.oninput();
+  find("#rows .note").textContent =
+    `The last three columns are of one call: on the device for a kernel, and otherwise on the CPU.${omitted(data.rows, "short rows")}`;
+}
+
+drawHeader();
+drawSteps();
+drawDevices();
+drawFlames();
+drawRows();

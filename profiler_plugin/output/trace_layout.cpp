@@ -1,0 +1,123 @@
+#include "keyway/profiler_plugin/output/trace_layout.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <queue>
+#include <utility>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/model/result.h"
+
+namespace keyway::profiler::internal {
+namespace {
+
+// Finds a lane for each slice.
+class LanePicker {
+ public:
+  LanePicker(const ProfileData& data, std::vector<Lane>& lanes)
+      : data_(data), lanes_(lanes), nesting_(2 * data.tracks.size()) {}
+
+  Index Pick(const Result& result) {
+    if (result.is_async) return FreeLane(result, Lane::Kind::kAsync);
+    NestingLane& own = nesting_[(2 * result.track) + (result.is_frame ? 1 : 0)];
+    if (result.start_ns < own.now_ns) return FreeLane(result, Lane::Kind::kOverlapping);
+    own.now_ns = result.start_ns;
+    while (!own.open_ends.empty() && own.open_ends.back() <= result.start_ns)
+      own.open_ends.pop_back();
+    // One kernel inside another would look like its child.
+    if (!own.open_ends.empty() &&
+        (own.open_ends.back() < result.end_ns || data_.tracks[result.track].is_device)) {
+      return FreeLane(result, Lane::Kind::kOverlapping);
+    }
+    own.open_ends.push_back(result.end_ns);
+    if (own.lane == kNone)
+      own.lane = NewLane(result, result.is_frame ? Lane::Kind::kPython : Lane::Kind::kMain);
+    return own.lane;
+  }
+
+ private:
+  struct NestingLane {
+    Index lane = kNone;
+    std::int64_t now_ns = INT64_MIN;
+    std::vector<std::int64_t> open_ends;
+  };
+  using EndAndLane = std::pair<std::int64_t, Index>;
+  // Lanes in which nothing nests. That whose last slice ends first is on top.
+  using Pool = std::priority_queue<EndAndLane, std::vector<EndAndLane>, std::greater<>>;
+
+  Index NewLane(const Result& result, Lane::Kind kind) {
+    lanes_.push_back({result.track, kind});
+    return static_cast<Index>(lanes_.size() - 1);
+  }
+
+  Index FreeLane(const Result& result, Lane::Kind kind) {
+    Pool& pool = pools_[{result.track, kind}];
+    const bool is_free = !pool.empty() && pool.top().first <= result.start_ns;
+    const Index lane = is_free ? pool.top().second : NewLane(result, kind);
+    if (is_free) pool.pop();
+    pool.emplace(result.end_ns, lane);
+    return lane;
+  }
+
+  const ProfileData& data_;
+  std::vector<Lane>& lanes_;
+  std::vector<NestingLane> nesting_;  // For each track, its events' and its frames'.
+  std::map<std::pair<Index, Lane::Kind>, Pool> pools_;
+};
+
+bool ComesFromEarlier(const TraceLayout::Arrow& a, const TraceLayout::Arrow& b) {
+  return a.from.result < b.from.result;
+}
+
+}  // namespace
+
+TraceLayout::TraceLayout(const ProfileData& data) : data_(data) {
+  LanePicker picker(data, lanes_);
+  slices_.reserve(data.results.size());
+  for (const Index frame : data.frame_order)
+    slices_.push_back({frame, picker.Pick(data.results[frame])});
+  // Parents go first, so that a reader nests events with equal times as we did.
+  std::vector<bool> is_placed(data.results.size());
+  std::vector<Index> pending;
+  for (const Index next : data.order) {
+    for (Index i = next; i != kNone && !is_placed[i]; i = data.results[i].parent)
+      pending.push_back(i);
+    for (; !pending.empty(); pending.pop_back()) {
+      const Result& result = data.results[pending.back()];
+      is_placed[pending.back()] = true;
+      slices_.push_back({pending.back(), picker.Pick(result)});
+      if (const Index source = SourceOf(result); source != kNone)
+        arrows_.push_back({{source, 0}, pending.back()});
+    }
+  }
+  if (arrows_.empty()) return;
+  std::vector<Index> lane_of(data.results.size());
+  for (const Slice& slice : slices_) lane_of[slice.result] = slice.lane;
+  for (Arrow& arrow : arrows_) arrow.from.lane = lane_of[arrow.from.result];
+  std::stable_sort(arrows_.begin(), arrows_.end(), &ComesFromEarlier);
+}
+
+std::int64_t TraceLayout::start_ns() const {
+  std::int64_t start = slices_.empty() ? 0 : INT64_MAX;
+  if (!data_.order.empty()) start = data_.results[data_.order[0]].start_ns;
+  return data_.frame_order.empty() ? start
+                                   : std::min(start, data_.results[data_.frame_order[0]].start_ns);
+}
+
+Index TraceLayout::SourceOf(const Result& result) const {
+  const auto* const activity = result.As<DevicePayload>();
+  if (activity == nullptr) return data_.sequences[result.sequence()].forward;
+  return activity->launch != kNone ? activity->launch : result.parent;
+}
+
+absl::Span<const TraceLayout::Arrow> TraceLayout::ArrowsFrom(Index result) const {
+  const auto [first, last] =
+      std::equal_range(arrows_.begin(), arrows_.end(), Arrow{{result, 0}, 0}, &ComesFromEarlier);
+  return absl::MakeConstSpan(arrows_).subspan(first - arrows_.begin(), last - first);
+}
+
+}  // namespace keyway::profiler::internal

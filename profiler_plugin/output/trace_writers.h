@@ -1,0 +1,25 @@
+// The two formats of a trace. docs/trace-format.md describes them.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_TRACE_WRITERS_H_
+#define KEYWAY_PROFILER_PLUGIN_OUTPUT_TRACE_WRITERS_H_
+
+#include <cstddef>
+
+#include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/output/output_file.h"
+#include "keyway/profiler_plugin/output/trace_layout.h"
+#include "keyway/profiler_plugin/output/trace_preamble.h"
+
+namespace keyway::profiler::internal {
+
+// How much a writer gathers before it hands that to the file.
+inline constexpr std::size_t kFlushBytes = std::size_t{1} << 18;
+
+void WriteJsonTrace(const ProfileData& data, const TraceLayout& layout,
+                    const TracePreamble& preamble, OutputFile& file);
+void WritePerfettoTrace(const ProfileData& data, const TraceLayout& layout,
+                        const TracePreamble& preamble, OutputFile& file);
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_OUTPUT_TRACE_WRITERS_H_

@@ -1,0 +1,156 @@
+// ApplyLaneRoles.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/types/span.h"
+#include "keyway/profiler_plugin/model/linking.h"
+#include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/trace_reader/file_events.h"
+#include "keyway/profiler_plugin/trace_reader/lanes.h"
+#include "keyway/profiler_plugin/trace_reader/producers.h"
+#include "keyway/support/hash_map.h"
+
+namespace keyway::profiler::internal {
+namespace {
+
+struct Lane {
+  LaneRole role;
+  Index stream = kNone;  // The track for its work, if that is a device's.
+};
+
+// 7 for "/gpu:0/stream:7" and "stream:".
+std::optional<std::int64_t> NumberAfter(std::string_view text, std::string_view word) {
+  const std::size_t found = absl::AsciiStrToLower(text).find(word);
+  if (found == std::string::npos) return std::nullopt;
+  text.remove_prefix(found + word.size());
+  std::int64_t number = 0;
+  if (!absl::SimpleAtoi(text.substr(0, text.find_first_not_of("0123456789")), &number))
+    return std::nullopt;
+  return number;
+}
+
+Lane LaneOf(FileEvents& file, Index index, bool has_device_work) {
+  const Track track = file.data.tracks[index];
+  const Lanes::Process& process = file.lanes.ProcessOf(index);
+  LaneRole role = LaneRole::kScopes;
+  if (file.producer != nullptr) {
+    role = file.producer->RoleOf(process.name, track.name);
+  } else if (IsDeviceLabel(process.labels)) {
+    // A Kineto vendor's own category is its work, unless it also has those that all vendors have.
+    role = has_device_work ? LaneRole::kRepeats : LaneRole::kDeviceRanges;
+    if (file.data.device_name.empty())
+      file.data.device_name = process.labels.substr(0, process.labels.find(' '));
+  }
+  if (role != LaneRole::kDeviceWork && role != LaneRole::kDeviceRanges) return {role};
+  std::int64_t device =
+      NumberAfter(process.name, "pu:").value_or(NumberAfter(process.labels, " ").value_or(0));
+  if (file.producer != nullptr && file.producer->name_of_ranges != nullptr) device = track.tid;
+  return {role, file.lanes.Stream(track.rank, device,
+                                  NumberAfter(process.name, "stream:").value_or(track.tid))};
+}
+
+// Pairs of a slice and the device work that it launched. A flow's end belongs to the slice that
+// starts with it: of several, one that has the flow's name, or else the shortest.
+std::vector<std::pair<Index, Index>> FollowFlows(const FileEvents& file) {
+  if (file.flow_ends.empty()) return {};
+  const auto& results = file.data.results;
+  std::multimap<std::pair<Index, std::int64_t>, Index> by_start;
+  for (Index index = file.first; index < results.size(); ++index) {
+    if (results[index].can_own() && !results[index].is_frame)
+      by_start.emplace(std::pair(results[index].track, results[index].start_ns), index);
+  }
+  std::map<Id, std::pair<Index, Index>> flows;
+  for (const FileEvents::FlowEnd& end : file.flow_ends) {
+    const auto misfit = [&](const auto& entry) {
+      return std::pair(results[entry.second].name != end.name, results[entry.second].duration_ns());
+    };
+    const auto [from, to] = by_start.equal_range({end.track, end.ns});
+    const auto best = std::min_element(
+        from, to, [&](const auto& a, const auto& b) { return misfit(a) < misfit(b); });
+    auto& flow = flows.try_emplace(end.flow, kNone, kNone).first->second;
+    if (best != to) (end.is_start ? flow.first : flow.second) = best->second;
+  }
+  std::vector<std::pair<Index, Index>> links;
+  for (const auto& [id, flow] : flows) {
+    if (flow.first != kNone && flow.second != kNone) links.push_back(flow);
+  }
+  return links;
+}
+
+// Adds a result for each stretch in which one of the ranges is the innermost.
+void AddInnermostParts(FileEvents& file, std::vector<Index> ranges) {
+  ProfileData& data = file.data;
+  const char* const name = file.producer != nullptr ? file.producer->name_of_ranges : nullptr;
+  SortByStart(data, absl::MakeSpan(ranges));
+  ShareOutTime(data, ranges, [&](Index range, std::int64_t start_ns, std::int64_t end_ns) {
+    Result part = data.results[range];
+    part.start_ns = start_ns;
+    part.end_ns = end_ns;
+    if (name != nullptr) part.name = data.strings.Add(name);
+    data.results.push_back(part);
+  });
+}
+
+}  // namespace
+
+void ApplyLaneRoles(FileEvents& file) {
+  ProfileData& data = file.data;
+  std::vector<std::string> process_names;
+  for (const auto& [id, process] : file.lanes.processes()) process_names.push_back(process.name);
+  file.producer = FindProducer(process_names);
+  if (file.foreign.empty()) return;
+  if (file.producer != nullptr) data.device_name = file.producer->device;
+
+  const bool has_device_work =
+      std::any_of(data.results.begin() + file.first, data.results.end(),
+                  [](const Result& result) { return result.As<DevicePayload>() != nullptr; });
+  const std::vector<std::pair<Index, Index>> launches = FollowFlows(file);
+  support::HashMap<Index, Lane> lanes;
+  std::vector<Index> ranges;
+  std::vector<bool> is_dropped(data.results.size());
+  for (const auto& [index, correlation_id] : file.foreign) {
+    Result& result = data.results[index];
+    if (lanes.count(result.track) == 0)
+      lanes[result.track] = LaneOf(file, result.track, has_device_work);
+    const Lane lane = lanes[result.track];
+    const bool is_linked =
+        correlation_id != 0 && file.producer != nullptr && file.producer->has_correlation_ids;
+    if (is_linked) result.correlation_id = correlation_id;
+    if (lane.role == LaneRole::kRepeats || (result.is_async && lane.stream != kNone)) {
+      is_dropped[index] = true;
+      file.LeaveOut("slices in lanes that repeat others");
+    } else if (lane.stream != kNone) {
+      result.payload = DevicePayload{ActivityNamed(data.strings[result.name])};
+      result.track = lane.stream;
+      is_dropped[index] = lane.role == LaneRole::kDeviceRanges;
+      if (is_dropped[index]) ranges.push_back(index);
+    } else if (is_linked) {
+      result.payload = RuntimePayload{};
+    } else if (lane.role == LaneRole::kOperators) {
+      result.payload = OperatorPayload{};
+    }
+  }
+  for (const auto& [owner, work] : launches) {
+    if (data.results[work].As<DevicePayload>() == nullptr || !data.results[owner].can_own())
+      continue;
+    data.results[work].parent = owner;
+    // An export names the owner by its id, so it needs one that no producer gives out.
+    data.results[owner].correlation_id = (std::uint64_t{1} << 40) + owner;
+  }
+  AddInnermostParts(file, std::move(ranges));
+  KeepResults(data, file.first,
+              [&](Index index) { return index >= is_dropped.size() || !is_dropped[index]; });
+}
+
+}  // namespace keyway::profiler::internal

@@ -1,0 +1,64 @@
+#ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_LANES_H_
+#define KEYWAY_PROFILER_PLUGIN_TRACE_READER_LANES_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "keyway/profiler_plugin/model/intern_table.h"
+#include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/model/result.h"
+#include "keyway/support/hash_map.h"
+#include "simdjson.h"
+
+namespace keyway::profiler::internal {
+
+// Turns one file's process and thread ids into Tracks, and keeps their names.
+class Lanes {
+ public:
+  struct Process {
+    int rank;  // From a label in its id, as in "[TP01] 50". Negative if there is none.
+    std::int64_t pid;
+    std::string name = {};
+    std::string labels = {};
+  };
+
+  explicit Lanes(ProfileData& data)
+      : data_(data), first_track_(static_cast<Index>(data.tracks.size())) {}
+
+  Process& ProcessOf(simdjson::dom::element pid);
+  // Until Finish.
+  const Process& ProcessOf(Index track) const;
+
+  Index ThreadOf(const Process& process, simdjson::dom::element tid);
+  Index Stream(int rank, std::int64_t device, std::int64_t stream);
+
+  // The number that stands for a thread id, which may be text.
+  std::int64_t NumberOfId(simdjson::dom::element id);
+
+  const std::map<std::pair<int, std::int64_t>, Process>& processes() const { return processes_; }
+
+  // Names the tracks' processes, and gives `rank` to those without one.
+  void Finish(int rank);
+
+ private:
+  std::int64_t NumberOfName(std::string_view name);
+  int RankOfLabel(std::string_view label);
+  Index TrackOf(int rank, std::int64_t pid, std::int64_t tid, bool is_device);
+
+  ProfileData& data_;
+  const Index first_track_;
+  std::map<std::pair<int, std::int64_t>, Process> processes_;
+  std::map<std::string, int, std::less<>> ranks_by_label_;
+  support::HashMap<std::tuple<int, std::int64_t, std::int64_t, bool>, Index> tracks_;
+  TextTable names_;  // Ids that are given as text.
+};
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_TRACE_READER_LANES_H_

@@ -1,0 +1,235 @@
+#include "keyway/profiler_plugin/trace_reader/perfetto_source.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/model/perfetto_format.h"
+#include "keyway/profiler_plugin/trace_reader/byte_source.h"
+#include "keyway/support/hash_map.h"
+#include "keyway/support/text.h"
+
+namespace keyway::profiler::internal {
+namespace {
+
+namespace pf = perfetto;
+using support::JsonString;
+
+constexpr std::size_t kChunkBytes = std::size_t{128} << 10;
+constexpr std::size_t kMaxPacketBytes = std::size_t{64} << 20;
+
+struct Field {
+  std::uint64_t number = 0;
+  std::uint64_t value = 0;  // Of a number.
+  std::string_view bytes;   // Of text or a message.
+};
+
+std::optional<std::uint64_t> TakeVarint(std::string_view& bytes) {
+  std::uint64_t value = 0;
+  for (std::size_t i = 0; i < std::min<std::size_t>(bytes.size(), 10); ++i) {
+    value |= std::uint64_t{static_cast<unsigned char>(bytes[i]) & 0x7FU} << (7 * i);
+    if (static_cast<unsigned char>(bytes[i]) >= 0x80) continue;
+    bytes.remove_prefix(i + 1);
+    return value;
+  }
+  return std::nullopt;
+}
+
+// Takes a field off the front of `message`, unless it is malformed or not all there.
+std::optional<Field> TakeField(std::string_view& message) {
+  std::string_view rest = message;
+  const std::optional<std::uint64_t> tag = TakeVarint(rest);
+  if (!tag) return std::nullopt;
+  Field field{*tag >> 3, 0, {}};
+  const std::uint64_t type = *tag & 7;
+  std::optional<std::uint64_t> number = type == pf::kFixed64 ? 8 : 4;
+  if (type != pf::kFixed64 && type != pf::kFixed32) number = TakeVarint(rest);
+  if (!number || (type != pf::kVarint && *number > rest.size())) return std::nullopt;
+  if (type == pf::kVarint) {
+    field.value = *number;
+  } else {
+    field.bytes = rest.substr(0, *number);
+    if (type == pf::kFixed64) std::memcpy(&field.value, rest.data(), sizeof(field.value));
+    rest.remove_prefix(*number);
+  }
+  message = rest;
+  return field;
+}
+
+Field FindField(std::string_view message, std::uint64_t number) {
+  while (const std::optional<Field> field = TakeField(message)) {
+    if (field->number == number) return *field;
+  }
+  return {};
+}
+
+// The state of one sequence of packets, which holds the events of one track.
+struct Sequence {
+  // Each text is JSON.
+  const std::string& Interned(pf::interned::Table table, std::uint64_t iid) {
+    return texts.try_emplace({table, iid}, "\"\"").first->second;
+  }
+
+  support::HashMap<std::pair<std::uint64_t, std::uint64_t>, std::string> texts;
+  std::string members;  // The track's description: what each of its events has in JSON.
+  std::uint64_t now_ns = 0;
+  std::uint64_t last_id = 0;
+};
+
+class PerfettoSource final : public ByteSource {
+ public:
+  explicit PerfettoSource(FileSource& file) : file_(file) {}
+
+  std::size_t Read(char* out, std::size_t size) override {
+    while (json_.size() < size && !has_ended_) ReadChunk();
+    const std::size_t count = json_.copy(out, size);
+    json_.erase(0, count);
+    return count;
+  }
+
+ private:
+  [[noreturn]] void FailDamaged() const {
+    throw Error(file_.ErrorAt(position_, "this Perfetto trace is damaged. Copy the file again"));
+  }
+
+  void ReadChunk() {
+    const std::size_t kept = bytes_.size();
+    if (kept > kMaxPacketBytes) FailDamaged();
+    bytes_.resize(kept + std::max(kChunkBytes, kept));
+    bytes_.resize(kept + file_.Read(&bytes_[kept], bytes_.size() - kept));
+    has_ended_ = bytes_.size() == kept;
+    std::string_view rest = bytes_;
+    while (const std::optional<Field> packet = TakeField(rest)) {
+      if (packet->number != pf::trace::kPacket) FailDamaged();
+      ReadPacket(packet->bytes);
+    }
+    position_ += bytes_.size() - rest.size();
+    bytes_.erase(0, bytes_.size() - rest.size());
+    if (!has_ended_) return;
+    if (!has_preamble_) file_.FailCutOff();
+    // Half a packet becomes an element that is no event, and so is counted in a warning.
+    json_ += bytes_.empty() ? "]}" : ",0]}";
+  }
+
+  void ReadPacket(std::string_view packet) {
+    Sequence& sequence = sequences_[FindField(packet, pf::packet::kSequenceId).value];
+    std::string_view event;
+    while (const std::optional<Field> field = TakeField(packet)) {
+      if (field->number == pf::packet::kTimestamp) sequence.now_ns += field->value;
+      if (field->number == pf::packet::kTrackEvent) event = field->bytes;
+      if (field->number == pf::packet::kInternedData) Intern(field->bytes, sequence);
+      if (field->number == pf::packet::kChromeEvents) ReadPreamble(field->bytes);
+      if (field->number == pf::packet::kTrackDescriptor) {
+        sequence.members = FindField(field->bytes, pf::track::kDescription).bytes;
+      }
+      if (field->number == pf::packet::kClockSnapshot) {
+        const std::string_view clock = FindField(field->bytes, pf::clock::kInSnapshot).bytes;
+        sequence.now_ns = FindField(clock, pf::clock::kTimestamp).value;
+      }
+    }
+    if (!packet.empty() || (!event.empty() && !has_preamble_)) FailDamaged();
+    if (!event.empty()) WriteEvent(event, sequence);
+  }
+
+  void ReadPreamble(std::string_view bundle) {
+    const std::string_view metadata = FindField(bundle, pf::chrome_events::kMetadata).bytes;
+    if (has_preamble_ || FindField(metadata, pf::metadata::kName).bytes != pf::kPreambleName)
+      return;
+    has_preamble_ = true;
+    json_ = FindField(metadata, pf::metadata::kStringValue).bytes;
+    if (absl::EndsWith(json_, "[")) json_ += "{}";  // So that every event can start with a comma.
+  }
+
+  static std::string ValueOf(std::string_view text) {
+    return pf::IsJsonText(text) ? std::string(text) : JsonString(text);
+  }
+
+  static void Intern(std::string_view tables, Sequence& sequence) {
+    while (const std::optional<Field> entry = TakeField(tables)) {
+      const std::string_view text = FindField(entry->bytes, pf::interned::kText).bytes;
+      sequence.texts[{entry->number, FindField(entry->bytes, pf::interned::kIid).value}] =
+          entry->number == pf::interned::kStrings ? ValueOf(text) : JsonString(text);
+    }
+  }
+
+  void WriteEvent(std::string_view event, Sequence& sequence) {
+    const std::uint64_t type = FindField(event, pf::event::kType).value;
+    const bool is_async = absl::StrContains(sequence.members, "\"id\"");
+    const char* phase = type == pf::event::kBegin ? (is_async ? "b" : "B") : (is_async ? "e" : "E");
+    if (type == pf::event::kInstant) phase = "i";
+    absl::StrAppend(&json_, ",\n{\"ph\":\"", phase, "\",", sequence.members,
+                    ",\"ts\":", sequence.now_ns / 1000, ".",
+                    absl::Dec(sequence.now_ns % 1000, absl::kZeroPad3));
+    if (type == pf::event::kEnd) return static_cast<void>(json_ += '}');
+
+    const std::string& category = sequence.Interned(
+        pf::interned::kCategories, FindField(event, pf::event::kCategoryIid).value);
+    absl::StrAppend(
+        &json_, ",\"cat\":", category, ",\"name\":",
+        sequence.Interned(pf::interned::kNames, FindField(event, pf::event::kNameIid).value),
+        ",\"args\":{");
+    // An operator's or scope's id is left out if it is one more than the last.
+    const bool has_id = category == "\"cpu_op\"" || category == "\"user_annotation\"";
+    if (has_id) ++sequence.last_id;
+    while (const std::optional<Field> field = TakeField(event)) {
+      if (field->number == pf::event::kAnnotation) WriteArgument(field->bytes, sequence);
+    }
+    if (has_id) absl::StrAppend(&json_, "\"External id\":", sequence.last_id, ",");
+    if (json_.back() == ',') json_.pop_back();
+    json_ += "}}";
+  }
+
+  void WriteArgument(std::string_view annotation, Sequence& sequence) {
+    const std::optional<Field> name = TakeField(annotation);
+    const std::optional<Field> value = TakeField(annotation);
+    if (!name || !value) FailDamaged();
+    const std::string& key = sequence.Interned(pf::interned::kAnnotationNames, name->value);
+    if (key == "\"External id\"") return static_cast<void>(sequence.last_id = value->value);
+    absl::StrAppend(&json_, key, ":", JsonOf(*value, sequence), ",");
+  }
+
+  static std::string JsonOf(const Field& value, Sequence& sequence) {
+    double real = 0;
+    switch (value.number) {
+      case pf::annotation::kBool:
+        return value.value != 0 ? "true" : "false";
+      case pf::annotation::kUnsigned:
+        return absl::StrCat(value.value);
+      case pf::annotation::kInt:
+        return absl::StrCat(static_cast<std::int64_t>(value.value));
+      case pf::annotation::kDouble:
+        std::memcpy(&real, &value.value, sizeof(real));
+        return std::isfinite(real) ? support::FormatDouble(real) : "null";
+      case pf::annotation::kStringIid:
+        return sequence.Interned(pf::interned::kStrings, value.value);
+      default:
+        return ValueOf(value.bytes);
+    }
+  }
+
+  FileSource& file_;
+  std::string bytes_;  // Read, and not yet a whole packet.
+  std::string json_;   // Made, and not yet given out.
+  std::uint64_t position_ = pf::kSignature.size();
+  support::HashMap<std::uint64_t, Sequence> sequences_;
+  bool has_preamble_ = false;
+  bool has_ended_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<ByteSource> PerfettoAsJson(FileSource& file) {
+  return std::make_unique<PerfettoSource>(file);
+}
+
+}  // namespace keyway::profiler::internal

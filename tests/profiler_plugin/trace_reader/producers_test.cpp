@@ -1,0 +1,256 @@
+// What the reader makes of each producer's conventions, and of damage.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "keyway/tests/testing/fixtures.h"
+#include "keyway/tests/testing/profiles.h"
+#include "keyway/tests/testing/traces.h"
+
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+// `pid` is JSON text, and `more` is further members, each after a comma.
+std::string On(std::string_view pid, int tid, std::string_view name, int start, int duration,
+               std::string_view more = "") {
+  return absl::StrCat(R"({"ph":"X","name":")", name, R"(","pid":)", pid, R"(,"tid":)", tid,
+                      R"(,"ts":)", start, R"(,"dur":)", duration, more, "}");
+}
+
+std::string Named(int pid, std::string_view name, int tid = -1) {
+  return absl::StrCat(R"({"ph":"M","name":")", tid < 0 ? "process" : "thread", R"(_name","pid":)",
+                      pid, R"(,"tid":)", tid, R"(,"args":{"name":")", name, R"("}})");
+}
+
+std::string Flow(std::string_view category, std::string_view name, int id, std::string_view from,
+                 int start, std::string_view to, int end) {
+  const std::string shared = absl::StrCat(R"(","cat":")", category, R"(","name":")", name,
+                                          R"(","id":)", id, R"(,"tid":1,"pid":)");
+  return absl::StrCat(R"({"ph":"s)", shared, from, R"(,"ts":)", start, R"(},{"ph":"f)", shared, to,
+                      R"(,"ts":)", end, "}");
+}
+
+// Each trace must also give the same summary after it has been written in either format.
+kp::Summary Summarize(const std::vector<std::string>& events,
+                      const kp::SummaryOptions& options = {}) {
+  const kp::Profile profile = ReadText(TraceOf(events));
+  kp::Summary summary = kp::KeyAverages(profile, options);
+  for (const char* name : {"again.json", "again.pftrace"}) {
+    kp::ExportChromeTrace(profile, TempPath(name));
+    const kp::Summary again = kp::KeyAverages(kp::ReadChromeTrace(TempPath(name)), options);
+    EXPECT_EQ(kp::FormatJson(again, {"name", -1}), kp::FormatJson(summary, {"name", -1})) << name;
+    EXPECT_EQ(again.device_name(), summary.device_name());
+  }
+  return summary;
+}
+
+kp::SummaryOptions Options(bool torch_compatible, int frames) {
+  kp::SummaryOptions options;
+  options.torch_compatible = torch_compatible;
+  options.group_by_stack = frames;
+  return options;
+}
+
+TEST(MergedRanksTest, LaunchesStayWithinTheirRankWithOrWithoutLabels) {
+  const auto rank = [](std::string_view pid, std::string_view op, int start, int duration) {
+    return absl::StrReplaceAll(
+        absl::StrCat(OpSlice(op, start, 9), ",",
+                     Slice("cuda_runtime", "cudaLaunchKernel", start + 1, 1, R"("correlation":5)"),
+                     ",", Slice("kernel", "k", 50, duration, R"("correlation":5,"stream":7)")),
+        {{R"("pid":9)", absl::StrCat(R"("pid":)", pid)}});
+  };
+  const kp::Summary labelled =
+      Summarize({rank(R"("[TP03] 9")", "a", 0, 4), rank(R"("[TP01] 9")", "b", 2, 6)});
+  EXPECT_THAT(labelled.warnings(), IsEmpty());
+  const kp::Summary plain = Summarize({rank("8", "a", 0, 4), rank("9", "b", 2, 6)});
+  EXPECT_THAT(plain.warnings(),
+              ElementsAre(Mentions("2 kernel(s) fit launches of several processes")));
+  for (const kp::Summary& summary : {labelled, plain}) {
+    EXPECT_EQ(RowNamed(summary, "a").self_device_us, 4);
+    EXPECT_EQ(RowNamed(summary, "b").self_device_us, 6);
+  }
+}
+
+TEST(PythonTest, FramesBecomeStacksAndFollowPyTorchOnRequest) {
+  const std::vector<std::string> events = {
+      Slice("python_function", "main", 0, 200),
+      Slice("python_function", "__enter__", 5, 6),
+      Slice("user_annotation", "block", 10, 100),
+      Slice("python_function", "helper", 20, 50),
+      OpSlice("mm", 30, 10, R"("Sequence number":3,"Fwd thread id":0)"),
+      OpSlice("MmBackward0", 120, 30, R"("Sequence number":3,"Fwd thread id":1)"),
+      OpSlice("mm", 125, 20),
+      Slice("user_annotation", "gloo:all_reduce", 0, 500, "", 2)};
+  const kp::Summary own = Summarize(events, Options(false, 5));
+  EXPECT_EQ(RowNamed(own, "block").self_cpu_us, 90);
+  EXPECT_THAT(RowNamed(own, "block").stack, ElementsAre("main"));
+  EXPECT_THAT(RowNamed(own, "mm").stack, ElementsAre("helper", "main"));
+  EXPECT_EQ(RowNamed(own, "mm").count, 1);
+  EXPECT_THAT(kp::FormatFoldedStacks(ReadText(TraceOf(events))),
+              Mentions("main;block;helper;mm 10000\n"));
+
+  const kp::Summary torch = Summarize(events, Options(true, 5));
+  EXPECT_EQ(RowNamed(torch, "block").self_cpu_us, 50);
+  EXPECT_THAT(RowNamed(torch, "MmBackward0").stack, ElementsAre("helper", "main"));
+  EXPECT_EQ(RowNamed(torch, "mm").count, 2);
+  EXPECT_EQ(RowNamed(torch, "gloo:all_reduce").cpu_total_us, 500);
+  EXPECT_EQ(torch.self_cpu_us(), 50 + 10 + 30);
+}
+
+TEST(ProducerTest, LegacyPyTorchsNestedRangesCountOnce) {
+  const std::string cpu = R"("CPU functions")";
+  const std::string cuda = R"("CUDA functions")";
+  const kp::Summary summary =
+      Summarize({On(cpu, 1, "linear", 0, 20), On(cpu, 1, "mm", 0, 12), On(cuda, 1, "linear", 5, 90),
+                 On(cuda, 1, "mm", 8, 70), Flow("cpu_to_cuda", "linear", 0, cpu, 0, cuda, 5),
+                 Flow("cpu_to_cuda", "mm", 1, cpu, 0, cuda, 8)});
+  EXPECT_EQ(summary.self_cpu_us(), 20);
+  EXPECT_EQ(summary.self_device_us(), 90);
+  EXPECT_EQ(RowNamed(summary, "mm").self_device_us, 70);
+  EXPECT_EQ(RowNamed(summary, "linear").self_device_us, 20);
+  EXPECT_EQ(RowNamed(summary, "linear").device_total_us, 90);
+}
+
+TEST(ProducerTest, TorchNpu) {
+  const kp::Summary summary =
+      Summarize({On("1", 1, "add", 0, 9, R"(,"cat":"cpu_op")"), On("2", 1, "AscendCL@add", 1, 5),
+                 On("3", 1, "Add", 20, 7), On("4", 1, "Free", 27, 90),
+                 Flow("async_npu", "torch_to_npu", 1, "1", 0, "3", 20), Named(1, "Python"),
+                 Named(2, "CANN"), Named(3, "Ascend Hardware"), Named(4, "Overlap Analysis")});
+  EXPECT_EQ(summary.self_cpu_us(), 9);
+  EXPECT_EQ(RowNamed(summary, "add").self_device_us, 7);
+  EXPECT_THAT(kp::FormatTable(summary), Mentions("Self NPU time total: 7.000us"));
+}
+
+TEST(ProducerTest, JaxOnAGpuAndOnATpu) {
+  const std::string id = R"(,"args":{"correlation_id":"8"})";
+  const kp::Summary gpu = Summarize(
+      {Named(1, "/device:GPU:2"), Named(1, "Stream #9(Compute)", 1), Named(1, "XLA Ops", 2),
+       Named(7, "/host:CPU"), On("7", 1, "step", 0, 9), On("7", 1, "cuLaunchKernel", 1, 2, id),
+       On("1", 1, "fusion", 5, 30, id), On("1", 2, "fusion", 5, 30)});
+  EXPECT_EQ(gpu.self_cpu_us(), 9);
+  EXPECT_EQ(gpu.self_device_us(), 30);
+  EXPECT_EQ(RowNamed(gpu, "step").self_device_us, 30);
+  const kp::Summary tpu =
+      Summarize({Named(1, "/device:TPU:0"), Named(1, "XLA Ops", 1), Named(1, "XLA Modules", 2),
+                 On("1", 1, "while", 0, 50), On("1", 1, "dot", 5, 40), On("1", 2, "jit", 0, 50)});
+  EXPECT_THAT(kp::FormatTable(tpu),
+              Mentions("Self CPU time total: 0.000us", "Self TPU time total: 50.000us"));
+}
+
+TEST(ProducerTest, TensorFlow) {
+  const kp::Summary summary = Summarize(
+      {Named(1, "/job:localhost/task:0/gpu:0 Compute"), Named(2, "/gpu:0/stream:all Compute"),
+       Named(3, "/gpu:0/stream:12 Compute"), Named(4, "/gpu:0/memcpy Compute"),
+       On("1", 0, "Conv", 0, 3), On("2", 0, "Conv", 5, 40), On("3", 0, "Conv", 5, 40),
+       On("3", 0, "MEMCPYHtoD", 50, 2), On("4", 0, "MEMCPYHtoD", 50, 2)});
+  EXPECT_EQ(summary.self_cpu_us(), 3);
+  EXPECT_EQ(summary.self_device_us(), 42);
+}
+
+TEST(ProducerTest, AKinetoVendorNamesTheColumnsAndItsOwnCategoriesAreNotCpuTime) {
+  const std::string label =
+      R"({"ph":"M","name":"process_labels","pid":0,"args":{"labels":"XPU 0"}})";
+  const kp::Summary summary = Summarize(
+      {OpSlice("mm", 0, 9), absl::StrReplaceAll(Launch("gemm", 1, 5), {{"cuda_", "xpu_"}}), label,
+       On("0", 3, "metrics", 0, 70, R"(,"cat":"new_kind")")});
+  EXPECT_THAT(kp::FormatTable(summary),
+              Mentions("Self CPU time total: 9.000us", "Self XPU time total: 5.000us"));
+}
+
+TEST(DoubtTest, EachGetsAWarning) {
+  const auto warnings = [](const std::vector<std::string>& events) {
+    return Summarize(events).warnings();
+  };
+  const auto kernel = [](int start, int duration) {
+    return Slice("kernel", "k", start, duration, R"("stream":7)");
+  };
+  EXPECT_THAT(warnings({OpSlice("mm", 0, 9), Launch("gemm", 1, 5)}), IsEmpty());
+  EXPECT_THAT(warnings({On("1", 1, "Frontend", 0, 9)}),
+              ElementsAre(Mentions("every slice is counted as CPU time")));
+  EXPECT_THAT(warnings({Launch("gemm", 1, 5),
+                        Slice("cuda_runtime", "cudaLaunchKernel", 5, 1, R"("correlation":77)")}),
+              ElementsAre(Mentions("1 of 2 launch(es) have no kernel")));
+  EXPECT_THAT(warnings({kernel(0, 10), kernel(9, 10)}),
+              ElementsAre(AllOf(Mentions("2 of 2 kernel(s) and copies have no launch"),
+                                Not(Mentions("cover")))));
+  EXPECT_THAT(warnings({kernel(0, 900), kernel(10, 5), kernel(20, 5)}),
+              ElementsAre(Mentions("1 kernel(s) cover later ones")));
+}
+
+TEST(OverlapTest, SharedTimeIsCountedOnce) {
+  const std::vector<std::string> events = {OpSlice("outer", 0, 100), OpSlice("a", 10, 50),
+                                           OpSlice("a", 40, 50), OpSlice("late", 95, 10)};
+  const kp::Summary summary = Summarize(events);
+  EXPECT_EQ(summary.self_cpu_us(), 105);
+  EXPECT_EQ(RowNamed(summary, "a").cpu_total_us, 80);
+  EXPECT_EQ(RowNamed(summary, "outer").self_cpu_us, 15);
+  EXPECT_EQ(kp::FormatFoldedStacks(ReadText(TraceOf(events))),
+            "late 10000\nouter 15000\nouter;a 80000\n");
+}
+
+TEST(OverlapTest, AsyncHalvesPairByEitherKindOfId) {
+  const auto half = [](char phase, const char* name, int pid, int ts, const char* id) {
+    return absl::StrCat(R"({"cat":"net","ph":")", std::string(1, phase), R"(","name":")", name,
+                        R"(","tid":1,"pid":)", pid, R"(,"ts":)", ts, R"(,"id2":)", id, "}");
+  };
+  const kp::Summary summary = Summarize(
+      {half('b', "a", 1, 0, R"({"local":"0x1"})"), half('b', "b", 1, 1, R"({"local":"0x2"})"),
+       half('b', "c", 1, 2, R"({"global":"0x1"})"), half('e', "a", 1, 10, R"({"local":"0x1"})"),
+       half('e', "b", 1, 21, R"({"local":"0x2"})"), half('e', "c", 2, 32, R"({"global":"0x1"})")});
+  EXPECT_EQ(RowNamed(summary, "a").cpu_total_us, 10);
+  EXPECT_EQ(RowNamed(summary, "b").cpu_total_us, 20);
+  EXPECT_EQ(RowNamed(summary, "c").cpu_total_us, 30);
+  EXPECT_EQ(summary.self_cpu_us(), 0);
+}
+
+TEST(InputsTest, OldShapesAreReadAndFlopsAreWorkedOutIfTheyWereAskedFor) {
+  const std::string trace =
+      TraceOf({OpSlice("aten::mm", 0, 1, R"("Input dims":[[5,3],[3,2]])"),
+               OpSlice("aten::conv2d", 2, 1, R"("Input Dims":[[1,1,4,4],[1,1,2,2]])")});
+  EXPECT_EQ(EventNamed(ReadText(trace), "aten::mm").flops(), 0U);
+  const kp::Profile profile = ReadText(trace.substr(0, trace.size() - 1) + R"(,"with_flops":1})");
+  EXPECT_EQ(EventNamed(profile, "aten::mm").flops(), 60U);
+  EXPECT_THAT(profile.warnings(), ElementsAre(Mentions("1 operator(s) lack the inputs")));
+}
+
+TEST(DamageTest, OneEventCostsOnlyItselfWhereverItIs) {
+  kp::ReadOptions lenient;
+  lenient.skip_broken_events = true;
+  for (const std::string& damaged :
+       {OpSlice("two\nlines", 0, 1), OpSlice("\xFF", 0, 1), OpSlice(R"(C:\dir)", 0, 1),
+        OpSlice("x", 0, 1, R"("v":NaN)"), OpSlice("x", 0, 1, R"("v":-inf)"),
+        OpSlice(R"(a"b)", 0, 1), OpSlice(R"(a"b"c)", 0, 1), OpSlice("x", 0, 1, R"("v":[{)"),
+        OpSlice("x", 0, 1, R"("v":)")}) {
+    for (const int place : {0, 1500, 3000}) {
+      std::vector<std::string> events(3000, OpSlice("sound", 0, 0));
+      events.insert(events.begin() + place, damaged);
+      const kp::Profile profile =
+          kp::ReadChromeTrace(WriteTempFile("damaged.json", TraceOf(events)), lenient);
+      EXPECT_EQ(profile.events().size(), 3000U) << damaged << place;
+      EXPECT_THAT(profile.warnings(), ElementsAre(Mentions("Skipped as damaged: 1 event(s)")))
+          << damaged << place;
+    }
+  }
+  EXPECT_EQ(Outline(ReadText(
+                TraceOf({OpSlice("two\nlines", 0, 1), OpSlice("\xFF", 0, 1), OpSlice("a", 0, 1)}))),
+            "a");
+}
+
+TEST(DamageTest, WhatTheFormatAllowsIsRead) {
+  const std::string event = OpSlice("a", 0, 1);
+  for (const std::string& text : {"[" + event, "[" + event + ",\n", "[" + event + ",]",
+                                  R"({"traceEvents":[)" + event + ",\n],}"}) {
+    EXPECT_EQ(Outline(ReadText(text)), "a") << text;
+    EXPECT_THAT(ReadText(text).warnings(), IsEmpty());
+  }
+  EXPECT_THAT(ReadText("[" + event + "," + event.substr(0, 30)).warnings(),
+              ElementsAre(Mentions("damaged: 1")));
+}
+
+}  // namespace
