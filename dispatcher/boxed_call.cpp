@@ -59,6 +59,8 @@ std::vector<void*> PartsOf(const void* value, const TypeInfo& type, const TypeIn
 bool RefersInto(ValueView result, const OwnedValue& value) {
   const internal::Box& box = ValueAccess::BoxOf(value);
   if (result.address() == box.address) return true;
+  if (LeadsInto(result.address(), *Access::BoxOf(result).type, ValueAccess::BlocksOf(value)))
+    return true;
   // The views in a value that was only copied lead to objects that are not its own.
   if (ValueAccess::HoldingOf(value) == ValueAccess::Holding::kValue && HasViews(*box.type))
     return false;
@@ -126,7 +128,7 @@ void BoxedCall::SetArg(std::size_t index, ValueView value) {
   Push(index, ShallowCopy(Access::BoxOf(value)));
 }
 
-void BoxedCall::SetArg(std::size_t index, OwnedValue&& value) {
+void BoxedCall::SetOwnedArg(std::size_t index, OwnedValue&& value) {
   if (ValueAccess::HoldingOf(value) == ValueAccess::Holding::kReference)
     return SetArg(index, ValueView(value));
   CheckReplaceable(Entry::Of(frame_.table), index, ValueAccess::BoxOf(value));
@@ -149,6 +151,8 @@ void BoxedCall::SetWrittenArg(std::size_t index, OwnedValue value) {
 }
 
 void BoxedCall::Push(std::size_t index, OwnedValue value) {
+  // A ResultRoom is on the fallback's stack, and is gone before its replacements are.
+  if (ValueAccess::UsesRoom(value)) return Push(index, OwnedValue(ValueView(std::move(value))));
   replacements_ = new Replacement{
       index, frame_.arguments[index], std::move(value), attempts_, false, replacements_};
   frame_.arguments[index] = ValueAccess::BoxOf(replacements_->value).address;
@@ -247,7 +251,7 @@ void BoxedCall::SetResult(ValueView value) {
   frame_.result_type = box.type;
 }
 
-void BoxedCall::SetResult(OwnedValue&& value) {
+void BoxedCall::SetOwnedResult(OwnedValue&& value) {
   if (ValueAccess::HoldingOf(value) == ValueAccess::Holding::kWhole &&
       ValueAccess::HasOtherBlocks(value)) {
     FailCall(Entry::Of(frame_.table),

@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
+#include <utility>
 
 #include "keyway/dispatcher/internal/boxing.h"
 #include "keyway/dispatcher/internal/call.h"
@@ -41,7 +43,10 @@ class BoxedCall {
   // that is a non-const reference, whose caller would lose the kernel's writes.
   void SetArg(std::size_t index, ValueView value);
   // The same, and the call keeps whatever the value's spans refer to.
-  void SetArg(std::size_t index, OwnedValue&& value);
+  template <class Owned, class = std::enable_if_t<std::is_same_v<Owned, OwnedValue>>>
+  void SetArg(std::size_t index, Owned&& value) {
+    SetOwnedArg(index, std::forward<Owned>(value));
+  }
 
   // SetArg for an argument that op().writes_arg(). After the redispatch, WriteBack must follow.
   void SetWrittenArg(std::size_t index, OwnedValue value);
@@ -76,7 +81,10 @@ class BoxedCall {
   // very object. Throws for another type. An empty view suits an operator that returns void.
   void SetResult(ValueView value);
   // The same. It also throws if the result would be a view of something that `value` owns.
-  void SetResult(OwnedValue&& value);
+  template <class Owned, class = std::enable_if_t<std::is_same_v<Owned, OwnedValue>>>
+  void SetResult(Owned&& value) {
+    SetOwnedResult(std::forward<Owned>(value));
+  }
 
  private:
   friend struct internal::Access;
@@ -95,6 +103,8 @@ class BoxedCall {
   void CheckAndRestore();
   // Called instead if it, or Finish, has thrown.
   void Abandon() noexcept;
+  void SetOwnedArg(std::size_t index, OwnedValue&& value);
+  void SetOwnedResult(OwnedValue&& value);
   void Push(std::size_t index, OwnedValue value);
   void WriteBackEach(const internal::TypeInfo& type, internal::Replacer write, void* context);
   void RedispatchBelow();

@@ -198,6 +198,12 @@ void TypeMap::SetResult(BoxedCall& call, const LooseValue& value) const {
       if (schema.arguments[i].Alias() == alias) return call.SetResult(call.args()[i]);
     }
   }
+  if (entry.signature->result.is_reference()) {
+    if (call.result().has_value()) return;
+    FailCall(
+        entry,
+        "it returns a reference, but its schema does not say to what. Mark both, as Tensor(a!).");
+  }
   call.SetResult(
       Fit(types_, entry, entry.signature->result.type, value, [] { return "the result"; }));
 }

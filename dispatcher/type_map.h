@@ -70,8 +70,9 @@ class TypeMap {
   std::vector<OwnedValue> Complete(Operator op, const std::vector<LooseValue>& positional,
                                    const std::vector<Keyword>& keywords = {}) const;
 
-  // Converts `value` likewise, and makes it the call's result. If the operator returns one of its
-  // arguments by reference, the result is that argument, and `value` is not read.
+  // Converts `value` likewise, and makes it the call's result. If the operator returns a reference,
+  // `value` is not read: the result is the argument that has its alias mark, or else what a
+  // redispatch gave.
   void SetResult(BoxedCall& call, const LooseValue& value) const;
 
  private:

@@ -39,7 +39,9 @@ template <class T, class... E>
 constexpr bool CanAssembleFrom(TypeList<E...> /*elements*/) {
   if constexpr (kKind<T> == TypeKind::kString) {
     return std::is_pointer_v<T> || std::is_constructible_v<T, const char*, std::size_t>;
-  } else if constexpr (!kIsContainer<T> || !(IsSureToMove<Bare<E>>() && ...)) {
+  } else if constexpr (!kIsContainer<T> || !(IsTemplate<T>() || std::is_pointer_v<T>)) {
+    return false;  // The user's own container may have other members than its elements.
+  } else if constexpr (!(IsSureToMove<Bare<E>>() && ...)) {
     return false;
   } else if constexpr (kKind<T> == TypeKind::kRange && IsView<T>()) {
     return std::is_constructible_v<T, E*..., std::size_t>;
@@ -50,7 +52,8 @@ constexpr bool CanAssembleFrom(TypeList<E...> /*elements*/) {
     return std::is_constructible_v<T, E&&...>;
   } else {
     // A smart pointer is left out, since only its owner knows how its object must be allocated.
-    return kKind<T> != TypeKind::kNullable || std::is_pointer_v<T> || IsNamed<T>("optional");
+    return kKind<T> != TypeKind::kNullable || std::is_pointer_v<T> ||
+           (IsNamed<T>("optional") && !AnyIsReference(typename TemplateArguments<T>::Types()));
   }
 }
 

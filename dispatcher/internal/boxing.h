@@ -23,7 +23,7 @@ struct Box {
 struct Block {
   Block* next = nullptr;
   void* values = nullptr;
-  const Ownership* ownership = nullptr;  // Null while there is nothing to destroy.
+  const Ownership* ownership = nullptr;  // Null for characters, or while there are no values.
   std::size_t count = 0;
   std::size_t heap_alignment = 0;  // Zero in a ResultRoom, which is free while `values` is null.
 };

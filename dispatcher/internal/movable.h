@@ -44,6 +44,11 @@ constexpr bool IsCopyable() {
   }
 }
 
+template <class... T>
+constexpr bool AllComplete(TypeList<T...> /*types*/) {
+  return (kIsComplete<T> && ...);
+}
+
 // These two are for a type that the program may only ever pass by reference. A container that is
 // not a template is the user's own class, which may have other members than its elements.
 template <class T>
@@ -60,7 +65,7 @@ template <class T>
 constexpr bool IsSureToMove() {
   if constexpr (IsSureToCopy<T>()) {
     return true;
-  } else if constexpr (kIsComplete<T> && CarriesKeys<T>()) {
+  } else if constexpr (kIsComplete<T> && AllComplete(ElementTypes<T>()) && CarriesKeys<T>()) {
     return std::is_nothrow_move_constructible_v<T>;
   } else {
     return false;

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/internal/boxing.h"
 #include "keyway/dispatcher/internal/call.h"
 #include "keyway/dispatcher/internal/state.h"
@@ -19,6 +20,7 @@
 #include "keyway/dispatcher/runtime/rules.h"
 #include "keyway/dispatcher/runtime/table_writer.h"
 #include "keyway/dispatcher/runtime/trace_hook.h"
+#include "keyway/dispatcher/runtime/type_check.h"
 #include "keyway/dispatcher/schema.h"
 #include "keyway/dispatcher/string_ref.h"
 
@@ -78,6 +80,12 @@ Decision::Decision(const Frame& call, Entrance how, KeySet given, const KernelCo
   backend = rules.HighestBackend(wanted);
   resolution = rules.Resolve(backend);
   if (declining != nullptr) {
+    // A kernel that was registered by name may take a `const T&` for a T, but cannot pass one on
+    // so.
+    if (declining->signature != nullptr && declining->signature->text != entry().signature->text) {
+      FailCall(entry(), absl::StrCat("the ", Show(*declining), " must take a HiddenKernel<",
+                                     entry().signature->text, ">."));
+    }
     keys = wanted;
     kernel = rules.HiddenBy(*declining, keys.Highest(), backend);
     if (kernel != nullptr)

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <cstddef>
 #include <new>
+#include <string_view>
 #include <utility>
+#include <variant>
 
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/dispatcher/internal/boxing.h"
 #include "keyway/dispatcher/internal/type_info.h"
+#include "keyway/dispatcher/runtime/scalar_reader.h"
 #include "keyway/dispatcher/value.h"
 #include "keyway/support/text.h"
 
@@ -25,13 +28,16 @@ const Ownership* OwnershipFor(const Box& from) {
   return nullptr;
 }
 
-// Whether a value of this type holds nothing but views and numbers.
-bool IsOnlyViews(const TypeInfo& type) {
-  if (type.is_view || type.kind == TypeKind::kScalar) return true;
-  for (const TypeInfo* const* element = type.elements; *element != nullptr; ++element) {
-    if (!IsOnlyViews(**element)) return false;
-  }
-  return type.walk != nullptr;
+// Whether a value is made only of views, so that all that it leads to outlasts it.
+bool IsOnlyViews(const void* value, const TypeInfo& type) {
+  if (type.kind != TypeKind::kRange && type.kind != TypeKind::kTuple) return type.is_view;
+  bool is_only_views = true;
+  Walk(value, type, [&](const void* element, const TypeInfo& element_type) {
+    const bool is_borrowed = type.is_view && !IsWithin(element, value, type.size);
+    is_only_views = is_borrowed || IsOnlyViews(element, element_type);
+    return is_only_views && !(is_borrowed && type.kind == TypeKind::kRange);
+  });
+  return is_only_views;
 }
 
 }  // namespace
@@ -49,7 +55,7 @@ Blocks NewBlock(std::size_t bytes, std::size_t alignment) {
 void Release(Block* blocks) noexcept {
   while (blocks != nullptr) {
     Block* const block = std::exchange(blocks, blocks->next);
-    for (std::size_t i = block->count; i-- > 0;) {
+    for (std::size_t i = block->ownership != nullptr ? block->count : 0; i-- > 0;) {
       block->ownership->destroy(static_cast<char*>(block->values) + (i * block->ownership->size));
     }
     if (block->heap_alignment == 0) {
@@ -70,6 +76,31 @@ void Prepend(Blocks front, Blocks& list) noexcept {
   while (last->next != nullptr) last = last->next;
   last->next = list.release();
   list = std::move(front);
+}
+
+std::string_view TextOf(const void* value, const TypeInfo& type) {
+  ScalarReader reader;
+  type.describe(value, reader);
+  const auto* const text = std::get_if<std::string_view>(&reader.scalar);
+  return text != nullptr ? *text : std::string_view();
+}
+
+bool LeadsInto(const void* value, const TypeInfo& type, const Block* blocks) {
+  const auto is_in_blocks = [blocks](const void* address) {
+    for (const Block* block = blocks; block != nullptr; block = block->next) {
+      const std::size_t size = block->ownership != nullptr ? block->ownership->size : 1;
+      if (IsWithin(address, block->values, block->count * size)) return true;
+    }
+    return false;
+  };
+  if (!HasViews(type)) return false;
+  if (type.walk == nullptr) return is_in_blocks(TextOf(value, type).data());
+  bool leads = false;
+  Walk(value, type, [&](const void* element, const TypeInfo& element_type) {
+    leads = is_in_blocks(element) || LeadsInto(element, element_type, blocks);
+    return !leads;
+  });
+  return leads;
 }
 
 bool CanTransfer(const Box& from) { return OwnershipFor(from) != nullptr; }
@@ -112,9 +143,11 @@ OwnedValue& OwnedValue::operator=(OwnedValue other) noexcept {
       return *this;
     }
     internal::Blocks old(std::exchange(blocks_, nullptr));
-    // A view cannot lead into another view. Dropping that one keeps a loop from piling them up.
-    if (is_owner() && other.is_owner() &&
-        (type->is_view || (IsSameType(type, *new_type) && internal::IsOnlyViews(*type)))) {
+    // Dropping an old value that the new one cannot lead into keeps a loop from piling them up.
+    const bool is_flat =
+        type != nullptr && type->is_view && type->kind != internal::TypeKind::kTuple;
+    if (is_owner() && other.is_owner() && (is_flat || IsSameType(type, *new_type)) &&
+        internal::IsOnlyViews(view_.address(), *type)) {
       old.reset(std::exchange(old->next, nullptr));
     }
     Prepend(internal::Blocks(other.blocks_), old);

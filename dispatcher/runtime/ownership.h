@@ -4,7 +4,9 @@
 #define KEYWAY_DISPATCHER_RUNTIME_OWNERSHIP_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <string_view>
 
 #include "keyway/dispatcher/internal/boxing.h"
 #include "keyway/dispatcher/internal/type_info.h"
@@ -45,6 +47,13 @@ struct ValueAccess {
     return value.is_owner() && value.blocks_->next != nullptr;
   }
 
+  static const Block* BlocksOf(const OwnedValue& value) { return value.blocks_; }
+  static bool UsesRoom(const OwnedValue& value) {
+    const Block* block = value.blocks_;
+    while (block != nullptr && block->heap_alignment != 0) block = block->next;
+    return block != nullptr;
+  }
+
   // An empty block in `room` if that will do, and otherwise on the heap.
   static Blocks Reserve(ResultRoom* room, std::size_t size, std::size_t alignment) {
     if (room == nullptr || room->block_.values != nullptr || size > ResultRoom::kSize ||
@@ -68,6 +77,16 @@ const Ownership& Transfer(void* to, const Box& from);
 
 // Transfers to the heap, as C++ would: a span in the copy refers to the same elements.
 OwnedValue ShallowCopy(const Box& from);
+
+inline bool IsWithin(const void* address, const void* start, std::size_t size) {
+  return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(start) < size;
+}
+
+// The text of a value whose kind is kString. Its data is null for a null pointer.
+std::string_view TextOf(const void* value, const TypeInfo& type);
+
+// Whether any view in a value leads into one of these blocks.
+bool LeadsInto(const void* value, const TypeInfo& type, const Block* blocks);
 
 // Whether `test` holds for a type, or for any type that it may hold.
 template <class Test>

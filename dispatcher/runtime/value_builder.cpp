@@ -1,7 +1,6 @@
 #include "keyway/dispatcher/runtime/value_builder.h"
 
 #include <cstddef>
-#include <cstdint>
 #include <string_view>
 #include <utility>
 
@@ -10,7 +9,6 @@
 #include "keyway/dispatcher/internal/boxing.h"
 #include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/internal/type_kind.h"
-#include "keyway/dispatcher/loose_value.h"
 #include "keyway/dispatcher/runtime/ownership.h"
 #include "keyway/dispatcher/value.h"
 #include "keyway/support/text.h"
@@ -63,27 +61,19 @@ class Copier {
     const auto matters = [&](const TypeInfo& t) { return IsWanted(t) || IsSpanOrStringView(t); };
     if (!AnyPart(type, matters)) return false;
     if (IsWanted(type)) return true;
-    if (type.walk == nullptr) return is_held && Read(value, type).kind != LooseValue::Kind::kNone;
+    if (type.walk == nullptr) return is_held && TextOf(value, type).data() != nullptr;
     // What a pointer or a reference leads to is not part of the value.
     const bool is_pointer = type.kind == TypeKind::kNullable && type.assemble == nullptr;
     const bool holds_elements = is_held && !type.is_view && !is_pointer;
     bool must = false;
     Walk(value, type, [&](const void* element, const TypeInfo& element_type) {
       // A small vector of numbers looks like a span, but has its elements inside.
-      const bool is_outside =
-          reinterpret_cast<std::uintptr_t>(element) - reinterpret_cast<std::uintptr_t>(value) >=
-          type.size;
+      const bool is_outside = !IsWithin(element, value, type.size);
       must = (is_held && IsSpanOrStringView(type) && is_outside) ||
              MustRebuild(element, element_type, holds_elements);
       return !must;
     });
     return must;
-  }
-
-  static LooseValue Read(const void* value, const TypeInfo& type) {
-    ValueView view;
-    Access::BoxOf(view) = {const_cast<void*>(value), &type};
-    return TakeApart(view);
   }
 
   void CopyTo(void* to, const Box& from) {
@@ -92,7 +82,7 @@ class Copier {
     if (!MustRebuild(from.address, type, true) && (CanTransfer(from) || type.walk == nullptr)) {
       Transfer(to, from);
     } else if (type.kind == TypeKind::kString) {
-      builder_.AssembleString(type, Read(from.address, type).text, to);
+      builder_.AssembleString(type, TextOf(from.address, type), to);
     } else {
       CopyParts(to, from);
     }
@@ -160,6 +150,7 @@ void ValueBuilder::AssembleString(const TypeInfo& type, std::string_view text, v
   Blocks block = NewBlock(text.size() + 1, 1);
   char* const characters = static_cast<char*>(block->values);
   characters[text.copy(characters, text.size())] = '\0';
+  block->count = text.size() + 1;
   type.assemble(to, &block->values, text.size());
   if (type.is_view) Prepend(std::move(block), referred_to_);
 }

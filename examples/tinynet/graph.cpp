@@ -36,16 +36,35 @@ Graph::Graph(const std::function<Tensors(const Tensors&)>& function, Tensors inp
   } const restore{std::exchange(capturing, this)};
   const keyway::IncludeKeys capture{kCapture};
   outputs_ = function(inputs_);
+  const keyway::ExcludeKeys done{kCapture};
+  for (const Tensor& output : outputs_) SaveHostWrites(output);
+}
+
+// The host fills a new tensor without any operator, so a replay must copy those values in.
+void Graph::SaveHostWrites(const Tensor& tensor) {
+  if (unused_.erase(tensor.id()) == 0) return;
+  Tensor values = empty(tensor.device(), tensor.sizes(), tensor.dtype());
+  Step& step = steps_.emplace_back(Step{copy_, {}, {}});
+  step.args.emplace_back(tensor.WithNode(nullptr));
+  step.args.emplace_back(copy_(values, tensor.WithNode(nullptr)));
 }
 
 void Graph::Capture(keyway::BoxedCall& call) {
   const keyway::ExcludeKeys only_the_outermost{kCapture};
   Step step{call.op(), {}, {}};
-  for (const keyway::ValueView argument : call.args()) {
-    step.args.push_back(argument.Replace<Tensor>([](const Tensor& tensor) { return tensor; }));
-  }
+  bool is_factory = true;
+  const auto keep = [&](const Tensor& tensor) {
+    is_factory = false;
+    capturing->SaveHostWrites(tensor);
+    return tensor;
+  };
+  for (const keyway::ValueView argument : call.args())
+    step.args.push_back(argument.Replace<Tensor>(keep));
   call.Redispatch();
   step.results = TensorsIn(call.result());
+  for (const Tensor& result : step.results) {
+    if (is_factory) capturing->unused_.insert(result.id());
+  }
   capturing->steps_.push_back(std::move(step));
 }
 
@@ -76,11 +95,6 @@ Graph::Tensors Graph::Replay(const Tensors& inputs) const {
   return keyway::ValueView(outputs_).Replace<Tensor>(look_up).As<Tensors>();
 }
 
-KEYWAY_LIBRARY(tinynet_graph, lib) {
-  lib.Fallback(kCapture, &Graph::Capture);
-  // The host fills a new tensor without an operator, so a replay must reuse it and not make
-  // another.
-  lib.Fallthrough(empty, kCapture);
-}
+KEYWAY_LIBRARY(tinynet_graph, lib) { lib.Fallback(kCapture, &Graph::Capture); }
 
 }  // namespace tinynet

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <vector>
 
 #include "keyway/dispatcher/boxed_call.h"
@@ -17,8 +18,8 @@ class Graph {
  public:
   using Tensors = std::vector<Tensor>;
 
-  // Runs `function` once, on this thread. A tensor that is neither an input nor an operator's
-  // result, such as a weight, is shared by all replays.
+  // Runs `function` once, on this thread. A tensor from outside it that is not an input, such as a
+  // weight, is shared by all replays.
   Graph(const std::function<Tensors(const Tensors&)>& function, Tensors inputs);
 
   // Calls the same operators, which a profile shows inside graph_<id>_replay. Throws unless there
@@ -38,10 +39,14 @@ class Graph {
     Tensors results;
   };
 
+  void SaveHostWrites(const Tensor& tensor);
+
   std::int64_t id_;
   Tensors inputs_;
   std::vector<Step> steps_;
   Tensors outputs_;
+  std::set<const void*>
+      unused_;  // The ids of the tensors from factories that nothing has used yet.
 };
 
 }  // namespace tinynet

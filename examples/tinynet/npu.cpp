@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <set>
 
 #include "keyway/dispatcher/library.h"
 #include "keyway/examples/tinynet/meta.h"
@@ -35,7 +36,9 @@ keyway::OwnedValue MoveTensors(keyway::ValueView value, keyway::Key backend) {
 void RunOnCpu(keyway::BoxedCall& call) {
   // The layers have seen this call already, and the copies are none of their business.
   const keyway::ExcludeKeys layers(keyway::KeySet::All() - keyway::KeySet::Backends());
+  std::set<const Tensor*> callers;
   for (std::size_t i = 0; i < call.args().size(); ++i) {
+    call.args()[i].ForEach<Tensor>([&](const Tensor& tensor) { callers.insert(&tensor); });
     if (!call.args()[i].keys().Has(kNpu)) continue;
     if (call.op().writes_arg(i)) {
       call.SetWrittenArg(i, MoveTensors(call.args()[i], kCpu));
@@ -45,10 +48,11 @@ void RunOnCpu(keyway::BoxedCall& call) {
   }
   call.Redispatch({kCpu});
   call.WriteBack<Tensor>([](Tensor& original, const Tensor& written) { copy_(original, written); });
-  // A result that is a written argument now refers to the caller's own, and stays where that is.
-  if (call.result().keys().Has(kCpu) && !call.op().schema().returns[0].IsWritten()) {
-    call.SetResult(MoveTensors(call.result(), kNpu));
-  }
+  // A result that refers to one of the caller's own tensors stays where that is.
+  bool is_new = false;
+  call.result().ForEach<Tensor>(
+      [&](const Tensor& tensor) { is_new |= callers.count(&tensor) == 0; });
+  if (is_new) call.SetResult(MoveTensors(call.result(), kNpu));
 }
 
 }  // namespace

@@ -2,11 +2,9 @@
 
 #include <cmath>
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -63,11 +61,7 @@ std::string Convert(const std::string& from, const std::string& to, const std::s
                                  ? ParseRange("--time", milliseconds.empty() ? "-" : milliseconds)
                                  : ParseRange("--steps", steps);
   const std::vector<std::string> files = internal::TraceFiles({from});
-  std::error_code ignored;
-  for (const std::string& file : files) {
-    if (std::filesystem::equivalent(file, to, ignored))
-      throw Error("keyway-trace: that would replace its own input. Give another name.");
-  }
+  RefuseToReplaceInput(files, to);
 
   auto data = std::make_unique<internal::ProfileData>();
   internal::LeftOut left_out;

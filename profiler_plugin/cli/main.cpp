@@ -41,6 +41,7 @@
 #include "keyway/profiler_plugin/output/report/report.h"
 #include "keyway/profiler_plugin/output/text_grid.h"
 #include "keyway/profiler_plugin/summary.h"
+#include "keyway/profiler_plugin/trace_reader/trace_files.h"
 #include "keyway/support/text.h"
 
 // A flag's help lists the commands that take it. kUsage has the help for people.
@@ -233,6 +234,7 @@ Output Devices(const Paths& paths) {
 }
 
 Output WriteReport(const Paths& paths) {
+  RefuseToReplaceInput(internal::TraceFiles(paths), absl::GetFlag(FLAGS_output));
   // A page that cannot be written fails before the long read.
   std::optional<internal::OutputFile> file;
   if (!absl::GetFlag(FLAGS_output).empty()) file.emplace(absl::GetFlag(FLAGS_output));

@@ -9,16 +9,19 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <filesystem>
 #include <functional>
 #include <future>
 #include <iostream>
 #include <memory>
 #include <mutex>
 #include <string>
+#include <system_error>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/trace_reader/trace_files.h"
 #include "keyway/support/text.h"
@@ -49,6 +52,14 @@ void Reading::ShowProgress(const std::string& path, std::uint64_t read, std::uin
             << ": "
             << (size != 0 ? absl::StrCat(100 * read / size, "%")
                           : absl::StrCat(read >> 20, " MiB"));
+}
+
+void RefuseToReplaceInput(const std::vector<std::string>& files, const std::string& output) {
+  std::error_code ignored;
+  for (const std::string& file : files) {
+    if (std::filesystem::equivalent(file, output, ignored))
+      throw Error("keyway-trace: that would replace its own input. Give another name.");
+  }
 }
 
 std::vector<std::string> ReadEach(const std::vector<std::string>& paths, bool with_details,

@@ -33,6 +33,9 @@ class Reading {
   bool is_shown_ = false;
 };
 
+// Throws if `output` is one of `files`.
+void RefuseToReplaceInput(const std::vector<std::string>& files, const std::string& output);
+
 // Takes what it needs from one file's profile, and returns a function that adds that to the whole.
 using Digest = std::function<std::function<void()>(const Profile& profile)>;
 

@@ -13,12 +13,17 @@
 namespace keyway::profiler::internal {
 
 struct Attribute;
+struct AttributeValue;
 
 // In the producer's order.
 using Attributes = std::vector<Attribute>;
 
+// This is a class, not an alias, for the sake of libstdc++ 12. It assumes that a variant of only
+// numbers, strings and vectors always holds a value, and crashes if copying one runs out of memory.
+struct AttributeList : std::vector<AttributeValue> {};
+
 struct AttributeValue {
-  using List = std::vector<AttributeValue>;
+  using List = AttributeList;
 
   template <class Hash>
   friend Hash AbslHashValue(Hash hash, const AttributeValue& value) {

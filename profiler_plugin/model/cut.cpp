@@ -37,11 +37,12 @@ void Cut(ProfileData& data, std::map<int, Range> by_rank) {
   KeepResults(data, 0, [&](Index index) {
     const Result& result = data.results[index];
     const auto* const activity = result.As<DevicePayload>();
-    const Index source = activity == nullptr         ? kNone
-                         : activity->launch != kNone ? activity->launch
-                                                     : result.parent;
-    return source != kNone ? range_of(result).Has(data.results[source].start_ns)
-                           : range_of(result).Meets(result);
+    if (activity != nullptr && activity->launch != kNone)
+      return range_of(result).Meets(data.results[activity->launch]);
+    // Without a launch, the owner's start stands for it.
+    if (activity != nullptr && result.parent != kNone)
+      return range_of(result).Has(data.results[result.parent].start_ns);
+    return range_of(result).Meets(result);
   });
   for (Result& result : data.results) {
     if (!result.is_cpu_time()) continue;
@@ -69,6 +70,11 @@ void CutToSteps(ProfileData& data, std::int64_t first, std::int64_t last) {
   if (by_rank.empty()) {
     throw Error(absl::StrCat("keyway: this trace has none of those steps. Choose from ",
                              numbers.from, " to ", numbers.to, "."));
+  }
+  for (const Track& track : data.tracks) {
+    if (by_rank.try_emplace(track.rank).second)
+      data.warnings.push_back(absl::StrCat(
+          "Rank ", track.rank, " has none of the steps that were kept, and is left out."));
   }
   Cut(data, by_rank);
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -80,6 +82,72 @@ LinkDoubts Link(ProfileData& data, Index first, bool nest_all) {
     results[index].parent = data.OwnerOf(results[activity->launch]);
   }
   return doubts;
+}
+
+namespace {
+
+void SeparateCorrelations(ProfileData& data) {
+  // No producer gives out ids from here on.
+  constexpr std::uint64_t kFirstNewId = std::uint64_t{1} << 41;
+  const auto key_of = [&](const Result& result) {
+    return std::pair(data.tracks[result.track].rank, result.correlation_id);
+  };
+  support::HashMap<std::pair<int, std::uint64_t>, int> calls;
+  for (const Result& result : data.results) {
+    if (result.kind() == EventKind::kRuntimeCall && data.OwnerOf(result) == result.parent)
+      ++calls[key_of(result)];
+  }
+  for (Result& result : data.results) {
+    const auto* const activity = result.As<DevicePayload>();
+    const auto found = activity != nullptr && result.correlation_id != 0
+                           ? calls.find(key_of(result))
+                           : calls.end();
+    if (found == calls.end()) continue;
+    if (activity->launch == kNone) {
+      result.correlation_id = 0;
+    } else if (found->second > 1) {
+      result.correlation_id = data.results[activity->launch].correlation_id =
+          kFirstNewId + activity->launch;
+    }
+  }
+}
+
+void SeparateThreads(ProfileData& data) {
+  constexpr std::int64_t kMaxSystemPid = 1 << 22;
+  std::map<std::tuple<int, std::int64_t, std::int64_t>, std::vector<Index>> namesakes;
+  for (Index index = 0; index < data.tracks.size(); ++index) {
+    const Track& track = data.tracks[index];
+    if (!track.is_device) namesakes[{track.rank, track.pid, track.tid}].push_back(index);
+  }
+  if (std::all_of(namesakes.begin(), namesakes.end(),
+                  [](const auto& same) { return same.second.size() == 1; }))
+    return;
+  std::vector<std::pair<std::int64_t, std::int64_t>> spans(data.tracks.size(),
+                                                           {INT64_MAX, INT64_MIN});
+  for (const Result& result : data.results) {
+    auto& [start, end] = spans[result.track];
+    start = std::min(start, result.start_ns);
+    end = std::max(end, result.end_ns);
+  }
+  for (auto& [id, tracks] : namesakes) {
+    std::stable_sort(tracks.begin(), tracks.end(),
+                     [&](Index a, Index b) { return spans[a] < spans[b]; });
+    std::int64_t busy_until = INT64_MIN;
+    std::int64_t moved = 0;
+    for (const Index track : tracks) {
+      if (spans[track].first < busy_until)
+        data.tracks[track].pid =
+            (data.tracks[track].pid % kMaxSystemPid) + (++moved * kMaxSystemPid);
+      busy_until = std::max(busy_until, spans[track].second);
+    }
+  }
+}
+
+}  // namespace
+
+void SeparateSharedIds(ProfileData& data) {
+  SeparateCorrelations(data);
+  SeparateThreads(data);
 }
 
 }  // namespace keyway::profiler::internal

@@ -83,6 +83,10 @@ struct LinkDoubts {
 // made that call.
 LinkDoubts Link(ProfileData& data, Index first, bool nest_all);
 
+// Runs that were merged may have used one id for different launches, or one for different threads
+// at one time. This gives the later ones others, so that an export reads back with the same links.
+void SeparateSharedIds(ProfileData& data);
+
 }  // namespace keyway::profiler::internal
 
 #endif  // KEYWAY_PROFILER_PLUGIN_MODEL_LINKING_H_

@@ -72,8 +72,14 @@ std::vector<std::string> FindDoubts(const FileEvents& file, const LinkDoubts& li
   const auto doubt = [&doubts](std::size_t count, const auto&... words) {
     if (count > 0) doubts.push_back(absl::StrCat(count, words...));
   };
-  if (!file.foreign.empty() && !file.has_kineto_categories && file.producer == nullptr) {
+  if (file.has_kineto_categories) {
+    doubt(file.unexplained_slices,
+          " slice(s) in processes that are not known are counted as CPU time.");
+  } else if (file.producer == nullptr && !file.foreign.empty()) {
     doubts.emplace_back("Its producer is not known, so every slice is counted as CPU time.");
+    doubt(file.left_out_slices,
+          " slice(s) are left out all the same, for having categories of Kineto's such as "
+          "'overhead'.");
   }
   doubt(without_kernel, " of ", launches.size(),
         " launch(es) have no kernel, so device time may be missing.");

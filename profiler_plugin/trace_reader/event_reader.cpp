@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -47,6 +48,7 @@ struct EventReader::Fields {
       if (key == "args") args = value;
       // keyway moves a slice that does not nest to a lane of its own, and names its thread here.
       if (key == "thread") thread = value;
+      if (key == "keyway_lane") lane = value;
     }
   }
 
@@ -62,14 +64,14 @@ struct EventReader::Fields {
     return event.at_pointer(pointer).get(value) == SUCCESS ? simdjson::minify(value) : "";
   }
 
-  // What the two halves of an async slice have in common.
-  std::string AsyncId() const {
+  // What the two halves of a slice have in common.
+  std::string GroupOfHalves(bool is_async) const {
+    if (lane) return absl::StrCat("lane ", simdjson::minify(*lane));
+    if (!is_async) return absl::StrCat(simdjson::minify(pid), " ", simdjson::minify(tid));
     const std::string global = Member("/id2/global");
     return absl::StrCat("async ", Member("/scope"), " ",
                         global.empty() ? simdjson::minify(pid) : global, " ", Member("/id2/local"),
-                        Member("/id"), " ",
-                        // In keyway's Perfetto traces an end has no category, and ids are unique.
-                        thread ? "" : category);
+                        Member("/id"), " ", category);
   }
 
   simdjson::dom::object event;
@@ -78,6 +80,8 @@ struct EventReader::Fields {
   std::string_view name;
   element pid, tid, ts, dur, args;
   std::optional<element> thread;
+  // In a Perfetto trace, the track. A stream and a thread can have both their ids in common.
+  std::optional<element> lane;
 };
 
 void EventReader::Read(element event, ExactTime exact_time) {
@@ -113,7 +117,8 @@ const Category& EventReader::CategoryOf(std::string_view name) {
   auto known = categories_.find(name);
   if (known != categories_.end()) return known->second;
   const Category& category = categories_.emplace(name, CategoryNamed(name)).first->second;
-  file_.has_kineto_categories |= category.kind != Category::Kind::kUnknown;
+  file_.has_kineto_categories |=
+      category.kind != Category::Kind::kUnknown && category.kind != Category::Kind::kLeftOut;
   if (data_.device_name.empty()) data_.device_name = category.device;
   return category;
 }
@@ -131,6 +136,9 @@ void EventReader::ReadSlice(const Fields& fields, char phase, ExactTime exact_ti
     file_.LeaveOut(absl::StrCat(is_left_out ? "slices of the category '" : "the category '",
                                 fields.category, "'"));
   }
+  if (file_.left_out != nullptr)
+    NoteUnusedParts(fields, is_end || category.kind == Category::Kind::kPythonFrame);
+  if (is_left_out && !is_end) ++file_.left_out_slices;
   if (phase == 'X' && is_left_out) return;
 
   const std::optional<std::int64_t> ns = TimeOf(fields.ts, exact_time);
@@ -143,10 +151,22 @@ void EventReader::ReadSlice(const Fields& fields, char phase, ExactTime exact_ti
     data_.results[index].is_async = is_async;
   }
   if (phase == 'X' || phase == 'i') return;
-  const std::string group =
-      is_async ? fields.AsyncId()
-               : absl::StrCat(simdjson::minify(fields.pid), " ", simdjson::minify(fields.tid));
-  halves_.push_back({*ns, groups_.Add(group), is_end, index});
+  halves_.push_back({*ns, groups_.Add(fields.GroupOfHalves(is_async)),
+                     is_async && is_end ? data_.strings.Add(fields.name) : 0, is_end, index});
+}
+
+void EventReader::NoteUnusedParts(const Fields& fields, bool has_unused_arguments) const {
+  constexpr std::string_view kUsed[] = {"ph",     "cat",   "name", "pid",        "tid",
+                                        "thread", "ts",    "dur",  "args",       "id",
+                                        "id2",    "scope", "s",    "keyway_lane"};
+  for (const auto [key, value] : fields.event) {
+    if (std::count(std::begin(kUsed), std::end(kUsed), key) == 0)
+      file_.LeaveOut(absl::StrCat("the member '", key, "'"));
+  }
+  if (has_unused_arguments && fields.args.is_object() &&
+      fields.args.get_object().value_unsafe().size() > 0) {
+    file_.LeaveOut("the arguments of Python frames and of slices' ends");
+  }
 }
 
 Index EventReader::Add(const Fields& fields, const Category& category, std::int64_t ns) {
@@ -167,10 +187,14 @@ Index EventReader::Add(const Fields& fields, const Category& category, std::int6
                            stream ? *stream : file_.lanes.NumberOfId(tid));
   }
   if (category.kind == Category::Kind::kUnknown) {
-    element id;
-    const bool has_id = fields.args["correlation_id"].get(id) == SUCCESS;
+    const bool names_a_stream =
+        fields.IntegerArgument("stream") && fields.IntegerArgument("correlation");
+    element id = Null();
+    if (fields.args[fields.IntegerArgument("correlation") ? "correlation" : "correlation_id"].get(
+            id) != SUCCESS)
+      id = Null();
     file_.foreign.push_back(
-        {index, static_cast<std::uint64_t>(has_id ? IntegerOf(id).value_or(0) : 0)});
+        {index, static_cast<std::uint64_t>(IntegerOf(id).value_or(0)), names_a_stream});
   }
   if (fields.args.is_object() && !result.is_frame)
     ReadArguments(fields.args.get_object().value_unsafe(), result);
@@ -305,8 +329,16 @@ void EventReader::PairHalves() {
     } else if (open.empty()) {
       ++malformed_count_;
     } else {
-      if (open.back() != kNone) data_.results[open.back()].end_ns = half.ns;
-      open.pop_back();
+      // Async slices with one id need not nest, if their ends are named. The search has a limit, so
+      // that it never takes quadratic time.
+      const auto limit = open.rbegin() + std::min<std::ptrdiff_t>(half.name != 0 ? 1024 : 0,
+                                                                  open.end() - open.begin());
+      auto ended = std::find_if(open.rbegin(), limit, [&](Index index) {
+        return index != kNone && data_.results[index].name == half.name;
+      });
+      if (ended == limit) ended = open.rbegin();
+      if (*ended != kNone) data_.results[*ended].end_ns = half.ns;
+      open.erase(std::next(ended).base());
     }
   }
   for (const std::vector<Index>& open : open_by_group) {

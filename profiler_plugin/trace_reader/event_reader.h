@@ -47,12 +47,14 @@ class EventReader {
   struct Half {
     std::int64_t ns;
     Id group;  // Its lane, or the id of an async pair.
+    Id name;   // Of an async end, if it has one.
     bool is_end;
     Index result;  // kNone for an end, and for a beginning of no interest.
   };
 
   const Category& CategoryOf(std::string_view name);
   void ReadSlice(const Fields& fields, char phase, ExactTime exact_time);
+  void NoteUnusedParts(const Fields& fields, bool has_unused_arguments) const;
   Index Add(const Fields& fields, const Category& category, std::int64_t ns);
   void ReadArguments(simdjson::dom::object args, Result& result);
   // Returns whether it has a use for the argument.

@@ -3,6 +3,7 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_FILE_EVENTS_H_
 #define KEYWAY_PROFILER_PLUGIN_TRACE_READER_FILE_EVENTS_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -21,6 +22,7 @@ struct FileEvents {
   struct Foreign {
     Index result;
     std::uint64_t correlation_id;
+    bool names_a_stream;  // As Kineto's device work does.
   };
   // One end of a flow from a launch to device work.
   struct FlowEnd {
@@ -47,7 +49,9 @@ struct FileEvents {
   LeftOut* const left_out;  // Null if nobody asks.
   std::vector<Foreign> foreign;
   std::vector<FlowEnd> flow_ends;
-  bool has_kineto_categories = false;
+  bool has_kineto_categories = false;  // Other than those that are left out.
+  std::size_t left_out_slices = 0;
+  std::size_t unexplained_slices = 0;  // Foreign ones in a process that has none of Kineto's.
   const Producer* producer = nullptr;
 };
 

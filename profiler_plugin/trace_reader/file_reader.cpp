@@ -120,7 +120,7 @@ class FileReader {
     // Files without events are alike, but no figure suffers from it.
     return data_.results.size() == file_.first
                ? absl::HashOf(name)
-               : absl::HashOf(sum, data_.results.size() - file_.first, rank_);
+               : absl::HashOf(sum, data_.results.size() - file_.first, rank_.value_or(0));
   }
 
  private:
@@ -147,7 +147,7 @@ class FileReader {
       const std::string key(ParseNextValue().get_string().value_unsafe());
       stream_.Expect(':', "':'");
       if (key != "traceEvents") {
-        ReadMetadata(key, ParseNextValue());
+        ReadMetadata(key);
         continue;
       }
       stream_.Expect('[', "an array of events");
@@ -156,7 +156,16 @@ class FileReader {
     stream_.Expect('}', "',' or '}'");
   }
 
-  void ReadMetadata(std::string_view key, element value) {
+  void ReadMetadata(std::string_view key) {
+    const bool is_text = stream_.Peek() == '"';
+    element value;
+    if (!is_text) {
+      value = ParseNextValue();
+    } else if (const std::string_view text = stream_.TakeValue();
+               parser_.parse(text.data(), text.size(), false).get(value) != SUCCESS) {
+      // PyTorch has written Windows paths here without escaping them. No figure depends on one.
+      return file_.LeaveOut(absl::StrCat("the damaged value of '", key, "'"));
+    }
     simdjson::dom::array list;
     if (key == "baseTimeNanoseconds") {
       base_ns_ = std::clamp<std::int64_t>(IntegerOf(value).value_or(0), 0, kMaxBaseNs);
@@ -197,9 +206,8 @@ class FileReader {
     has_events_ = true;
     std::uint64_t window_end = 0;
     bool in_bulk = true;
-    do {
-      // There may be a comma after the last event, and a bare array need not be closed.
-      if (stream_.Peek() == ']' || stream_.Peek() < 0) break;
+    // There may be a comma after the last event, and a bare array need not be closed.
+    while (stream_.Peek() != ']' && stream_.Peek() >= 0) {
       if (data_.results.size() > kMaxEvents) {
         stream_.Fail(stream_.position(),
                      "there are more than 2,000,000,000 events, which is the limit");
@@ -207,11 +215,13 @@ class FileReader {
       if (in_bulk || stream_.position() >= window_end) {
         in_bulk =
             stream_.TryTakeElements([this](auto text) { return ReadBatch(text); }, window_end);
-        if (in_bulk) continue;
       }
-      ReadOneEvent(is_bare);
-    } while (stream_.Take(','));
-    if (!is_bare || stream_.Peek() >= 0) stream_.Expect(']', "',' or ']' after an event");
+      if (!in_bulk) ReadOneEvent(is_bare);
+      // No event is in doubt where a comma is missing or doubled.
+      while (stream_.Take(',')) {
+      }
+    }
+    if (!is_bare || stream_.Peek() >= 0) stream_.Expect(']', "']'");
   }
 
   void ReadOneEvent(bool may_end_here) {

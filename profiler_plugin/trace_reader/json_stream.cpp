@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <iterator>
 #include <string_view>
 #include <utility>
 
@@ -44,6 +43,7 @@ class ValueScanner {
   }
 
   bool in_string() const { return in_string_; }
+  std::size_t depth() const { return depth_; }
 
  private:
   std::size_t depth_ = 0;
@@ -69,23 +69,41 @@ bool TakeToken(std::string_view& text, std::string_view token) {
   return absl::ConsumePrefix(&text, token);
 }
 
-bool StartsNextEvent(std::string_view text) {
-  if (!TakeToken(text, ",") || !TakeToken(text, "{")) return false;
-  constexpr std::string_view kKeys[] = {"ph", "name", "cat",  "pid", "tid",
-                                        "ts", "dur",  "args", "id",  "bp"};
-  return TakeToken(text, "\"") &&
-         std::count(std::begin(kKeys), std::end(kKeys), text.substr(0, text.find('"'))) > 0;
+// Whether `text` starts with an object that has a "ph". That object may itself be damaged.
+bool StartsEvent(std::string_view text) {
+  constexpr std::size_t kMaxDepth = 16;
+  ValueScanner scanner;
+  for (std::size_t i = 0; i < std::min(text.size(), kWindowBytes) && scanner.depth() < kMaxDepth;
+       ++i) {
+    std::string_view rest = text.substr(i);
+    if (!scanner.in_string() && scanner.depth() == 1 && absl::ConsumePrefix(&rest, "\"ph\"") &&
+        TakeToken(rest, ":"))
+      return true;
+    if (scanner.Feed(text[i]) != ValueScanner::Step::kGoOn) break;
+  }
+  return false;
 }
 
-bool EndsEvents(std::string_view text) {
-  return TakeToken(text, "]") && (TakeToken(text, ",") || TakeToken(text, "}") || text.empty());
+// The length of `text` up to the next event, or 0.
+std::size_t LengthToNextEvent(std::string_view text) {
+  for (std::size_t open = text.find('{', 1); open != std::string_view::npos;
+       open = text.find('{', open + 1)) {
+    const std::string_view before = absl::StripTrailingAsciiWhitespace(text.substr(0, open));
+    if ((absl::EndsWith(before, ",") || absl::EndsWith(before, "}")) &&
+        StartsEvent(text.substr(open)))
+      return open;
+  }
+  return 0;
 }
 
-// The length of `text` up to the first '}' for which `follows` holds of the rest, or 0.
-std::size_t LengthToBrace(std::string_view text, bool (*follows)(std::string_view)) {
-  std::size_t size = text.find('}') + 1;
-  while (size != 0 && !follows(text.substr(size))) size = text.find('}', size) + 1;
-  return size;
+// The length of `text` up to the ']' that seems to end the events, or 0.
+std::size_t LengthToEndOfEvents(std::string_view text) {
+  for (std::size_t size = text.find('}') + 1; size != 0; size = text.find('}', size) + 1) {
+    std::string_view rest = text.substr(size);
+    if (TakeToken(rest, "]") && (TakeToken(rest, ",") || TakeToken(rest, "}") || rest.empty()))
+      return size;
+  }
+  return 0;
 }
 
 }  // namespace
@@ -145,7 +163,8 @@ std::size_t JsonStream::Measure(bool* has_open_string) {
     const ValueScanner::Step step = scanner.Feed(buffer_[at_ + size]);
     if (step == ValueScanner::Step::kGoOn) continue;
     if (step == ValueScanner::Step::kEndsAfter) ++size;
-    if (size == 0) Fail(position(), "this is not valid JSON: expected a value");
+    if (size == 0 && has_open_string == nullptr)
+      Fail(position(), "this is not valid JSON: expected a value");
     return size;
   }
   searched_ += end_ - at_;
@@ -167,9 +186,9 @@ bool JsonStream::SkipDamagedEvent() {
   // Each damaged event may cost a look at all the rest, which must not go on for ever.
   if (searched_ > (16 * position()) + (4 * kMaxValueBytes))
     Fail(position(), "the file is too damaged to read");
-  std::size_t size = LengthToBrace(Window(), &StartsNextEvent);
-  while (size == 0 && Fill()) size = LengthToBrace(Window(), &StartsNextEvent);
-  if (size == 0) size = LengthToBrace(Window(), &EndsEvents);
+  std::size_t size = LengthToNextEvent(Window());
+  while (size == 0 && Fill()) size = LengthToNextEvent(Window());
+  if (size == 0) size = LengthToEndOfEvents(Window());
   at_ = size != 0 ? at_ + size : end_;
   return size != 0;
 }

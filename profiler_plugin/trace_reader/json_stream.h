@@ -35,7 +35,7 @@ class JsonStream {
   std::string_view PeekValue(bool& has_open_string);
   void Skip(std::size_t size) { at_ += size; }
 
-  // At a damaged event, moves to where that seems to end: before the ',' and the next event, or
+  // At a damaged event, moves to where that seems to end: before the next event, or
   // else before the ']' of the array. Returns false, at the end of the file, if there is neither.
   bool SkipDamagedEvent();
 

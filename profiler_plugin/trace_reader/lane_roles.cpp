@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -40,16 +41,16 @@ std::optional<std::int64_t> NumberAfter(std::string_view text, std::string_view 
   return number;
 }
 
-Lane LaneOf(FileEvents& file, Index index, bool has_device_work) {
+Lane LaneOf(FileEvents& file, Index index, bool names_a_stream, bool has_device_work) {
   const Track track = file.data.tracks[index];
   const Lanes::Process& process = file.lanes.ProcessOf(index);
   LaneRole role = LaneRole::kScopes;
   if (file.producer != nullptr) {
     role = file.producer->RoleOf(process.name, track.name);
-  } else if (IsDeviceLabel(process.labels)) {
+  } else if (file.has_kineto_categories && (names_a_stream || IsDeviceLabel(process.labels))) {
     // A Kineto vendor's own category is its work, unless it also has those that all vendors have.
     role = has_device_work ? LaneRole::kRepeats : LaneRole::kDeviceRanges;
-    if (file.data.device_name.empty())
+    if (file.data.device_name.empty() && IsDeviceLabel(process.labels))
       file.data.device_name = process.labels.substr(0, process.labels.find(' '));
   }
   if (role != LaneRole::kDeviceWork && role != LaneRole::kDeviceRanges) return {role};
@@ -88,6 +89,20 @@ std::vector<std::pair<Index, Index>> FollowFlows(const FileEvents& file) {
   return links;
 }
 
+std::set<const Lanes::Process*> ProcessesWithKinetosEvents(const FileEvents& file) {
+  std::vector<std::int64_t> count_by_track(file.data.tracks.size());
+  for (Index index = file.first; index < file.data.results.size(); ++index)
+    ++count_by_track[file.data.results[index].track];
+  for (const FileEvents::Foreign& slice : file.foreign)
+    --count_by_track[file.data.results[slice.result].track];
+  std::set<const Lanes::Process*> processes;
+  for (Index track = 0; track < count_by_track.size(); ++track) {
+    if (count_by_track[track] > 0 && !file.data.tracks[track].is_device)
+      processes.insert(&file.lanes.ProcessOf(track));
+  }
+  return processes;
+}
+
 // Adds a result for each stretch in which one of the ranges is the innermost.
 void AddInnermostParts(FileEvents& file, std::vector<Index> ranges) {
   ProfileData& data = file.data;
@@ -116,16 +131,21 @@ void ApplyLaneRoles(FileEvents& file) {
       std::any_of(data.results.begin() + file.first, data.results.end(),
                   [](const Result& result) { return result.As<DevicePayload>() != nullptr; });
   const std::vector<std::pair<Index, Index>> launches = FollowFlows(file);
+  const std::set<const Lanes::Process*> kinetos = ProcessesWithKinetosEvents(file);
+  const auto has_kinetos_events = [&](Index track) {
+    return kinetos.count(&file.lanes.ProcessOf(track)) > 0;
+  };
   support::HashMap<Index, Lane> lanes;
   std::vector<Index> ranges;
   std::vector<bool> is_dropped(data.results.size());
-  for (const auto& [index, correlation_id] : file.foreign) {
+  for (const auto& [index, correlation_id, names_a_stream] : file.foreign) {
     Result& result = data.results[index];
     if (lanes.count(result.track) == 0)
-      lanes[result.track] = LaneOf(file, result.track, has_device_work);
+      lanes[result.track] = LaneOf(file, result.track, names_a_stream, has_device_work);
     const Lane lane = lanes[result.track];
     const bool is_linked =
-        correlation_id != 0 && file.producer != nullptr && file.producer->has_correlation_ids;
+        correlation_id != 0 &&
+        (file.producer != nullptr ? file.producer->has_correlation_ids : lane.stream != kNone);
     if (is_linked) result.correlation_id = correlation_id;
     if (lane.role == LaneRole::kRepeats || (result.is_async && lane.stream != kNone)) {
       is_dropped[index] = true;
@@ -139,6 +159,8 @@ void ApplyLaneRoles(FileEvents& file) {
       result.payload = RuntimePayload{};
     } else if (lane.role == LaneRole::kOperators) {
       result.payload = OperatorPayload{};
+    } else if (file.producer == nullptr && !result.is_async && !has_kinetos_events(result.track)) {
+      ++file.unexplained_slices;
     }
   }
   for (const auto& [owner, work] : launches) {

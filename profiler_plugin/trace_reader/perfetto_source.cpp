@@ -122,7 +122,8 @@ class PerfettoSource final : public ByteSource {
   }
 
   void ReadPacket(std::string_view packet) {
-    Sequence& sequence = sequences_[FindField(packet, pf::packet::kSequenceId).value];
+    const std::uint64_t id = FindField(packet, pf::packet::kSequenceId).value;
+    Sequence& sequence = sequences_[id];
     std::string_view event;
     while (const std::optional<Field> field = TakeField(packet)) {
       if (field->number == pf::packet::kTimestamp) sequence.now_ns += field->value;
@@ -130,7 +131,8 @@ class PerfettoSource final : public ByteSource {
       if (field->number == pf::packet::kInternedData) Intern(field->bytes, sequence);
       if (field->number == pf::packet::kChromeEvents) ReadPreamble(field->bytes);
       if (field->number == pf::packet::kTrackDescriptor) {
-        sequence.members = FindField(field->bytes, pf::track::kDescription).bytes;
+        sequence.members = absl::StrCat(FindField(field->bytes, pf::track::kDescription).bytes,
+                                        ",\"keyway_lane\":", id);
       }
       if (field->number == pf::packet::kClockSnapshot) {
         const std::string_view clock = FindField(field->bytes, pf::clock::kInSnapshot).bytes;

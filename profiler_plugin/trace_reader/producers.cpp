@@ -62,6 +62,8 @@ constexpr LaneRule kXla[] = {
 constexpr Producer kProducers[] = {
     {"CPU functions", "CUDA", kLegacyPyTorch, "cpu_to_cuda", false, "[device time]"},
     {"Ascend Hardware", "NPU", kTorchNpu, "async_npu"},
+    {"Overlap Analysis", "NPU", kTorchNpu, "async_npu"},
+    {"CANN", "NPU", kTorchNpu, "async_npu"},
     {"/* Compute", "GPU", kTensorFlow},
     {"*/device:TPU:*", "TPU", kXla, "", true},
     {"*/device:GPU:*", "GPU", kXla, "", true},
@@ -120,7 +122,7 @@ bool IsLaunchFlow(std::string_view category) {
 }
 
 bool IsDeviceLabel(const std::string& labels) {
-  return Matches("* [0-9]*", labels) && !Matches("CPU*", labels);
+  return Matches("* [0-9]*", labels) && !Matches("* *[!0-9]*", labels) && !Matches("CPU*", labels);
 }
 
 bool LaunchesKernels(const std::string& call) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -13,6 +14,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/model/linking.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/trace_reader/trace_files.h"
@@ -38,7 +40,10 @@ std::vector<std::string> FilesOf(const std::string& path) {
     throw Error(absl::StrCat("keyway: the folder '", support::Printable(path),
                              "' has no readable .json, .gz or .pftrace file."));
   }
-  std::sort(files.begin(), files.end());
+  // rank2 comes before rank10, since a file that names no rank is given its place.
+  std::sort(files.begin(), files.end(), [](const std::string& a, const std::string& b) {
+    return strverscmp(a.c_str(), b.c_str()) < 0;
+  });
   return files;
 }
 
@@ -60,6 +65,7 @@ void ReadTraceFiles(const std::vector<std::string>& files, const ReadOptions& op
     const std::size_t hash = ReadTraceFile(file, place++, options, data, left_out);
     if (const auto warning = twins.Add(file, hash)) data.warnings.push_back(*warning);
   }
+  SeparateSharedIds(data);
 }
 
 std::optional<std::string> TwinCheck::Add(const std::string& path, std::size_t hash) {

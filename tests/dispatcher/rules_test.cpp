@@ -157,6 +157,15 @@ TEST(DeclineTest, AHiddenFallthroughSkipsTheKeyAndATwinIsPassedOver) {
   EXPECT_EQ(op(Tensor({kAutograd, kCpu})), 11);
 }
 
+TEST(DeclineTest, NeedsTheOperatorsVerySignature) {
+  static keyway::Op<int(Tensor)> op{"rules::decline_by_value"};
+  Library lib;
+  lib.Default(op, [](BoxedCall& call) { call.SetResult({}); });
+  lib.Kernel("rules::decline_by_value", kCpu,
+             [](Hidden hidden, const Tensor& t) { return hidden(t); });
+  EXPECT_THAT(ErrorOf([] { op(Cpu()); }), Mentions("must take a HiddenKernel<int32_t(Tensor)>"));
+}
+
 TEST(BoxedKernelTest, RedispatchesToAnotherOperator) {
   static Unary from{"rules::from"};
   static Unary to{"rules::to"};

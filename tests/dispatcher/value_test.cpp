@@ -194,6 +194,32 @@ TEST_F(ValueTest, AResultMayNotReferIntoWhatEndsWithTheFallback) {
   EXPECT_THAT(ErrorOf([] { name(); }), Mentions("view of a temporary"));
 }
 
+TEST_F(ValueTest, AReplacementOutlivesItsRoomAndNoViewOutlivesTheReplacement) {
+  static Op<Tensor()> make{"value::make"};
+  static Op<std::string_view(const Tensor&, std::string_view)> rest{"value::rest_of_text"};
+  lib.Default(make, [] { return Cpu(2, {1}); });
+  lib.Default(rest, [](const Tensor& t, std::string_view text) { return text.substr(t.value); });
+  bool replaces_text = false;
+  lib.Kernel(rest, kLogging, [&](BoxedCall& call) {
+    keyway::ResultRoom room;
+    call.SetArg(0, Operator(make).CallBoxed({}, &room));
+    if (replaces_text) call.SetArg(1, OwnedValue(call.args()[1]));
+    call.Redispatch();
+  });
+  EXPECT_EQ(rest(Tensor({kLogging}), "abcd"), "cd");
+  replaces_text = true;
+  EXPECT_THAT(ErrorOf([] { rest(Tensor({kLogging}), "abcd"); }),
+              Mentions("refers to the replacement"));
+}
+
+TEST_F(ValueTest, AUsersOwnContainerIsNotRebuiltWithoutItsOtherMembers) {
+  struct Batch : std::vector<Tensor> {
+    int dim = 0;
+  } batch;
+  batch.push_back(Cpu());
+  EXPECT_THAT(ErrorOf([&] { return TimesTen(batch); }), Mentions("cannot"));
+}
+
 TEST_F(ValueTest, IsTakenApartWithoutItsType) {
   using Kind = LooseValue::Kind;
   const auto value =

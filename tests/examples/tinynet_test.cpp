@@ -105,7 +105,8 @@ TEST(TinynetTest, AGraphReplaysOnOtherInputsUnderItsId) {
     Tensor hidden = linear(in[0], weight, FromValues({kCpu}, {2}, {1, 2}));
     const Tensor positive = relu(blend_(hidden, in[0], 2, -1));
     scale_({hidden, positive}, 3);
-    return Graph::Tensors{positive, hidden};
+    Tensor sum = FromValues({kCpu}, {2}, {3, 4});
+    return Graph::Tensors{positive, hidden, blend_(sum, sum_rows(hidden), 1, 1)};
   };
   const Graph graph(model, {Wavy({3, 2}, 1)});
   const Tensor other = Wavy({5, 2}, 2);
@@ -113,7 +114,7 @@ TEST(TinynetTest, AGraphReplaysOnOtherInputsUnderItsId) {
   const Graph::Tensors replayed = graph.Replay({other});
   const keyway::profiler::Profile profile = session.Stop();
   EXPECT_EQ(profile.events()[0].name(), "graph_" + std::to_string(graph.id()) + "_replay");
-  for (const int i : {0, 1}) EXPECT_EQ(ToValues(replayed.at(i)), ToValues(model({other})[i]));
+  for (const int i : {0, 1, 2}) EXPECT_EQ(ToValues(replayed.at(i)), ToValues(model({other})[i]));
 }
 
 TEST(TinynetTest, MetaGivesShapesWithoutData) {

@@ -95,6 +95,13 @@ TEST_F(CommandsTest, ConvertKeepsRanksAndSaysWhatItLeavesOut) {
   }
 }
 
+TEST_F(CommandsTest, ConvertKeepsApartTwoRunsThatUsedTheSameIds) {
+  WriteRank("job/b.json", 5, 20);
+  ASSERT_EQ(Trace("convert job both.pftrace").status, 0);
+  EXPECT_EQ(Trace("summary --sort-by=name both.pftrace").out,
+            Trace("summary --sort-by=name job").out);
+}
+
 TEST_F(CommandsTest, ConvertCutsToStepsOrTimeAndKernelsFollowTheirLaunches) {
   for (const char* range : {"--steps=8", "--time=0.1-0.2"}) {
     ASSERT_EQ(Trace(absl::StrCat("convert job/a.json cut.json ", range)).status, 0);
@@ -108,6 +115,7 @@ TEST_F(CommandsTest, ConvertCutsToStepsOrTimeAndKernelsFollowTheirLaunches) {
   EXPECT_THAT(Trace("convert job x.json --time=2-1").err, Mentions("not a range"));
   EXPECT_THAT(Trace("convert job x.txt").err, Mentions(".pftrace"));
   EXPECT_THAT(Trace("convert job job/a.json").err, Mentions("its own input"));
+  EXPECT_THAT(Trace("report job --output=job/a.json").err, Mentions("its own input"));
 }
 
 }  // namespace

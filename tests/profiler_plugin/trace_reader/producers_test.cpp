@@ -163,6 +163,21 @@ TEST(ProducerTest, AKinetoVendorNamesTheColumnsAndItsOwnCategoriesAreNotCpuTime)
               Mentions("Self CPU time total: 9.000us", "Self XPU time total: 5.000us"));
 }
 
+TEST(ProducerTest, AnUnknownCategoryIsDeviceWorkOnlyIfItLooksLikeKinetos) {
+  const std::string work =
+      On("0", 3, "gemm", 20, 70, R"(,"cat":"hpu_op","args":{"stream":3,"correlation":4})");
+  EXPECT_EQ(RowNamed(Summarize({OpSlice("mm", 0, 9),
+                                Slice("hpu_runtime", "launch", 1, 1, R"("correlation":4)"), work}),
+                     "mm")
+                .self_device_us,
+            70);
+  EXPECT_THAT(Summarize({OpSlice("mm", 0, 9), On("4", 1, "other", 0, 5)}).warnings(),
+              ElementsAre(Mentions("1 slice(s) in processes that are not known")));
+  const std::string tab =
+      R"({"ph":"M","name":"process_labels","pid":4,"args":{"labels":"Issue 14"}})";
+  EXPECT_EQ(Summarize({tab, On("4", 1, "paint", 0, 5)}).self_cpu_us(), 5);
+}
+
 TEST(DoubtTest, EachGetsAWarning) {
   const auto warnings = [](const std::vector<std::string>& events) {
     return Summarize(events).warnings();
@@ -209,6 +224,13 @@ TEST(OverlapTest, AsyncHalvesPairByEitherKindOfId) {
   EXPECT_EQ(summary.self_cpu_us(), 0);
 }
 
+TEST(OverlapTest, AsyncHalvesWithOneIdPairByName) {
+  const kp::Summary summary =
+      Summarize({R"({"ph":"b","name":"a","id":1,"ts":0},{"ph":"b","name":"b","id":1,"ts":5},
+      {"ph":"e","name":"a","id":1,"ts":10},{"ph":"e","name":"b","id":1,"ts":100})"});
+  EXPECT_EQ(RowNamed(summary, "a").cpu_total_us, 10);
+}
+
 TEST(InputsTest, OldShapesAreReadAndFlopsAreWorkedOutIfTheyWereAskedFor) {
   const std::string trace =
       TraceOf({OpSlice("aten::mm", 0, 1, R"("Input dims":[[5,3],[3,2]])"),
@@ -226,7 +248,8 @@ TEST(DamageTest, OneEventCostsOnlyItselfWhereverItIs) {
        {OpSlice("two\nlines", 0, 1), OpSlice("\xFF", 0, 1), OpSlice(R"(C:\dir)", 0, 1),
         OpSlice("x", 0, 1, R"("v":NaN)"), OpSlice("x", 0, 1, R"("v":-inf)"),
         OpSlice(R"(a"b)", 0, 1), OpSlice(R"(a"b"c)", 0, 1), OpSlice("x", 0, 1, R"("v":[{)"),
-        OpSlice("x", 0, 1, R"("v":)")}) {
+        OpSlice("x", 0, 1, R"("v":)"), OpSlice("x", 0, 1).substr(1),
+        OpSlice("x", 0, 1, R"("v":{)")}) {
     for (const int place : {0, 1500, 3000}) {
       std::vector<std::string> events(3000, OpSlice("sound", 0, 0));
       events.insert(events.begin() + place, damaged);
@@ -240,6 +263,15 @@ TEST(DamageTest, OneEventCostsOnlyItselfWhereverItIs) {
   EXPECT_EQ(Outline(ReadText(
                 TraceOf({OpSlice("two\nlines", 0, 1), OpSlice("\xFF", 0, 1), OpSlice("a", 0, 1)}))),
             "a");
+}
+
+TEST(DamageTest, ReadingGoesOnWhateverTheNextEventsFirstKeyIs) {
+  const auto event = [](const char* name) {
+    return R"({"tts":1,)" + OpSlice(name, 0, 0).substr(1);
+  };
+  EXPECT_EQ(Outline(ReadText(R"({"traceName":"C:\Users","traceEvents":[)" + event("two\nlines") +
+                             "," + event("a") + event("b") + ",," + event("c") + "]}")),
+            "a b c");
 }
 
 TEST(DamageTest, WhatTheFormatAllowsIsRead) {

@@ -59,7 +59,7 @@ TEST(PerfettoTest, SoDoRandomHeapsOfOverlappingEvents) {
     }
     SCOPED_TRACE(TraceOf(events));
     for (const char* name : {"heap.json", "heap.pftrace"})
-      ExpectSameAfterWriting(ReadText(TraceOf(events)), name);
+      ASSERT_NO_FATAL_FAILURE(ExpectSameAfterWriting(ReadText(TraceOf(events)), name));
   }
 }
 
