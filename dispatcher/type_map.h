@@ -54,8 +54,9 @@ class TypeMap {
   void Add(std::string_view name, Function convert) {
     AddWithContainers<T>(std::string(name), [convert](const LooseValue& value, void* to) {
       std::optional<T> converted = convert(value);
-      if (converted && to != nullptr) ::new (to) T(*std::move(converted));
-      return converted.has_value();
+      if (!converted) return false;
+      if (to != nullptr) ::new (to) T(*std::move(converted));
+      return true;
     });
   }
 

@@ -39,6 +39,7 @@ template <class T, class... E>
 constexpr bool CanAssembleFrom(TypeList<E...> /*elements*/) {
   if constexpr (kKind<T> == TypeKind::kString) {
     return std::is_pointer_v<T> || std::is_constructible_v<T, const char*, std::size_t>;
+    // NOLINTNEXTLINE(bugprone-branch-clone): the second test is compiled only if this one fails.
   } else if constexpr (!kIsContainer<T> || !(IsTemplate<T>() || std::is_pointer_v<T>)) {
     return false;  // The user's own container may have other members than its elements.
   } else if constexpr (!(IsSureToMove<Bare<E>>() && ...)) {
