@@ -16,7 +16,8 @@ template <class Visitor>
 [[gnu::always_inline]] inline bool VisitAt(absl::Span<const Registration> list, Place place,
                                            Visitor& visit) {
   for (const Registration* r = list.end(); r != list.begin();) {
-    if ((--r)->place == place && visit(r->kernel)) return true;
+    --r;
+    if (r->place == place && visit(r->kernel)) return true;
   }
   return false;
 }

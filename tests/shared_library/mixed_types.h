@@ -30,8 +30,8 @@ struct Named {
 };
 struct StreamImpl;
 
-using Awkward = int(int (*)(unsigned long, const std::vector<long>&), void (*)() noexcept, Inline,
-                    Array<unsigned long>::Nested, const Array<long>&, StreamImpl*,
+using Awkward = int(int (*)(unsigned long, const std::vector<long>&) noexcept, void (*)() noexcept,
+                    Inline, Array<unsigned long>::Nested, const Array<long>&, StreamImpl*,
                     const std::function<long(short)>&, std::variant<long, std::complex<float>>,
                     std::array<long, 2>, const std::map<int, long>&);
 
