@@ -171,7 +171,8 @@ class FileReader {
       base_ns_ = std::clamp<std::int64_t>(IntegerOf(value).value_or(0), 0, kMaxBaseNs);
     } else if (key == "distributedInfo" && value.is_object()) {
       data_.job.clear();
-      for (const auto [name, member] : value.get_object().value_unsafe()) {
+      const simdjson::dom::object job = value.get_object().value_unsafe();
+      for (const auto [name, member] : job) {
         if (name != "rank") data_.job.push_back({std::string(name), ValueOf(member)});
         const std::int64_t number = IntegerOf(member).value_or(-1);
         if (name == "rank" && number >= 0 && number <= INT32_MAX) rank_ = static_cast<int>(number);
