@@ -220,7 +220,9 @@ struct KernelThunk<Source, R(Args...)> {
       return {{&FallbackRunner::Run<Source>}};
     } else {
       constexpr Form kForm = FormOf();
-      static_assert(kForm != Form::kMisfit,
+      // With a plain bool, clang adds no note that spells the comparison out.
+      constexpr bool kFits = kForm != Form::kMisfit;
+      static_assert(kFits,
                     "keyway: this kernel does not fit the operator. It must take the operator's "
                     "argument types, after an optional keyway::KeySet, and return its result type");
       NewKernel kernel{{}, &kSignature<R, Args...>};
