@@ -16,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/annotations.h"
 #include "keyway/profiler_plugin/model/attributes.h"
 #include "keyway/profiler_plugin/model/input_codec.h"
@@ -35,20 +36,30 @@ using simdjson::SUCCESS;
 using simdjson::dom::element;
 
 struct EventReader::Fields {
-  explicit Fields(simdjson::dom::object whole, element null = Null())
+  [[gnu::flatten]] explicit Fields(simdjson::dom::object whole, element null = Null())
       : event(whole), pid(null), tid(null), ts(null), dur(null), args(null) {
     for (const auto [key, value] : event) {
-      if (key == "ph") phase = TextOf(value);
-      if (key == "ts") ts = value;
-      if (key == "cat") category = TextOf(value);
-      if (key == "pid") pid = value;
-      if (key == "tid") tid = value;
-      if (key == "dur") dur = value;
-      if (key == "name") name = TextOf(value);
-      if (key == "args") args = value;
-      // keyway moves a slice that does not nest to a lane of its own, and names its thread here.
-      if (key == "thread") thread = value;
-      if (key == "keyway_lane") lane = value;
+      if (key == "ph") {
+        phase = TextOf(value);
+      } else if (key == "ts") {
+        ts = value;
+      } else if (key == "cat") {
+        category = TextOf(value);
+      } else if (key == "pid") {
+        pid = value;
+      } else if (key == "tid") {
+        tid = value;
+      } else if (key == "dur") {
+        dur = value;
+      } else if (key == "name") {
+        name = TextOf(value);
+      } else if (key == "args") {
+        args = value;
+      } else if (key == "thread") {
+        thread = value;
+      } else if (key == "keyway_lane") {
+        lane = value;
+      }
     }
   }
 
@@ -79,37 +90,39 @@ struct EventReader::Fields {
   std::string_view category;
   std::string_view name;
   element pid, tid, ts, dur, args;
+  // keyway moves a slice that does not nest to a lane of its own, and names its thread here.
   std::optional<element> thread;
   // In a Perfetto trace, the track. A stream and a thread can have both their ids in common.
   std::optional<element> lane;
 };
 
 void EventReader::Read(element event, ExactTime exact_time) {
-  const std::optional<Fields> fields =
-      event.is_object() ? std::optional(Fields(event.get_object().value_unsafe())) : std::nullopt;
-  if (!fields || fields->phase.size() != 1) {
+  simdjson::dom::object object;
+  if (event.get(object) != SUCCESS) return static_cast<void>(++malformed_count_);
+  const Fields fields(object);
+  if (fields.phase.size() != 1) {
     // Some writers end the array with an empty object, to spare themselves the last comma.
-    if (!fields || event.get_object().value_unsafe().size() > 0) ++malformed_count_;
+    if (object.size() > 0) ++malformed_count_;
     return;
   }
   ++event_count_;
-  const char phase = fields->phase[0];
-  const bool is_allocation = (phase == 'i' || phase == 'I') && fields->name == kAllocationName;
+  const char phase = fields.phase[0];
+  const bool is_allocation = (phase == 'i' || phase == 'I') && fields.name == kAllocationName;
   if (is_allocation || absl::StrContains("XBEbe", phase))
-    return ReadSlice(*fields, is_allocation ? 'i' : phase, exact_time);
-  if (phase == 'M') return ReadMetadata(*fields);
+    return ReadSlice(fields, is_allocation ? 'i' : phase, exact_time);
+  if (phase == 'M') return ReadMetadata(fields);
   const bool is_flow = absl::StrContains("stf", phase);
-  if (is_flow && IsLaunchFlow(fields->category)) {
-    const Index track = file_.lanes.ThreadOf(file_.lanes.ProcessOf(fields->pid), fields->tid);
-    file_.flow_ends.push_back({groups_.Add(fields->Member("/id")), data_.strings.Add(fields->name),
-                               track, TimeOf(fields->ts, exact_time).value_or(0), phase == 's'});
-  } else if (file_.left_out != nullptr && fields->category != "ac2g" &&
-             fields->category != "fwdbwd") {
+  if (is_flow && IsLaunchFlow(fields.category)) {
+    const Index track = file_.lanes.ThreadOf(file_.lanes.ProcessOf(fields.pid), fields.tid);
+    file_.flow_ends.push_back({groups_.Add(fields.Member("/id")), data_.strings.Add(fields.name),
+                               track, TimeOf(fields.ts, exact_time).value_or(0), phase == 's'});
+  } else if (file_.left_out != nullptr && fields.category != "ac2g" &&
+             fields.category != "fwdbwd") {
     // Those two kinds of flow are drawn again from the links.
     const char* const kind = phase == 'C'                   ? "counters"
                              : phase == 'i' || phase == 'I' ? "instants"
                                                             : "other events";
-    file_.LeaveOut(is_flow ? absl::StrCat("flows of the category '", fields->category, "'") : kind);
+    file_.LeaveOut(is_flow ? absl::StrCat("flows of the category '", fields.category, "'") : kind);
   }
 }
 
@@ -170,8 +183,11 @@ void EventReader::NoteUnusedParts(const Fields& fields, bool has_unused_argument
 }
 
 Index EventReader::Add(const Fields& fields, const Category& category, std::int64_t ns) {
+  constexpr Index kMaxEvents = 2'000'000'000;
   const auto index = static_cast<Index>(data_.results.size());
-  Result result;
+  if (index == kMaxEvents)
+    throw Error("keyway: there are more than 2,000,000,000 events, which is the limit.");
+  Result& result = data_.results.emplace_back();
   result.start_ns = result.end_ns = ns;
   result.name = data_.strings.Add(fields.name);
   result.payload = category.payload;
@@ -198,7 +214,6 @@ Index EventReader::Add(const Fields& fields, const Category& category, std::int6
   }
   if (fields.args.is_object() && !result.is_frame)
     ReadArguments(fields.args.get_object().value_unsafe(), result);
-  data_.results.push_back(result);
   return index;
 }
 
@@ -229,7 +244,7 @@ void EventReader::ReadArguments(simdjson::dom::object args, Result& result) {
     } else if (key == "bytes" && activity != nullptr) {
       activity->bytes = integer();
     } else if (key == "Owner id" && activity != nullptr) {
-      owner_ids_.emplace_back(static_cast<Index>(data_.results.size()), integer());
+      owner_ids_.emplace_back(static_cast<Index>(data_.results.size() - 1), integer());
     } else if (with_details_ && key != "device" && key != "stream" && key != "Graph id" &&
                key != "memory bandwidth (GB/s)") {
       attributes.push_back({std::string(key), ValueOf(field.value)});

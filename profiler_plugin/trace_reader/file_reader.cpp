@@ -22,6 +22,7 @@
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/trace_reader.h"
+#include "keyway/profiler_plugin/trace_reader/batch_reader.h"
 #include "keyway/profiler_plugin/trace_reader/byte_source.h"
 #include "keyway/profiler_plugin/trace_reader/event_reader.h"
 #include "keyway/profiler_plugin/trace_reader/file_events.h"
@@ -37,8 +38,6 @@ namespace {
 using simdjson::SUCCESS;
 using simdjson::dom::element;
 
-constexpr std::size_t kMaxDepth = 128;
-constexpr std::size_t kMaxEvents = 2'000'000'000;
 constexpr std::int64_t kMaxBaseNs = 3'000'000'000'000'000'000;
 
 std::string_view ProblemOf(simdjson::error_code error, std::string_view value) {
@@ -60,7 +59,7 @@ class FileReader {
         file_(file),
         data_(file.data),
         events_(file, options.with_details) {
-    if (parser_.allocate(0, kMaxDepth) != SUCCESS) throw std::bad_alloc();
+    if (parser_.allocate(0, kMaxJsonDepth) != SUCCESS) throw std::bad_alloc();
     // Room that is never used takes no memory, while growing would hold two copies for a moment.
     constexpr std::size_t kSmallEventBytes = 64;
     if (data_.results.empty()) {
@@ -209,19 +208,16 @@ class FileReader {
     bool in_bulk = true;
     // There may be a comma after the last event, and a bare array need not be closed.
     while (stream_.Peek() != ']' && stream_.Peek() >= 0) {
-      if (data_.results.size() > kMaxEvents) {
-        stream_.Fail(stream_.position(),
-                     "there are more than 2,000,000,000 events, which is the limit");
-      }
       if (in_bulk || stream_.position() >= window_end) {
         in_bulk =
-            stream_.TryTakeElements([this](auto text) { return ReadBatch(text); }, window_end);
+            stream_.TryTakeElements([this](auto text) { return batches_.Start(text); }, window_end);
       }
       if (!in_bulk) ReadOneEvent(is_bare);
       // No event is in doubt where a comma is missing or doubled.
       while (stream_.Take(',')) {
       }
     }
+    batches_.Wait();
     if (!is_bare || stream_.Peek() >= 0) stream_.Expect(']', "']'");
   }
 
@@ -231,7 +227,7 @@ class FileReader {
     element event;
     const simdjson::error_code error = parser_.parse(text.data(), text.size(), false).get(event);
     if (error == SUCCESS) {
-      events_.Read(event, [&] { return RawTime(Iterate(text)); });
+      batches_.ReadOne(event, text);
       return stream_.Skip(text.size());
     }
     const std::uint64_t position = stream_.position();
@@ -252,34 +248,6 @@ class FileReader {
     }
   }
 
-  bool ReadBatch(std::string_view text) {
-    simdjson::dom::array batch;
-    if (parser_.parse(text.data(), text.size(), false).get(batch) != SUCCESS) return false;
-    std::vector<std::string_view> raw_times;
-    std::size_t index = 0;
-    for (const element event : batch) {
-      events_.Read(event, [&] {
-        if (raw_times.empty()) {
-          auto document = Iterate(text);
-          for (auto each : document) raw_times.push_back(RawTime(each));
-        }
-        return raw_times.at(index);
-      });
-      ++index;
-    }
-    return true;
-  }
-
-  // Only simdjson's other interface can give a number's own text.
-  simdjson::simdjson_result<simdjson::ondemand::document> Iterate(std::string_view text) {
-    return raw_parser_.iterate(text.data(), text.size(), text.size() + simdjson::SIMDJSON_PADDING);
-  }
-  template <class Value>
-  static std::string_view RawTime(Value&& event) {
-    std::string_view token;
-    return event["ts"].raw_json_token().get(token) == SUCCESS ? token : "";
-  }
-
   const FileSource& source_;
   JsonStream stream_;
   const ReadOptions& options_;
@@ -287,7 +255,7 @@ class FileReader {
   ProfileData& data_;
   EventReader events_;
   simdjson::dom::parser parser_;
-  simdjson::ondemand::parser raw_parser_;
+  BatchReader batches_{events_};
   std::int64_t base_ns_ = 0;
   std::optional<int> rank_;
   bool has_events_ = false;

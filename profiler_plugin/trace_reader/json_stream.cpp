@@ -14,12 +14,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "keyway/dispatcher/error.h"
-#include "zlib.h"
 
 namespace keyway::profiler::internal {
 namespace {
 
-constexpr std::size_t kWindowBytes = std::size_t{128} << 10;  // With its parse, it fits the cache.
+constexpr std::size_t kWindowBytes = std::size_t{512} << 10;
 constexpr std::size_t kPadding = 128;
 constexpr std::size_t kMaxValueBytes = std::size_t{64} << 20;
 
@@ -151,35 +150,31 @@ void JsonStream::Expect(char c, std::string_view what) {
   Fail(position(), absl::StrCat("this is not valid JSON: expected ", what));
 }
 
-std::size_t JsonStream::Measure(bool* has_open_string) {
+std::string_view JsonStream::TakeValue() {
   Peek();
   ValueScanner scanner;
-  const auto can_fill = [&] { return has_open_string == nullptr || end_ - at_ <= kMaxValueBytes; };
-  for (std::size_t size = 0; at_ + size < end_ || (can_fill() && Fill()); ++size) {
-    if (has_open_string != nullptr && scanner.in_string() && buffer_[at_ + size] == '\n') {
-      *has_open_string = true;
-      return 0;
-    }
+  for (std::size_t size = 0; at_ + size < end_ || Fill(); ++size) {
     const ValueScanner::Step step = scanner.Feed(buffer_[at_ + size]);
     if (step == ValueScanner::Step::kGoOn) continue;
     if (step == ValueScanner::Step::kEndsAfter) ++size;
-    if (size == 0 && has_open_string == nullptr)
-      Fail(position(), "this is not valid JSON: expected a value");
-    return size;
+    if (size == 0) Fail(position(), "this is not valid JSON: expected a value");
+    return {&buffer_[std::exchange(at_, at_ + size)], size};
   }
-  searched_ += end_ - at_;
-  return 0;
-}
-
-std::string_view JsonStream::TakeValue() {
-  const std::size_t size = Measure(nullptr);
-  if (size == 0) FailCutOff();
-  return {&buffer_[std::exchange(at_, at_ + size)], size};
+  FailCutOff();
 }
 
 std::string_view JsonStream::PeekValue(bool& has_open_string) {
-  const std::size_t size = Measure(&has_open_string);
-  return Window().substr(0, size);
+  Peek();
+  ValueScanner scanner;
+  for (std::size_t size = 0; at_ + size < end_ || (size <= kMaxValueBytes && Fill()); ++size) {
+    has_open_string = scanner.in_string() && buffer_[at_ + size] == '\n';
+    if (has_open_string) return Window().substr(0, 0);
+    const ValueScanner::Step step = scanner.Feed(buffer_[at_ + size]);
+    if (step != ValueScanner::Step::kGoOn)
+      return Window().substr(0, size + (step == ValueScanner::Step::kEndsAfter ? 1 : 0));
+  }
+  searched_ += end_ - at_;
+  return Window().substr(0, 0);
 }
 
 bool JsonStream::SkipDamagedEvent() {

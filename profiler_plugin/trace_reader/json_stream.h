@@ -50,8 +50,6 @@ class JsonStream {
   // Reads more, keeping what is from `at_` on. Returns false at the end of the file.
   bool Fill();
   std::string_view Window() const { return {&buffer_[at_], end_ - at_}; }
-  // The size of the next value, or 0. With `has_open_string`, as PeekValue.
-  std::size_t Measure(bool* has_open_string);
 
   const FileSource& file_;
   ByteSource& text_;

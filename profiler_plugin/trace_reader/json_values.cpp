@@ -21,20 +21,6 @@ using simdjson::dom::element;
 // A time, a duration and a base can be added without overflow. 3e15 microseconds is in 2065.
 constexpr double kMaxMicroseconds = 3e15;
 constexpr double kLeastMicroseconds = -1e14;
-// Up to here, a double keeps the nanoseconds.
-constexpr double kExactMicroseconds = 0x1p43;
-
-}  // namespace
-
-element Null() {
-  static simdjson::dom::parser* const kParser = new simdjson::dom::parser;
-  static const element kNull = kParser->parse(std::string("null")).value_unsafe();
-  return kNull;
-}
-
-std::string_view TextOf(element value) {
-  return value.is_string() ? value.get_string().value_unsafe() : std::string_view();
-}
 
 std::optional<double> NumberOf(element value) {
   double number = 0;
@@ -44,7 +30,15 @@ std::optional<double> NumberOf(element value) {
   return std::nullopt;
 }
 
-std::optional<std::int64_t> TimeOf(element value, ExactTime exact_text) {
+}  // namespace
+
+element Null() {
+  static simdjson::dom::parser* const kParser = new simdjson::dom::parser;
+  static const element kNull = kParser->parse(std::string("null")).value_unsafe();
+  return kNull;
+}
+
+std::optional<std::int64_t> ConvertToTime(element value, ExactTime exact_text) {
   const std::optional<double> us = NumberOf(value);
   if (!us || !(*us > kLeastMicroseconds && *us < kMaxMicroseconds)) return std::nullopt;
   auto whole = static_cast<std::int64_t>(*us);
@@ -84,7 +78,7 @@ Attributes AttributesOf(simdjson::dom::object object) {
   return attributes;
 }
 
-std::optional<std::int64_t> IntegerOf(element value) {
+std::optional<std::int64_t> ConvertToInteger(element value) {
   std::int64_t integer = 0;
   if (value.get(integer) == simdjson::SUCCESS || absl::SimpleAtoi(TextOf(value), &integer)) {
     return integer;

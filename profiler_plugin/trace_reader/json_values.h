@@ -17,17 +17,39 @@ namespace keyway::profiler::internal {
 simdjson::dom::element Null();
 
 // Empty unless it is a string.
-std::string_view TextOf(simdjson::dom::element value);
+inline std::string_view TextOf(simdjson::dom::element value) {
+  return value.is_string() ? value.get_string().value_unsafe() : std::string_view();
+}
 
-// Each takes a JSON number, or a string that holds one.
-std::optional<double> NumberOf(simdjson::dom::element value);
-std::optional<std::int64_t> IntegerOf(simdjson::dom::element value);
+// Takes any JSON number, or a string that holds an integer.
+std::optional<std::int64_t> ConvertToInteger(simdjson::dom::element value);
+
+// The same, with the usual case inline.
+[[gnu::always_inline]] inline std::optional<std::int64_t> IntegerOf(simdjson::dom::element value) {
+  if (value.type() != simdjson::dom::element_type::INT64) return ConvertToInteger(value);
+  return value.get_int64().value_unsafe();
+}
 
 // Gives the text of a number, for when a double cannot hold its nanoseconds.
 using ExactTime = absl::FunctionRef<std::string_view()>;
 
-// Microseconds as nanoseconds.
-std::optional<std::int64_t> TimeOf(simdjson::dom::element value, ExactTime exact_text);
+// Up to here, a double keeps the nanoseconds.
+inline constexpr double kExactMicroseconds = 0x1p43;
+
+// Microseconds as nanoseconds. It takes any JSON number, or a string that holds one.
+std::optional<std::int64_t> ConvertToTime(simdjson::dom::element value, ExactTime exact_text);
+
+// The same, with the usual case inline.
+[[gnu::always_inline]] inline std::optional<std::int64_t> TimeOf(simdjson::dom::element value,
+                                                                 ExactTime exact_text) {
+  double us = 0;
+  if (value.get(us) != simdjson::SUCCESS || us < 0 || us > kExactMicroseconds)
+    return ConvertToTime(value, exact_text);
+  const auto whole = static_cast<std::int64_t>(us);
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is not negative, and llround is a slow call.
+  return (whole * 1000) +
+         static_cast<std::int64_t>(((us - static_cast<double>(whole)) * 1000) + 0.5);
+}
 
 AttributeValue ValueOf(simdjson::dom::element value);
 Attributes AttributesOf(simdjson::dom::object object);

@@ -57,7 +57,8 @@ int Lanes::RankOfLabel(std::string_view label) {
 }
 
 std::int64_t Lanes::NumberOfId(simdjson::dom::element id) {
-  const std::optional<std::int64_t> integer = IntegerOf(id);
+  if (id.type() == simdjson::dom::element_type::INT64) return id.get_int64().value_unsafe();
+  const std::optional<std::int64_t> integer = ConvertToInteger(id);
   return integer ? *integer : NumberOfName(TextOf(id));
 }
 
