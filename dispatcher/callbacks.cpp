@@ -37,7 +37,7 @@ using Pairs = absl::InlinedVector<Callbacks, kMaxCallbacks>;
 auto Identity(const Callbacks& c) {
   return std::make_tuple(c.start, c.end, c.context, c.operators, c.scopes, c.graphs,
                          c.sample_one_in, c.gate, c.reads_inputs, c.reads_stacks, c.may_block,
-                         c.missed);
+                         c.missed, c.hand_over, c.take_over);
 }
 
 struct PairsKey {

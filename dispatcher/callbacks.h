@@ -20,6 +20,7 @@
 #include "keyway/dispatcher/internal/observation.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
+#include "keyway/dispatcher/scope_arguments.h"
 #include "keyway/dispatcher/version.h"
 
 namespace keyway {
@@ -60,17 +61,25 @@ class Event {
   }
   KeySet keys() const { return keys_; }
   Key key() const { return keys_.Highest(); }
+  // The highest backend among those keys, which is where the call goes below its layers.
+  Key backend() const { return (keys_ & KeySet::Backends()).Highest(); }
 
-  // A number that FindKeyNameById turns into the name of key(), even after that key's Library has
-  // gone and another key has its place.
-  std::uint8_t key_name_id() const {
-    return __atomic_load_n(&internal::key_name_ids.by_index[key().index()], __ATOMIC_RELAXED);
-  }
+  // Numbers that FindKeyNameById turns into the names of key() and backend(), even after that key's
+  // Library has gone and another key has its place.
+  std::uint8_t key_name_id() const { return NameIdOf(key()); }
+  std::uint8_t backend_name_id() const { return NameIdOf(backend()); }
 
   // An operator's arguments, to read at the start. Empty at the end, when they may be consumed.
   Arguments args() const {
     if (kind_ != Kind::kOperator || phase_ != Phase::kStart) return {};
     return internal::Access::Make<Arguments>(frame_);
+  }
+
+  // A scope's or a graph's arguments, likewise.
+  ScopeArguments scope_arguments() const {
+    const bool has_any =
+        kind_ != Kind::kOperator && phase_ == Phase::kStart && scope_arguments_ != nullptr;
+    return has_any ? *scope_arguments_ : ScopeArguments();
   }
 
   // For a GraphScope, its id.
@@ -94,11 +103,16 @@ class Event {
       : kind_(Kind::kOperator), keys_(keys), frame_(frame) {}
   Event(const internal::Frame* frame, const StackFrame* stack)
       : kind_(Kind::kOperator), has_stack_(true), frame_(frame), stack_(stack) {}
-  Event(const internal::ScopeLabel* label, const StackFrame* stack)
+  Event(const internal::ScopeLabel* label, const StackFrame* stack, const ScopeArguments* arguments)
       : kind_(label->is_graph ? Kind::kGraph : Kind::kScope),
         has_stack_(true),
         label_(label),
-        stack_(stack) {}
+        stack_(stack),
+        scope_arguments_(arguments) {}
+
+  static std::uint8_t NameIdOf(Key key) {
+    return __atomic_load_n(&internal::key_name_ids.by_index[key.index()], __ATOMIC_RELAXED);
+  }
 
   Kind kind_;
   Phase phase_ = Phase::kStart;
@@ -111,6 +125,7 @@ class Event {
     const internal::ScopeLabel* label_;  // Of a scope or a graph.
   };
   const StackFrame* stack_;
+  const ScopeArguments* scope_arguments_;  // May be null. An operator leaves it uninitialised.
 };
 
 // What an Event::key_name_id() stands for. It takes no lock, and the name is never freed. Once keys
@@ -167,6 +182,12 @@ struct Callbacks {
   // If given, runs in place of both for an event that a signal handler makes while its thread is in
   // a callback. It must be async-signal-safe.
   void (*missed)(const Event& event, void* context) = nullptr;
+
+  // To follow work to another thread, give both. `hand_over` runs in ThreadState::Capture(). Unless
+  // it returns zero, `take_over` gets that state as each ScopedThreadState begins and as it ends,
+  // even if the pair has been removed since. Only the first eight such pairs of the process run.
+  std::uint64_t (*hand_over)(void* context) noexcept = nullptr;
+  void (*take_over)(void* context, std::uint64_t state, bool begins) noexcept = nullptr;
 };
 
 // Whether this code is in a signal handler that has interrupted a callback. Outside any callback it

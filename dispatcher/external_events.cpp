@@ -78,16 +78,17 @@ EventToken TokenWithOverflow(const Event& event, const void* subject,
   return Observer::TokenOf(event, subject, *sole, state);
 }
 
-EventToken BeginRange(const ScopeName& name, EventDetails details) {
+EventToken BeginRange(const ScopeName& name, EventDetails details, ScopeArguments arguments) {
   if (!IsWatched(process_context.scope_gate)) return {};
   if (const ScopeLabel* const label = FindRepeatedLabel(name)) {
-    return Begin(Access::Make<Event>(label, details.stack), label, &CallbackList::for_scopes);
+    return Begin(Access::Make<Event>(label, details.stack, &arguments), label,
+                 &CallbackList::for_scopes);
   }
   std::unique_ptr<Overflow> overflow(new (std::nothrow) Overflow);
   if (overflow != nullptr) overflow->name.reset(new (std::nothrow) char[LabelBytes(name)]);
   if (overflow == nullptr || overflow->name == nullptr) return {};
   overflow->label = WriteLabel(name, overflow->name.get());
-  const auto event = Access::Make<Event>(&overflow->label, details.stack);
+  const auto event = Access::Make<Event>(&overflow->label, details.stack, &arguments);
   if (!Observer::Start(event, overflow->observation)) return {};
   const ScopeLabel* const label = &overflow->label;
   return TokenWithOverflow(event, label, std::move(overflow));
@@ -123,12 +124,13 @@ EventToken BeginOperator(Operator op, EventDetails details) {
                          &frames->without_inputs, &internal::CallbackList::for_operators);
 }
 
-EventToken BeginScope(std::string_view name, EventDetails details) {
-  return internal::BeginRange({name, 0, false}, details);
+EventToken BeginScope(std::string_view name, EventDetails details, ScopeArguments arguments) {
+  return internal::BeginRange({name, 0, false}, details, arguments);
 }
 
-EventToken BeginGraph(std::int64_t graph_id, std::string_view name, EventDetails details) {
-  return internal::BeginRange({name, graph_id, true}, details);
+EventToken BeginGraph(std::int64_t graph_id, std::string_view name, EventDetails details,
+                      ScopeArguments arguments) {
+  return internal::BeginRange({name, graph_id, true}, details, arguments);
 }
 
 void EndEvent(const EventToken& token, bool failed) { internal::Observer::End(token, failed); }

@@ -18,6 +18,7 @@
 #include "keyway/dispatcher/arg_traits.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/operator.h"
+#include "keyway/dispatcher/scope_arguments.h"
 
 namespace keyway {
 
@@ -65,9 +66,10 @@ class EventToken {
 // They take no lock, and cost about what an observed operator call does. They allocate only if
 // several pairs of callbacks see the event, or for a scope whose name is not a repeated one.
 [[nodiscard]] EventToken BeginOperator(Operator op, EventDetails details = {});
-[[nodiscard]] EventToken BeginScope(std::string_view name, EventDetails details = {});
+[[nodiscard]] EventToken BeginScope(std::string_view name, EventDetails details = {},
+                                    ScopeArguments arguments = {});
 [[nodiscard]] EventToken BeginGraph(std::int64_t graph_id, std::string_view name,
-                                    EventDetails details = {});
+                                    EventDetails details = {}, ScopeArguments arguments = {});
 
 // Events may end in any order, and on any thread. `failed` is what Event::failed() then says.
 void EndEvent(const EventToken& token, bool failed = false);

@@ -17,10 +17,11 @@
 namespace keyway {
 namespace internal {
 
-void ScopeBase::Start(bool is_graph, std::int64_t graph_id, StringRef name) noexcept {
+void ScopeBase::Start(bool is_graph, std::int64_t graph_id, StringRef name,
+                      const ScopeArguments* arguments) noexcept {
   const ScopeLabel* label = FindRepeatedLabel({{name.data(), name.size()}, graph_id, is_graph});
   if (label == nullptr) label = CopyName(is_graph, graph_id, name);
-  const auto event = Access::Make<Event>(label, nullptr);
+  const auto event = Access::Make<Event>(label, nullptr, arguments);
   ThreadContext& thread = ThisThread();
   sole_pair_ = SolePair(&CallbackList::for_scopes, thread);
   const support::CancellationBlocked blocked(sole_pair_ != nullptr && sole_pair_->may_block);
@@ -33,7 +34,7 @@ void ScopeBase::Start(bool is_graph, std::int64_t graph_id, StringRef name) noex
 }
 
 void ScopeBase::End() noexcept {
-  const Event event = Observer::AtEnd(Access::Make<Event>(label_, nullptr), false);
+  const Event event = Observer::AtEnd(Access::Make<Event>(label_, nullptr, nullptr), false);
   if (sole_pair_ != nullptr) {
     Observer::EndOne(event, *sole_pair_, observation_.states[0]);
   } else {
@@ -63,7 +64,7 @@ inline void ScopeBase::FreeName(const ScopeLabel* label) noexcept {
 std::optional<RepeatedScope> FindScopeById(std::uint32_t id) noexcept {
   const internal::ScopeLabel* const label = internal::FindLabelById(id);
   if (label == nullptr) return std::nullopt;
-  const auto event = internal::Access::Make<Event>(label, nullptr);
+  const auto event = internal::Access::Make<Event>(label, nullptr, nullptr);
   return RepeatedScope{event.name(), event.graph_id()};
 }
 

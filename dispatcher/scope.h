@@ -8,6 +8,7 @@
 
 #include "keyway/dispatcher/internal/observation.h"
 #include "keyway/dispatcher/internal/state.h"
+#include "keyway/dispatcher/scope_arguments.h"
 #include "keyway/dispatcher/string_ref.h"
 
 namespace keyway {
@@ -23,15 +24,17 @@ class ScopeBase {
   ScopeBase& operator=(const ScopeBase&) = delete;
 
  protected:
-  ScopeBase(bool is_graph, std::int64_t graph_id, StringRef name) {
-    if (__builtin_expect(IsWatched(process_context.scope_gate), 0)) Start(is_graph, graph_id, name);
+  ScopeBase(bool is_graph, std::int64_t graph_id, StringRef name, const ScopeArguments* arguments) {
+    if (__builtin_expect(IsWatched(process_context.scope_gate), 0))
+      Start(is_graph, graph_id, name, arguments);
   }
   ~ScopeBase() {
     if (__builtin_expect(label_ != nullptr, 0)) End();
   }
 
  private:
-  void Start(bool is_graph, std::int64_t graph_id, StringRef name) noexcept;
+  void Start(bool is_graph, std::int64_t graph_id, StringRef name,
+             const ScopeArguments* arguments) noexcept;
   void End() noexcept;
   const ScopeLabel* CopyName(bool is_graph, std::int64_t graph_id, StringRef name) noexcept;
   void FreeName(const ScopeLabel* label) noexcept;
@@ -51,6 +54,7 @@ class ScopeBase {
 // Marks the rest of a C++ scope.
 //
 //   keyway::Scope scope("load batch");
+//   keyway::Scope request("request", {{"id", 42}, {"model", model_name}});
 //
 // The name may be any string, and need not outlive the constructor. While nobody watches, a Scope
 // costs a few loads. Otherwise it costs about what an observed operator call does, if its name is
@@ -58,7 +62,9 @@ class ScopeBase {
 // bytes. It never throws, and should end on the thread that began it.
 class [[nodiscard]] Scope : internal::ScopeBase {
  public:
-  explicit Scope(StringRef name) : ScopeBase(false, 0, name) {}
+  explicit Scope(StringRef name) : ScopeBase(false, 0, name, nullptr) {}
+  // The arguments need not outlive the constructor either. They do not set a summary's rows apart.
+  Scope(StringRef name, ScopeArguments arguments) : ScopeBase(false, 0, name, &arguments) {}
 };
 
 // A Scope around one run of a compiled graph. The id is part of its name, so that two graphs from
@@ -67,7 +73,9 @@ class [[nodiscard]] Scope : internal::ScopeBase {
 //   keyway::GraphScope graph(3, "inductor_wrapper_call");  // graph_3_inductor_wrapper_call
 class [[nodiscard]] GraphScope : internal::ScopeBase {
  public:
-  GraphScope(std::int64_t graph_id, StringRef name) : ScopeBase(true, graph_id, name) {}
+  GraphScope(std::int64_t graph_id, StringRef name) : ScopeBase(true, graph_id, name, nullptr) {}
+  GraphScope(std::int64_t graph_id, StringRef name, ScopeArguments arguments)
+      : ScopeBase(true, graph_id, name, &arguments) {}
 };
 
 }  // namespace keyway

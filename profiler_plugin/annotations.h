@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "keyway/dispatcher/operator.h"
@@ -20,6 +21,11 @@ namespace keyway::profiler {
 inline constexpr int kHost = -1;
 void ReportAllocation(const void* address, std::size_t bytes, int device = kHost) noexcept;
 void ReportFree(const void* address, std::size_t bytes, int device = kHost) noexcept;
+
+// Records the value that a counter, such as a queue's length, has from now on. A trace shows each
+// name as a graph over time. The name is copied. A value that is not finite is left out, with a
+// warning.
+void ReportCounter(std::string_view name, double value) noexcept;
 
 // Links backward work to forward work. An autograd kernel calls MarkForward, which gives the open
 // operator a new sequence number, and keeps that with what it saves. The engine passes it to

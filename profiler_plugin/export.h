@@ -11,7 +11,9 @@
 #include <utility>
 #include <vector>
 
+#include "keyway/profiler_plugin/format.h"
 #include "keyway/profiler_plugin/profile.h"
+#include "keyway/profiler_plugin/summary.h"
 
 namespace keyway::profiler {
 
@@ -44,6 +46,14 @@ void ExportFoldedStacks(const Profile& profile, const std::string& path,
 [[nodiscard]] bool TryExportFoldedStacks(const Profile& profile, const std::string& path,
                                          std::string* error,
                                          StackMetric metric = StackMetric::kSelfCpuTime) noexcept;
+
+// FormatPrometheus, as a file for node_exporter's textfile collector, whose name must end in
+// ".prom".
+void ExportPrometheus(const Summary& summary, const std::string& path,
+                      const MetricLabels& labels = {});
+[[nodiscard]] bool TryExportPrometheus(const Summary& summary, const std::string& path,
+                                       std::string* error,
+                                       const MetricLabels& labels = {}) noexcept;
 
 }  // namespace keyway::profiler
 

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "keyway/profiler_plugin/summary.h"
 
@@ -32,6 +34,13 @@ std::string FormatCsv(const Summary& summary, const FormatOptions& options = {})
 
 // {"rows": [{...}, ...], "totals": {...}}, with a key for each field.
 std::string FormatJson(const Summary& summary, const FormatOptions& options = {});
+
+// Prometheus's text format, for a summary that only grows, as Statistics::Read() does. Rows that
+// share a name, a kind and is_async are added up. `labels` go on every series, and so tell one
+// process's from another's. Throws for a label's name that Prometheus would refuse, or that is
+// taken.
+using MetricLabels = std::vector<std::pair<std::string, std::string>>;
+std::string FormatPrometheus(const Summary& summary, const MetricLabels& labels = {});
 
 }  // namespace keyway::profiler
 

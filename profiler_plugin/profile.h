@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "keyway/dispatcher/version.h"
@@ -20,7 +21,7 @@ namespace keyway::profiler {
 
 namespace internal {
 struct ProfileData;
-struct Result;
+class Result;
 }  // namespace internal
 
 enum class EventKind : unsigned char {
@@ -41,7 +42,10 @@ class KinetoEvent {
   EventKind kind() const;
   std::string_view name() const;
   std::string_view overload() const;
+  // The key at which an operator's call began, and its highest backend, to which that layer passes
+  // it on. An operator of another runtime has neither.
   std::string_view dispatch_key() const;
+  std::string_view backend() const;
 
   // Nanoseconds since the Unix epoch.
   std::int64_t start_ns() const;
@@ -58,7 +62,9 @@ class KinetoEvent {
   std::int64_t thread_id() const;
 
   // The event that was open when this one began. For a device activity, the operator or scope that
-  // launched it.
+  // launched it. For a worker's outermost event under a ScopedThreadState, the event that was open
+  // where the state was captured. A profile's first call of children() takes time for all its
+  // events.
   std::optional<KinetoEvent> parent() const;
   std::vector<KinetoEvent> children() const;
 
@@ -80,6 +86,10 @@ class KinetoEvent {
   std::vector<std::vector<std::int64_t>> strides() const;
   std::vector<std::string> dtypes() const;
   std::vector<std::string> scalar_inputs() const;
+
+  // A scope's or a graph's arguments, in their order. An integer is unsigned only if it must be.
+  using ArgumentValue = std::variant<std::int64_t, std::uint64_t, double, std::string>;
+  std::vector<std::pair<std::string, ArgumentValue>> scope_arguments() const;
 
   std::uint64_t flops() const;
 
@@ -158,7 +168,14 @@ inline KinetoEvent EventRange::operator[](std::size_t index) const {
   return *Iterator(data_.get(), index);
 }
 
-// One tree of Results, of about 100 bytes each. It never changes, so any thread may read it, and
+// One call of ReportCounter. The name is valid as a KinetoEvent is.
+struct CounterSample {
+  std::string_view name;
+  std::int64_t time_ns;  // Since the Unix epoch.
+  double value;
+};
+
+// One tree of Results, of about 70 bytes each. It never changes, so any thread may read it, and
 // copies share it. It does not need its session, and needs the files of the code that it recorded
 // only to name the frames of stacks.
 class Profile {
@@ -167,6 +184,9 @@ class Profile {
   Profile() = default;
 
   EventRange events() const;
+
+  // In order of time.
+  std::vector<CounterSample> counters() const;
 
   // How many events were lost: past the memory cap, overwritten in a ring, or dropped by a device.
   std::uint64_t dropped_events() const;

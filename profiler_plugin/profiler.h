@@ -17,6 +17,7 @@
 #include "keyway/profiler_plugin/format.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/session.h"
+#include "keyway/profiler_plugin/statistics.h"
 #include "keyway/profiler_plugin/summary.h"
 // IWYU pragma: end_exports
 

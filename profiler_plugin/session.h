@@ -52,10 +52,10 @@ struct Options {
   // cannot be done, the profile is otherwise complete, and its warnings say why.
   std::string device;
 
-  // The cap on all threads' buffers, in which a plain event takes 24 bytes. Past it, events are
-  // dropped and counted. Those that were open still get their ends, for a kilobyte a thread more. A
-  // thread that is below an equal share of the cap then takes the oldest memory of those above it.
-  // Stop() needs about four times what the buffers hold.
+  // The cap on all threads' buffers, in which an event counts as 24 bytes or its size if that is
+  // more; a plain one takes 8. Past it, events are dropped and counted. Those that were open still
+  // get their ends, for a kilobyte a thread more. A thread that is below an equal share of the cap
+  // then takes the oldest memory of those above it. Stop() needs about three times what is counted.
   std::size_t max_bytes = std::size_t{1} << 30;
 
   // If not zero, the session is a flight recorder: each thread keeps only its latest events, in a
@@ -69,6 +69,12 @@ struct Options {
   // In place of `schedule`: gives the action for each step, counting from 0. It is called once for
   // each, by the constructor or by Step(), and must not use the session.
   std::function<StepAction(std::int64_t step)> custom_schedule;
+
+  // If not empty, the session writes its events to this .pftrace file as it goes, and keeps none.
+  // In the name, %p is the process id and %r its rank in a job. The buffers take at most 64 MiB. An
+  // operator never waits for the disk: if that is slow or full, events are dropped and counted, and
+  // Stop() returns only those counts. It cannot go with a ring, a schedule, a device or Snapshot().
+  std::string stream_to;
 };
 
 // Records from its construction until Stop(). Each thread writes to a buffer of its own, with no
@@ -76,7 +82,8 @@ struct Options {
 // events. Any thread may call any method; none waits for a running operator.
 class Session {
  public:
-  // Throws Error for bad options, or if eight sessions are recording.
+  // Throws Error for bad options, if eight sessions are recording, or if a stream's file cannot be
+  // made.
   KEYWAY_INTERNAL_NOT_ABI_1 explicit Session(Options options = {});
   Session(Session&& other) noexcept;
   Session& operator=(Session&& other) noexcept;
@@ -91,7 +98,7 @@ class Session {
   Profile Snapshot() const;
 
   // Ends the session. What is still running is kept, and marked unfinished. Under a schedule, and
-  // outside its active steps, this is the last finished profile. It takes about 100 ns an event. It
+  // outside its active steps, this is the last finished profile. It takes about 50 ns an event. It
   // throws Error if memory runs out. If `on_profile` throws, the session has stopped, and the next
   // Stop() returns the profile.
   Profile Stop();

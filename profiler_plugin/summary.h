@@ -16,9 +16,11 @@
 namespace keyway::profiler {
 
 class Summary;
+struct FunctionEvent;
 
 namespace internal {
 void SetWarnings(Summary& summary, std::vector<std::string> warnings);
+Summary SummaryOfRows(std::vector<FunctionEvent> rows, std::uint64_t dropped_events);
 class SummaryBuilder;
 struct Durations;
 }  // namespace internal
@@ -74,8 +76,10 @@ struct FunctionEvent {
   double device_p90_us = 0;
   double device_p99_us = 0;
 
-  std::shared_ptr<const internal::Durations>
-      internal_durations;  // Not for use. It is for adding rows up.
+  std::string backend;  // Set as `overload` is.
+
+  // Not for use. It is for adding rows up.
+  std::shared_ptr<const internal::Durations> internal_durations;
 };
 
 struct SummaryOptions {
@@ -91,6 +95,8 @@ struct SummaryOptions {
   // total_device_percent is the share of self time. Time in Python functions is nobody's self time,
   // collectives are async, and a backward event has the stack of its forward one.
   bool torch_compatible = false;
+
+  bool group_by_backend = false;
 };
 
 // Rows and their totals. A plain value.
@@ -122,6 +128,8 @@ class Summary {
 
  private:
   friend class internal::SummaryBuilder;
+  friend Summary internal::SummaryOfRows(std::vector<FunctionEvent> rows,
+                                         std::uint64_t dropped_events);
   friend void internal::SetWarnings(Summary& summary, std::vector<std::string> warnings);
 
   void SetShares();

@@ -139,7 +139,7 @@ class Observer {
     if (token.callbacks_ == nullptr) return;
     Event event = token.is_operator_
                       ? Event(static_cast<const Frame*>(token.subject_), KeySet())
-                      : Event(static_cast<const ScopeLabel*>(token.subject_), nullptr);
+                      : Event(static_cast<const ScopeLabel*>(token.subject_), nullptr, nullptr);
     event.phase_ = failed ? Event::Phase::kFailed : Event::Phase::kDone;
     EndOne(event, *token.callbacks_, token.state_);
   }

@@ -75,6 +75,7 @@ constexpr Column kColumns[] = {
     {"device_p50_us", "", Get<&Row::device_p50_us>},
     {"device_p90_us", "", Get<&Row::device_p90_us>},
     {"device_p99_us", "", Get<&Row::device_p99_us>},
+    {"backend", "", Get<&Row::backend>},
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "keyway/profiler_plugin/analysis/durations.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -31,16 +32,30 @@ std::uint64_t PlaceOf(std::uint64_t percent, std::uint64_t count) {
 
 }  // namespace
 
-Spread ExactSpread(std::vector<double>& ns) {
-  if (ns.empty()) return {};
-  auto sorted_to = ns.begin();
-  const auto percentile = [&](std::uint64_t percent) {
-    const auto place = ns.begin() + static_cast<std::ptrdiff_t>(PlaceOf(percent, ns.size()));
-    std::nth_element(std::exchange(sorted_to, place), place, ns.end());
-    return *place / 1000;
+void Times::Keep(double ns) {
+  // The table then takes no more memory than the times that have been kept.
+  constexpr std::size_t kTableSize = 4096;
+  kept_.push_back(ns);
+  if (kept_.size() == kTableSize / 2) short_counts_.resize(kTableSize);
+}
+
+Histogram Times::Exactly() && {
+  std::vector<double> kept = std::move(kept_);
+  std::sort(kept.begin(), kept.end());
+  std::vector<Histogram::Bin> bins;
+  const auto add = [&bins](double ns, std::uint64_t count) {
+    if (count == 0) return;
+    if (bins.empty() || bins.back().ns != ns) bins.push_back({ns, 0});
+    bins.back().count += count;
   };
-  const auto [least, most] = std::minmax_element(ns.begin(), ns.end());
-  return {*least / 1000, *most / 1000, percentile(50), percentile(90), percentile(99)};
+  add(0, zeros_);
+  auto next = kept.begin();
+  for (std::size_t ns = 0; ns < short_counts_.size(); ++ns) {
+    add(static_cast<double>(ns), short_counts_[ns]);
+    for (; next != kept.end() && *next <= static_cast<double>(ns); ++next) add(*next, 1);
+  }
+  for (; next != kept.end(); ++next) add(*next, 1);
+  return Histogram(std::move(bins));
 }
 
 void SetSpreads(const Spread& cpu, const Spread& device, FunctionEvent& row) {
@@ -53,35 +68,31 @@ void SetSpreads(const Spread& cpu, const Spread& device, FunctionEvent& row) {
            row.device_p99_us) = fields(device);
 }
 
-Histogram::Histogram(const std::vector<double>& ns) {
-  if (ns.size() <= kMaxExactBins) {
-    for (const double one : ns) bins_.push_back({one, 1});
-    std::sort(bins_.begin(), bins_.end(), [](const Bin& a, const Bin& b) { return a.ns < b.ns; });
-    return;
+Durations DurationsOf(const FunctionEvent& row) {
+  if (row.internal_durations != nullptr) return *row.internal_durations;
+  const auto one = [](double us) { return Histogram({Histogram::Bin{std::round(us * 1000), 1}}); };
+  return {one(row.cpu_min_us), one(row.device_min_us)};
+}
+
+Histogram Histogram::Compacted() const {
+  std::vector<Bin> bins;
+  for (const Bin& bin : bins_) {
+    const double ns = bins_.size() > kMaxExactBins ? MiddleOf(BucketOf(bin.ns)) : bin.ns;
+    if (bins.empty() || bins.back().ns != ns) bins.push_back({ns, 0});
+    bins.back().count += bin.count;
   }
-  // Times are whole nanoseconds, so the buckets between zero and one are skipped.
-  const std::uint64_t before_one = BucketOf(1) - 1;
-  const auto place_of = [before_one](double one) {
-    return std::max(BucketOf(one), before_one) - before_one;
-  };
-  std::vector<std::uint64_t> counts(place_of(*std::max_element(ns.begin(), ns.end())) + 1);
-  for (const double one : ns) ++counts[place_of(one)];
-  for (std::size_t i = 0; i < counts.size(); ++i) {
-    if (counts[i] > 0) bins_.push_back({MiddleOf(i == 0 ? 0 : before_one + i), counts[i]});
-  }
+  return Histogram(std::move(bins));
 }
 
 Histogram& Histogram::operator+=(const Histogram& other) {
   std::vector<Bin> all;
   std::merge(bins_.begin(), bins_.end(), other.bins_.begin(), other.bins_.end(),
              std::back_inserter(all), [](const Bin& a, const Bin& b) { return a.ns < b.ns; });
-  bins_.clear();
-  for (const Bin& bin : all) {
-    const double ns = all.size() > kMaxExactBins ? MiddleOf(BucketOf(bin.ns)) : bin.ns;
-    if (bins_.empty() || bins_.back().ns != ns) bins_.push_back({ns, 0});
-    bins_.back().count += bin.count;
-  }
-  return *this;
+  return *this = Histogram(std::move(all)).Compacted();
+}
+
+Spread Histogram::ExactSpread() const {
+  return bins_.empty() ? Spread() : SpreadWithin(bins_.front().ns / 1000, bins_.back().ns / 1000);
 }
 
 Spread Histogram::SpreadWithin(double min_us, double max_us) const {

@@ -15,7 +15,6 @@
 #include "keyway/profiler_plugin/analysis/columns.h"
 #include "keyway/profiler_plugin/analysis/durations.h"
 #include "keyway/profiler_plugin/analysis/torch_rules.h"
-#include "keyway/profiler_plugin/model/forest.h"
 #include "keyway/profiler_plugin/model/input_codec.h"
 #include "keyway/profiler_plugin/model/intern_table.h"
 #include "keyway/profiler_plugin/model/linking.h"
@@ -53,8 +52,8 @@ struct Row {
   Amounts every;  // As `total`, but with recursion counted again.
   std::uint64_t flops = 0;
   // Each event's total. The second leaves out the zeros.
-  std::vector<double> cpu_ns;
-  std::vector<double> device_ns;
+  Times cpu_ns;
+  Times device_ns;
 };
 
 // Maps ids of one table to ids of the texts made from them, making each text once.
@@ -91,23 +90,25 @@ class SummaryBuilder {
         shapes_(data_.inputs.size()),
         stacks_(data_.stacks.size()) {
     if (row_per_event) {
-      options_.group_by_overload = options_.group_by_shapes = true;
+      options_.group_by_overload = options_.group_by_shapes = options_.group_by_backend = true;
       options_.group_by_graph = options_.group_by_thread = true;
     }
     const bool by_name_alone = !options_.group_by_overload && !options_.group_by_shapes &&
                                !options_.group_by_graph && !options_.group_by_thread &&
-                               options_.group_by_stack <= 0;
+                               !options_.group_by_backend && options_.group_by_stack <= 0;
     if (by_name_alone) latest_row_by_name_.resize(data_.strings.size(), kNone);
   }
 
   Summary Build() && {
+    const auto enter = [this](Index index) { Enter(index); };
+    const auto leave = [this](Index index) { Leave(index); };
     if (options_.torch_compatible) {
       torch_ = MakeTorchTree(data_, options_.group_by_stack > 0);
+      torch_.forest.Walk(enter, leave);
     } else {
       shared_out_ns_ = SelfTimesIfOverlapping(data_);
+      data_.Walk(enter, leave);
     }
-    (options_.torch_compatible ? torch_.forest : data_.forest)
-        .Walk([this](Index index) { Enter(index); }, [this](Index index) { Leave(index); });
 
     std::stable_sort(rows_.begin(), rows_.end(), [this](const Row& a, const Row& b) {
       return data_.results[a.first].start_ns < data_.results[b.first].start_ns;
@@ -132,7 +133,7 @@ class SummaryBuilder {
     Amounts below;   // The device work and memory of its descendants.
   };
   using Key =
-      std::tuple<Id, EventKind, bool, Id, Id, std::optional<std::int64_t>, std::int64_t, Id>;
+      std::tuple<Id, EventKind, bool, Id, Id, Id, std::optional<std::int64_t>, std::int64_t, Id>;
 
   Id NameOf(const Result& result) {
     return names_.Get(result.name, [&]() -> std::string_view {
@@ -142,8 +143,10 @@ class SummaryBuilder {
   }
 
   Id OverloadOf(const Result& result) const {
-    const auto* const op = result.As<OperatorPayload>();
-    return options_.group_by_overload && op != nullptr ? op->overload : 0;
+    return options_.group_by_overload ? data_.DispatchOf(result).overload : 0;
+  }
+  Id BackendOf(const Result& result) const {
+    return options_.group_by_backend ? data_.DispatchOf(result).backend : 0;
   }
 
   Id ShapesOf(const Result& result) {
@@ -175,6 +178,7 @@ class SummaryBuilder {
             result.kind(),
             result.is_async && !options_.torch_compatible,
             OverloadOf(result),
+            BackendOf(result),
             ShapesOf(result),
             options_.group_by_graph ? data_.GraphIdOf(result) : std::nullopt,
             options_.group_by_thread ? data_.tracks[result.track].tid : 0,
@@ -242,8 +246,8 @@ class SummaryBuilder {
     ++row.count;
     row.self += self;
     row.every += total;
-    row.cpu_ns.push_back(total.cpu_ns);
-    if (total.device_ns != 0) row.device_ns.push_back(total.device_ns);
+    row.cpu_ns.Add(total.cpu_ns);
+    if (total.device_ns != 0) row.device_ns.Add(total.device_ns);
     if (--row.open == 0 || options_.torch_compatible) {
       if (!shared_out_ns_.empty() && result.is_cpu_time() && !result.is_async) {
         // Events of one row that overlap on a thread count the time that they share once.
@@ -266,6 +270,7 @@ class SummaryBuilder {
     out.kind = first.kind();
     out.is_async = IsAsync(row.first);
     out.overload = data_.strings[OverloadOf(first)];
+    out.backend = data_.strings[BackendOf(first)];
     out.shapes = shapes_[ShapesOf(first)];
     if (options_.group_by_graph) out.graph_id = data_.GraphIdOf(first);
     if (options_.group_by_thread) out.thread_id = data_.tracks[first.track].tid;
@@ -285,15 +290,13 @@ class SummaryBuilder {
     out.device_memory_bytes = Whole(row.total.device_bytes);
     out.flops = row.flops;
 
-    std::vector<double> cpu_ns = std::move(row.cpu_ns);
-    std::vector<double> device_ns = std::move(row.device_ns);
-    if (!device_ns.empty()) device_ns.resize(cpu_ns.size());
-    SetSpreads(ExactSpread(cpu_ns), ExactSpread(device_ns), out);
-    if (row.count > 1) {
-      out.internal_durations = std::make_shared<Durations>(
-          Durations{Histogram(cpu_ns),
-                    device_ns.empty() ? Histogram(0, cpu_ns.size()) : Histogram(device_ns)});
-    }
+    row.device_ns.AddZeros(row.count - row.device_ns.count());
+    const Histogram cpu = std::move(row.cpu_ns).Exactly();
+    const Histogram device = std::move(row.device_ns).Exactly();
+    SetSpreads(cpu.ExactSpread(), device.ExactSpread(), out);
+    if (row.count > 1)
+      out.internal_durations =
+          std::make_shared<Durations>(Durations{cpu.Compacted(), device.Compacted()});
     return out;
   }
 

@@ -23,13 +23,8 @@ double Percent(double part, double whole) { return whole == 0 ? 0 : 100 * (part 
 // PyTorch does not set async events apart.
 auto IdentityOf(const FunctionEvent& row, bool is_torch_compatible) {
   return std::tuple_cat(std::tie(row.name, row.kind, row.overload, row.shapes, row.graph_id,
-                                 row.thread_id, row.stack),
+                                 row.thread_id, row.stack, row.backend),
                         std::tuple(row.is_async && !is_torch_compatible));
-}
-
-internal::Durations DurationsOf(const FunctionEvent& row) {
-  if (row.internal_durations != nullptr) return *row.internal_durations;
-  return {{std::round(row.cpu_min_us * 1000), 1}, {std::round(row.device_min_us * 1000), 1}};
 }
 
 // A wild trace may make a sum wrap, but must not make it overflow.
@@ -45,8 +40,8 @@ void AddTime(double& sum_us, double more_us) {
 
 void AddRow(const FunctionEvent& other, FunctionEvent& row) {
   using Row = FunctionEvent;
-  auto durations = std::make_shared<internal::Durations>(DurationsOf(row));
-  const internal::Durations more = DurationsOf(other);
+  auto durations = std::make_shared<internal::Durations>(internal::DurationsOf(row));
+  const internal::Durations more = internal::DurationsOf(other);
   durations->cpu += more.cpu;
   durations->device += more.device;
   SetSpreads(durations->cpu.SpreadWithin(std::min(row.cpu_min_us, other.cpu_min_us),
@@ -76,6 +71,15 @@ void AddRow(const FunctionEvent& other, FunctionEvent& row) {
 
 void internal::SetWarnings(Summary& summary, std::vector<std::string> warnings) {
   summary.warnings_ = std::move(warnings);
+}
+
+Summary internal::SummaryOfRows(std::vector<FunctionEvent> rows, std::uint64_t dropped_events) {
+  Summary summary;
+  for (const FunctionEvent& row : rows) AddTime(summary.self_cpu_us_, row.self_cpu_us);
+  summary.rows_ = std::move(rows);
+  summary.dropped_events_ = dropped_events;
+  summary.SetShares();
+  return summary;
 }
 
 void Summary::SetShares() {

@@ -53,15 +53,14 @@ class DeviceResults {
   void Add(const DeviceTrace::Call& call, const TokenIndices& owners) {
     Result* const result = AddCommon(call, kHostTrack, call.thread_id);
     if (result == nullptr) return;
-    result->payload = RuntimePayload{call.is_driver, attributes_[call.attributes]};
+    result->Set(RuntimePayload{call.is_driver, attributes_[call.attributes]});
     const auto owner = owners.find(call.external_id);
     if (owner != owners.end() && owner->second != kNone) Adopt(owner->second, *result);
   }
 
   void Add(const DeviceTrace::Activity& activity) {
     if (Result* const result = AddCommon(activity, std::max(activity.device, 0), activity.stream)) {
-      result->payload =
-          DevicePayload{activity.kind, attributes_[activity.attributes], kNone, activity.bytes};
+      result->Set(DevicePayload{activity.kind, attributes_[activity.attributes], activity.bytes});
     }
   }
 

@@ -45,10 +45,11 @@ void CountFlops(ProfileData& data) {
   for (Result& result : data.results) {
     auto* const op = result.As<OperatorPayload>();
     if (op == nullptr) continue;
-    const auto [entry, is_new_operator] = counters.try_emplace({result.name, op->overload});
+    const Id overload = data.dispatches[op->dispatch].overload;
+    const auto [entry, is_new_operator] = counters.try_emplace({result.name, overload});
     Counter& counter = entry->second;
     const std::string_view name = data.strings[result.name];
-    if (is_new_operator) counter.formula = FindFormula(name, data.strings[op->overload]);
+    if (is_new_operator) counter.formula = FindFormula(name, data.strings[overload]);
     if (counter.formula == nullptr) continue;
 
     const auto [count, is_new] = counter.by_inputs.try_emplace(op->inputs, 0);

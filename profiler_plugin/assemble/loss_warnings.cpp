@@ -2,17 +2,19 @@
 
 #include <cstdint>
 #include <iterator>
+#include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/recorder/committed.h"
 #include "keyway/profiler_plugin/recorder/losses.h"
 
 namespace keyway::profiler::internal {
 namespace {
 
+// In the order of Loss.
 constexpr std::pair<Loss, std::string_view> kCauses[] = {
     {Loss::kCap,
      "the buffers reached their cap. Raise max_bytes (max= in KEYWAY_PROFILE), or use a ring."},
@@ -29,19 +31,34 @@ static_assert(std::size(kCauses) == static_cast<int>(Loss::kCount));
 
 }  // namespace
 
-void AddLosses(const Committed& committed, ProfileData& data) {
+std::string ExplainLoss(Loss loss, std::uint64_t count) {
+  return absl::StrCat(count, " event(s) were dropped: ", kCauses[static_cast<int>(loss)].second);
+}
+
+void ExplainRecording(const Committed& committed, Oddities oddities,
+                      std::vector<std::string>& warnings) {
+  const auto warn = [&warnings](std::uint64_t count, std::string_view text) {
+    if (count > 0) warnings.push_back(absl::StrCat(count, text));
+  };
   for (const auto& [loss, cause] : kCauses) {
     const std::uint64_t count = committed.losses[loss];
-    data.dropped_events += count;
     // A cap of zero asks only for a count, so that nothing is amiss.
     if (count == 0 || (loss == Loss::kCap && committed.options.max_bytes == 0)) continue;
-    data.warnings.push_back(absl::StrCat(count, " event(s) were dropped: ", cause));
+    if (loss == Loss::kCap && committed.options.is_stream) {
+      warn(count,
+           " event(s) were dropped: they came faster than the file could be written. Their time "
+           "counts towards their parents. Use a faster disk, or record less.");
+    } else {
+      warnings.push_back(ExplainLoss(loss, count));
+    }
   }
-  if (committed.lost_ends > 0) {
-    data.warnings.push_back(absl::StrCat(committed.lost_ends,
-                                         " event(s) seem unfinished, or longer than they were: the "
-                                         "system had no memory for their ends."));
-  }
+  warn(committed.lost_ends,
+       " event(s) seem unfinished, or longer than they were: the system had no memory for their "
+       "ends.");
+  warn(oddities.unusable_counters, " event(s) were dropped: a counter's value was not finite.");
+  warn(oddities.interleaved_operators,
+       " operator(s) overlapped on one thread, as they do on fibers that yield. They are async: "
+       "each has its time from start to end, and no self time.");
 }
 
 }  // namespace keyway::profiler::internal

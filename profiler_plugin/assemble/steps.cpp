@@ -11,6 +11,18 @@
 
 namespace keyway::profiler::internal {
 
+Result& AddStep(std::int64_t number, Interval time, Index track, Index parent, ProfileData& data) {
+  Result& step = data.results.emplace_back();
+  step.start_ns = time.start_ns;
+  step.end_ns = time.end_ns;
+  step.correlation_id = data.results.size();
+  step.name = data.strings.Add(absl::StrCat(kStepPrefix, number));
+  step.track = track;
+  step.parent = parent;
+  step.Set(ScopePayload{});
+  return step;
+}
+
 void AddSteps(absl::Span<const StepMark> marks, Index track, ProfileData& data) {
   auto& results = data.results;
   const Index first_step = marks.back().next_index;
@@ -46,14 +58,7 @@ void AddSteps(absl::Span<const StepMark> marks, Index track, ProfileData& data) 
     }
     if (is_last && is_empty) return;
 
-    Result& step = results.emplace_back();
-    step.start_ns = std::min(start_ns, end.ns);
-    step.end_ns = end.ns;
-    step.correlation_id = index + 1;
-    step.name = data.strings.Add(absl::StrCat(kStepPrefix, end.finished_step));
-    step.track = track;
-    step.parent = parent;
-    step.payload = ScopePayload{};
+    AddStep(end.finished_step, {std::min(start_ns, end.ns), end.ns}, track, parent, data);
   }
 }
 

@@ -17,6 +17,14 @@ struct StepMark {
   std::int64_t finished_step;
 };
 
+struct Interval {
+  std::int64_t start_ns;
+  std::int64_t end_ns;
+};
+
+// Appends the scope for one step, and returns it.
+Result& AddStep(std::int64_t number, Interval time, Index track, Index parent, ProfileData& data);
+
 // Appends a scope for each step of one thread, and makes it the parent of the events in it. The
 // thread's results are the last in `data`. The first mark is the thread's beginning and the last
 // one its end, so that there is one more mark than there are steps. The last step is left out if

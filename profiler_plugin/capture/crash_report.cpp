@@ -66,9 +66,9 @@ class Replay {
   void Read(const ThreadLog& log) {
     open_count_ = too_deep_ = finished_count_ = 0;
     log.ForEachChunk([this](const Chunk& chunk, absl::Span<const Word> words) {
-      ReadRecords(words, chunk.first_number, *this);
+      ReadRecords(words, chunk.first, *this);
       for (const ForeignEnd* end = chunk.foreign_ends; end != nullptr; end = end->next)
-        End(end->number, end->ticks);
+        OnEnd(end->number, end->ticks);
     });
   }
   bool has_open_events() const { return open_count_ > 0; }
@@ -77,11 +77,22 @@ class Replay {
     if (open_count_ == kMaxOpen) {
       ++too_deep_;
     } else {
-      open_[open_count_++] = {start.record.begin(), start.end, start.number, 0};
+      open_[open_count_++] = {start, 0};
     }
   }
 
-  void OnEnd(Record record) { End(record.data(), record.ticks()); }
+  void OnEnd(Word low_bits, std::uint64_t ticks) {
+    for (std::size_t i = open_count_; i-- > 0;) {
+      if ((open_[i].start.number & kNumberMask) != low_bits) continue;
+      open_[i].end_ticks = ticks;
+      finished_[finished_count_++ % kFinishedShown] = open_[i];
+      std::copy(open_.begin() + i + 1, open_.begin() + open_count_, open_.begin() + i);
+      --open_count_;
+      return;
+    }
+    if (too_deep_ > 0) --too_deep_;
+  }
+
   void OnOther(Record /*record*/) {}
 
   void Print(const TickConverter& clock, std::uint64_t now_ticks) const {
@@ -99,23 +110,9 @@ class Replay {
 
  private:
   struct Item {
-    const Word* begin;
-    const Word* end;
-    std::uint64_t number;
+    Start start;
     std::uint64_t end_ticks;
   };
-
-  void End(Word low_bits, std::uint64_t ticks) {
-    for (std::size_t i = open_count_; i-- > 0;) {
-      if ((open_[i].number & kDataMask) != low_bits) continue;
-      open_[i].end_ticks = ticks;
-      finished_[finished_count_++ % kFinishedShown] = open_[i];
-      std::copy(open_.begin() + i + 1, open_.begin() + open_count_, open_.begin() + i);
-      --open_count_;
-      return;
-    }
-    if (too_deep_ > 0) --too_deep_;
-  }
 
   static void PrintSkipped(std::size_t count) {
     if (count == 0) return;
@@ -123,18 +120,18 @@ class Replay {
   }
 
   static void PrintEvent(const Item& item, const TickConverter& clock, std::uint64_t end_ticks) {
-    const Start start{Record(item.begin), item.end, item.number};
+    const Start& start = item.start;
     PrintLine([&](FixedText& line) {
       line.Add("    ");
-      if (start.record.tag() == Tag::kScope) {
+      if (!start.subject.is_operator) {
         line.AddPrintable(start.Scope().name.substr(0, 200));
-      } else if (const std::optional<Operator> op = FindOperatorById(start.record.operator_id())) {
+      } else if (const std::optional<Operator> op = FindOperatorById(start.subject.id)) {
         line.AddPrintable(op->full_name());
-        if (start.record.key_name_id() != Key().index()) {
-          line.Add(" [").AddPrintable(FindKeyNameById(start.record.key_name_id())).Add("]");
+        if (start.subject.key_name_id() != Key().index()) {
+          line.Add(" [").AddPrintable(FindKeyNameById(start.subject.key_name_id())).Add("]");
         }
       }
-      const auto ns = clock.TicksToUnixNs(end_ticks) - clock.TicksToUnixNs(start.record.ticks());
+      const auto ns = clock.TicksToUnixNs(end_ticks) - clock.TicksToUnixNs(start.ticks);
       line.Add(", ").AddNumber(std::max<std::int64_t>(ns, 0) / 1000).Add(" us");
     });
   }
@@ -148,13 +145,15 @@ class Replay {
 
 Replay replay;  // Too large for a signal stack.
 
-// A ring if there is one, since another recording may have filled up long ago. Null if there is
+// A ring if there is one, since another recording may have filled up long ago. A stream has no
+// history. Null if there is
 // none.
 const Recording* ChooseRecording() {
   const Recording* chosen = nullptr;
   for (std::size_t slot = 0; slot < kSlotCount; ++slot) {
     const Recording& recording = Recording::InSlot(slot);
-    if (recording.is_recording() && (chosen == nullptr || recording.options().ring_bytes != 0))
+    if (recording.is_recording() && !recording.options().is_stream &&
+        (chosen == nullptr || recording.options().ring_bytes != 0))
       chosen = &recording;
   }
   return chosen;

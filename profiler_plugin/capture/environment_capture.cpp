@@ -20,6 +20,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "keyway/profiler_plugin/capture/last_words.h"
+#include "keyway/profiler_plugin/capture/metrics_file.h"
 #include "keyway/profiler_plugin/capture/output_names.h"
 #include "keyway/profiler_plugin/capture/request.h"
 #include "keyway/profiler_plugin/capture/session_access.h"
@@ -51,30 +52,76 @@ std::string WithProcessId(std::string path) {
 
 class WholeRunCapture {
  public:
-  explicit WholeRunCapture(Request request)
-      : request_(std::move(request)), session_(request_.options) {
-    if (request_.signal != 0) on_signal_.emplace(session_, request_.signal, request_.path);
+  explicit WholeRunCapture(Request request) : request_(std::move(request)) {
+    if (request_.stream) {
+      Options options = request_.options;
+      options.stream_to = request_.path;
+      stream_.emplace(options);
+    }
+    if (keeps_a_profile()) {
+      session_.emplace(request_.options);
+    } else if (request_.crash) {
+      // Left on only in case of a crash, a session must not fill up.
+      Options ring = request_.stream ? Options() : request_.options;
+      if (ring.ring_bytes == 0) ring.ring_bytes = kDefaultRing;
+      session_.emplace(ring);
+    }
+    if (request_.stats || !request_.metrics.empty()) statistics_.emplace();
+    if (!request_.metrics.empty())
+      metrics_.emplace(*statistics_, request_.metrics, request_.every_seconds);
+    if (request_.signal != 0) on_signal_.emplace(*session_, request_.signal, request_.path);
     if (request_.crash) crash_reporter_.emplace();
-    if (!request_.path.empty() && RankFromEnvironment().world_size > 1 &&
-        !absl::StrContains(request_.path, "%r") && !absl::StrContains(request_.path, "%p")) {
-      Say("keyway: every rank will write the same file. Put %r in its name in KEYWAY_PROFILE.");
+    for (const std::string& path : {request_.path, request_.metrics}) {
+      if (!path.empty() && RankFromEnvironment().world_size > 1 && !absl::StrContains(path, "%r") &&
+          !absl::StrContains(path, "%p")) {
+        Say("keyway: every rank will write the same file. Put %r in its name in KEYWAY_PROFILE.");
+      }
     }
   }
 
-  bool has_output() const { return request_.table || !request_.path.empty(); }
+  bool has_output() const { return keeps_a_profile() || stream_ || statistics_; }
 
   // It must not allocate, since the program's allocator may still be locked for the fork.
   void OnForkInChild() {
-    SessionAccess::ForgetEvents(session_);
+    if (session_) SessionAccess::ForgetEvents(*session_);
     parent_ = std::exchange(current_, getpid());
   }
 
+  // One output's failure does not cost another.
   void Finish() {
+    const auto attempt = [](bool is_wanted, auto write) {
+      std::string error;
+      if (is_wanted && !support::Try(&error, write)) Say(error);
+    };
+    attempt(stream_.has_value(), [this] {
+      for (const std::string& warning : stream_->Stop().warnings())
+        Say("keyway: " + support::Printable(warning));
+    });
+    attempt(metrics_.has_value(), [this] { metrics_->Finish(); });
+    attempt(request_.stats && !is_worker(), [this] { PrintTable(statistics_->Read(), true); });
+    attempt(keeps_a_profile(), [this] { FinishProfile(); });
+  }
+
+ private:
+  bool keeps_a_profile() const {
+    return request_.table || (!request_.path.empty() && !request_.stream);
+  }
+
+  // A worker leaves the outputs to its parent. A daemon, whose parent has gone, does not.
+  bool is_worker() const { return parent_ == getppid(); }
+
+  static void PrintTable(const Summary& summary, bool with_percentiles) {
+    FormatOptions format;
+    format.sort_by = "self_cpu_us";
+    format.with_percentiles = with_percentiles;
+    support::QuietWriteAll(STDERR_FILENO, FormatTable(summary, format));
+  }
+
+  void FinishProfile() {
     on_signal_.reset();
-    const Profile profile = session_.Stop();
+    const Profile profile = session_->Stop();
     const bool has_own_file = absl::StrContains(request_.path, "%p");
-    // A worker leaves the outputs to its parent. A daemon, whose parent has gone, does not.
-    if (!has_own_file && parent_ == getppid()) {
+    if (!has_own_file && is_worker()) {
       if (request_.path.empty() || profile.events().empty()) return;
       return Say(absl::StrCat("keyway: the events of forked process ", current_,
                               " were not written. Put %p in the file's name in KEYWAY_PROFILE."));
@@ -82,9 +129,7 @@ class WholeRunCapture {
     if (request_.table) {
       SummaryOptions grouping;
       grouping.group_by_shapes = request_.options.record_shapes;
-      FormatOptions format;
-      format.sort_by = "self_cpu_us";
-      support::QuietWriteAll(STDERR_FILENO, FormatTable(KeyAverages(profile, grouping), format));
+      PrintTable(KeyAverages(profile, grouping), false);
     }
     if (request_.path.empty()) return;
     if (has_own_file || TakeSharedName())
@@ -94,7 +139,6 @@ class WholeRunCapture {
                      support::Printable(path)));
   }
 
- private:
   // The first process has a right to the name. Once it has gone without writing, a descendant may.
   // A device or a pipe can be written by all.
   bool TakeSharedName() {
@@ -111,17 +155,15 @@ class WholeRunCapture {
   pid_t current_ = first_;
   pid_t parent_ = -1;  // If this process was forked since the capture began.
   std::atomic<bool>& name_is_taken_ = NewFamilyFlag();
-  Session session_;
+  std::optional<Session> stream_;
+  std::optional<Session> session_;
+  std::optional<Statistics> statistics_;
+  std::optional<MetricsFile> metrics_;
   std::optional<SnapshotOnSignal> on_signal_;
   std::optional<CrashReporter> crash_reporter_;
 };
 
 WholeRunCapture* capture = nullptr;  // Set once, and never freed.
-
-void Finish() {
-  std::string error;
-  if (!support::Try(&error, [] { capture->Finish(); })) Say(error);
-}
 
 constexpr support::ForkHandlers kForkHandlers = {nullptr, nullptr, [] {
                                                    capture->OnForkInChild();
@@ -143,7 +185,7 @@ void StartCapture(std::string_view value) noexcept {
     // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): Try catches it.
     capture = new WholeRunCapture(ParseRequest(value));
     support::SetForkHandlers(support::ForkStage::kCapture, kForkHandlers);
-    if (capture->has_output()) ArrangeLastWords(&Finish);
+    if (capture->has_output()) ArrangeLastWords([] { capture->Finish(); });
   });
   if (started) return;
   Say(absl::StrCat("keyway: ignoring KEYWAY_PROFILE: ", absl::StripPrefix(error, "keyway: "), " ",

@@ -20,8 +20,6 @@
 namespace keyway::profiler::internal {
 namespace {
 
-constexpr std::size_t kDefaultRing = std::size_t{1} << 20;
-
 // "4096", "64k", "1m" or "2g"; zero if it is none of those.
 std::size_t ParseBytes(std::string_view text) {
   const std::size_t suffix = text.empty() ? text.npos : std::string_view("kmg").find(text.back());
@@ -38,7 +36,8 @@ bool ParseItem(std::string_view item, Request& request) {
   const std::pair<std::string_view, bool*> switches[] = {
       {"table", &request.table},      {"shapes", &options.record_shapes},
       {"flops", &options.with_flops}, {"memory", &options.profile_memory},
-      {"stack", &options.with_stack}, {"crash", &request.crash}};
+      {"stack", &options.with_stack}, {"crash", &request.crash},
+      {"stats", &request.stats},      {"stream", &request.stream}};
   for (const auto& [name, value] : switches) {
     if (word == name) return *value = true;
   }
@@ -49,6 +48,17 @@ bool ParseItem(std::string_view item, Request& request) {
     // Now, since the program may change its folder.
     return !item.empty() && std::exchange(request.path, std::filesystem::absolute(item)).empty();
   }
+  if (absl::ConsumePrefix(&word, "metrics=")) {
+    return !word.empty() && std::exchange(request.metrics, std::filesystem::absolute(
+                                                               item.substr(item.find('=') + 1)))
+                                .empty();
+  }
+  if (absl::ConsumePrefix(&word, "every=")) {
+    absl::ConsumeSuffix(&word, "s");
+    return absl::SimpleAtod(word, &request.every_seconds) && request.every_seconds > 0 &&
+           request.every_seconds < 1e9;
+  }
+  if (absl::ConsumePrefix(&word, "device=")) return !(options.device = word).empty();
   if (word == "ring" || absl::ConsumePrefix(&word, "ring=")) {
     options.ring_bytes = word == "ring" ? kDefaultRing : ParseBytes(word);
     return options.ring_bytes != 0;
@@ -70,10 +80,23 @@ Request ParseRequest(std::string_view text) {
     }
   }
   if (request.path.empty() && request.signal != 0) throw Error("signal= needs a file to write.");
-  if (request.path.empty() && !request.table && !request.crash) throw Error("it names no output.");
-  // Left on only in case of a crash, a session must not fill up.
-  if (request.crash && request.path.empty() && !request.table && request.options.ring_bytes == 0) {
-    request.options.ring_bytes = kDefaultRing;
+  if (request.metrics.empty() && request.every_seconds != 0)
+    throw Error("every= needs metrics=FILE.");
+  if (request.every_seconds == 0) request.every_seconds = 10;
+  if (request.stream) {
+    if (!absl::EndsWithIgnoreCase(request.path, ".pftrace"))
+      throw Error("stream needs a FILE.pftrace.");
+    if (request.signal != 0 || request.options.ring_bytes != 0)
+      throw Error("a stream has no ring and no snapshots.");
+    // A stream keeps no events to make a table from.
+    request.stats |= std::exchange(request.table, false);
+  }
+  const bool has_session = request.table || !request.path.empty() || request.crash;
+  if (!has_session && !request.stats && request.metrics.empty()) throw Error("it names no output.");
+  const Options& options = request.options;
+  if (!has_session && (options.record_shapes || options.with_flops || options.profile_memory ||
+                       options.with_stack || !options.device.empty() || options.ring_bytes != 0)) {
+    throw Error("statistics keep only counts and times. For more, add a table or a file.");
   }
   return request;
 }

@@ -3,6 +3,7 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_CAPTURE_REQUEST_H_
 #define KEYWAY_PROFILER_PLUGIN_CAPTURE_REQUEST_H_
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -11,9 +12,11 @@
 namespace keyway::profiler::internal {
 
 inline constexpr std::string_view kValidForms =
-    "Valid forms: table, FILE.json, FILE.json.gz, FILE.pftrace or file=PATH, and any of shapes, "
-    "flops, memory, "
-    "stack, max=BYTES, ring, ring=BYTES, signal=USR1, signal=USR2 and crash, separated by commas.";
+    "Valid forms: table, stats, metrics=FILE, FILE.json, FILE.json.gz, FILE.pftrace or file=PATH, "
+    "and any of shapes, flops, memory, stack, device=cuda, stream, every=SECONDS, max=BYTES, ring, "
+    "ring=BYTES, signal=USR1, signal=USR2 and crash, separated by commas.";
+
+inline constexpr std::size_t kDefaultRing = std::size_t{1} << 20;
 
 struct Request {
   Options options;
@@ -21,6 +24,10 @@ struct Request {
   std::string path;
   int signal = 0;
   bool crash = false;
+  bool stream = false;       // To `path`.
+  bool stats = false;        // A table from statistics mode.
+  std::string metrics;       // The path.
+  double every_seconds = 0;  // How often that is written.
 };
 
 // Throws Error, with the item that makes no sense.

@@ -1,12 +1,9 @@
 #include "keyway/profiler_plugin/session.h"
 
 #include <pthread.h>
-#include <sys/types.h>
-#include <unistd.h>
 
-#include <atomic>
+#include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -14,10 +11,10 @@
 #include <new>
 #include <optional>
 #include <string_view>
-#include <thread>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/error.h"
@@ -25,7 +22,9 @@
 #include "keyway/profiler_plugin/assemble/device_join.h"
 #include "keyway/profiler_plugin/assemble/flops.h"
 #include "keyway/profiler_plugin/capture/device_hold.h"
+#include "keyway/profiler_plugin/capture/process_mutex.h"
 #include "keyway/profiler_plugin/capture/session_access.h"
+#include "keyway/profiler_plugin/capture/streamer.h"
 #include "keyway/profiler_plugin/device_tracer.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -43,12 +42,14 @@ namespace keyway::profiler {
 namespace {
 
 using internal::Committed;
+using internal::ProcessMutex;
 using internal::ProfileData;
 using internal::Recording;
 
 constexpr std::size_t kSmallestRing = 4096;
 // So that a 32-bit Index can name every event.
 constexpr std::size_t kLargestCap = std::size_t{32} << 30;
+constexpr std::size_t kLargestStreamCap = std::size_t{64} << 20;
 
 void Check(const Options& options) {
   const auto require = [](bool holds, std::string_view rule) {
@@ -59,6 +60,13 @@ void Check(const Options& options) {
     require(options.ring_bytes >= kSmallestRing && options.ring_bytes <= options.max_bytes,
             "ring_bytes must be from 4096 to max_bytes");
     require(options.device.empty(), "a ring cannot record a device; use a second session for that");
+  }
+  if (!options.stream_to.empty()) {
+    require(absl::EndsWithIgnoreCase(options.stream_to, ".pftrace"),
+            "a stream's name must end in .pftrace");
+    require(options.ring_bytes == 0 && options.device.empty() && !options.schedule &&
+                !options.custom_schedule,
+            "a stream cannot have a ring, a device or a schedule; use a second session for that");
   }
   if (const std::optional<Schedule>& s = options.schedule) {
     require(!options.custom_schedule, "give schedule or custom_schedule, not both");
@@ -105,8 +113,8 @@ Profile ExplainingOutOfMemory(Function build) {
     return build();
   } catch (const std::bad_alloc&) {
     throw Error(
-        "keyway: out of memory while building the profile, which needs about four times what was "
-        "recorded. Lower max_bytes (max= in KEYWAY_PROFILE), or use a ring or a schedule.");
+        "keyway: out of memory while building the profile, which needs about 70 bytes "
+        "an event. Lower max_bytes (max= in KEYWAY_PROFILE), or use a ring or a schedule.");
   }
 }
 
@@ -119,11 +127,14 @@ class Run {
                        options.profile_memory};
     recorded.tokens = device_.is_tracing();
     recorded.only_thread = options.all_threads ? pthread_t() : starter;
-    recorded.max_bytes = options.max_bytes;
+    recorded.is_stream = !options.stream_to.empty();
+    recorded.max_bytes =
+        std::min(options.max_bytes, recorded.is_stream ? kLargestStreamCap : kLargestCap);
     recorded.ring_bytes = options.ring_bytes;
     internal::PrepareThreads();
     if (options.with_stack) support::CodeVersion();  // The first call allocates.
     recording_.reset(&Recording::Start(recorded));
+    if (recorded.is_stream) streamer_.emplace(*recording_, options.stream_to, options.with_flops);
     recorder_callbacks_ = AddCallbacks(internal::RecorderCallbacks(recording_->slot(), recorded));
     if (recorded.tokens) device_callbacks_ = AddCallbacks(device_.CallbacksFor(recording_->slot()));
   }
@@ -149,6 +160,7 @@ class Run {
   Profile Finish(const Options& options) {
     device_callbacks_ = {};
     recorder_callbacks_ = {};
+    if (streamer_) return streamer_->Finish();
     Committed committed = Snapshot(/*stop=*/true);
     internal::ReleaseClosedLog(recording_.release()->slot());
     return Build(options, committed, device_.Stop());
@@ -168,25 +180,9 @@ class Run {
   // They end in the opposite order, so the callbacks go first.
   internal::DeviceHold device_;
   std::unique_ptr<Recording, Stopper> recording_;
+  std::optional<internal::Streamer> streamer_;
   CallbackRegistration recorder_callbacks_;
   CallbackRegistration device_callbacks_;
-};
-
-// A mutex that is free in the child of a fork, where the thread that held it does not exist. A fork
-// cannot wait for it instead: it is held while a device starts, which may itself fork.
-class ProcessMutex {
- public:
-  void lock() {
-    const pid_t self = getpid();
-    // Pairs with the release below. Sessions are rarely contended, so a waiter simply polls.
-    while (holder_.exchange(self, std::memory_order_acquire) == self) {
-      std::this_thread::sleep_for(std::chrono::microseconds(50));
-    }
-  }
-  void unlock() { holder_.store(0, std::memory_order_release); }
-
- private:
-  std::atomic<pid_t> holder_{0};
 };
 
 }  // namespace
@@ -221,6 +217,8 @@ class Session::Impl {
 
   Profile Snapshot() {
     std::unique_lock lock = LockRunning();
+    if (!options_.stream_to.empty())
+      throw Error("keyway: a session that streams keeps no events. Read its file.");
     if (!run_ || !is_active()) return latest_;
     return ExplainingOutOfMemory([&] {
       Committed committed = run_->Snapshot();

@@ -70,7 +70,7 @@ constexpr std::string_view kUsage = R"(Usage:
   keyway-trace summary FILE...    the profiler's table
       --format=table|csv|json
       --torch-compatible          follow PyTorch's rules
-      --group-by=LIST             any of name, overload, shapes, graph, thread, stack, stack:N
+      --group-by=LIST             any of name, overload, backend, shapes, graph, thread, stack, stack:N
       --sort-by=COLUMN            a column of the CSV; by default the self time
       --limit=N                   rows; by default 100 in a table, and all otherwise; -1 for all
       --name-width=N              in a table; by default 55
@@ -145,6 +145,8 @@ SummaryOptions Grouping() {
     std::string_view word = item;
     if (word == "overload") {
       options.group_by_overload = true;
+    } else if (word == "backend") {
+      options.group_by_backend = true;
     } else if (word == "shapes") {
       options.group_by_shapes = true;
     } else if (word == "graph") {

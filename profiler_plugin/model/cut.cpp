@@ -44,6 +44,11 @@ void Cut(ProfileData& data, std::map<int, Range> by_rank) {
       return range_of(result).Has(data.results[result.parent].start_ns);
     return range_of(result).Meets(result);
   });
+  const auto is_outside = [&](const CounterValue& counter) {
+    return !by_rank[data.tracks[counter.track].rank].Has(counter.ns);
+  };
+  data.counters.erase(std::remove_if(data.counters.begin(), data.counters.end(), is_outside),
+                      data.counters.end());
   for (Result& result : data.results) {
     if (!result.is_cpu_time()) continue;
     result.start_ns = std::max(result.start_ns, range_of(result).from);
@@ -82,6 +87,7 @@ void CutToSteps(ProfileData& data, std::int64_t first, std::int64_t last) {
 void CutToTime(ProfileData& data, std::int64_t from_ns, std::int64_t to_ns) {
   Range whole;
   for (const Result& result : data.results) whole.Widen(result.start_ns, result.end_ns);
+  for (const CounterValue& counter : data.counters) whole.Widen(counter.ns, counter.ns);
   const std::int64_t length = data.results.empty() ? 0 : whole.to - whole.from;
   std::map<int, Range> by_rank;
   for (const Track& track : data.tracks) {

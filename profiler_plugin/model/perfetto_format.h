@@ -64,11 +64,14 @@ enum : unsigned char {
   kNameIid = 10,
   kTrackUuid = 11,
   kCounterValue = 12,
+  kCategory = 22,
+  kName = 23,
   kCounterTrackUuid = 31,
+  kRealCounterValue = 44,
   kFlowId = 47,
   kTerminatingFlowId = 48,
 };
-enum Type : unsigned char { kBegin = 1, kEnd = 2, kInstant = 3 };
+enum Type : unsigned char { kBegin = 1, kEnd = 2, kInstant = 3, kCounter = 4 };
 }  // namespace event
 namespace annotation {
 enum : unsigned char {
@@ -86,13 +89,17 @@ enum Table : unsigned char { kCategories = 1, kNames = 2, kAnnotationNames = 3, 
 enum : unsigned char { kIid = 1, kText = 2 };
 }  // namespace interned
 
+// The sequence of the events that are on no lane. Each has its time, its track and its texts in
+// full.
+inline constexpr int kLooseSequence = 1 << 30;
+
 // The first packet of keyway's files: metadata with the name "keyway.format" and the value "1".
 inline constexpr std::string_view kSignature =
     "\x0A\x16\x2A\x14\x12\x12\x0A\x0Dkeyway.format\x12\x01"
     "1";
 
 // The name of the metadata whose value is the start of the same trace in JSON, up to its first
-// slice.
+// slice. A stream has it again whenever there are new threads or losses to tell of.
 inline constexpr std::string_view kPreambleName = "keyway.preamble";
 
 // Whether an annotation's text is JSON, such as a list of shapes. Other text that looks so is

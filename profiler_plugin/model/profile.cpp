@@ -2,13 +2,17 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "keyway/profiler_plugin/input.h"
+#include "keyway/profiler_plugin/model/attributes.h"
 #include "keyway/profiler_plugin/model/input_codec.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -39,13 +43,13 @@ EventKind KinetoEvent::kind() const { return result_->kind(); }
 std::string_view KinetoEvent::name() const { return data_->strings[result_->name]; }
 
 std::string_view KinetoEvent::overload() const {
-  const auto* op = result_->As<OperatorPayload>();
-  return data_->strings[op != nullptr ? op->overload : 0];
+  return data_->strings[data_->DispatchOf(*result_).overload];
 }
-
 std::string_view KinetoEvent::dispatch_key() const {
-  const auto* op = result_->As<OperatorPayload>();
-  return data_->strings[op != nullptr ? op->key : 0];
+  return data_->strings[data_->DispatchOf(*result_).key];
+}
+std::string_view KinetoEvent::backend() const {
+  return data_->strings[data_->DispatchOf(*result_).backend];
 }
 
 std::int64_t KinetoEvent::start_ns() const { return result_->start_ns; }
@@ -56,14 +60,15 @@ bool KinetoEvent::is_async() const { return result_->is_async; }
 std::int64_t KinetoEvent::thread_id() const { return data_->tracks[result_->track].tid; }
 
 std::optional<KinetoEvent> KinetoEvent::parent() const {
-  if (result_->parent == kNone) return std::nullopt;
-  return data_->View(result_->parent);
+  const Index parent = data_->ParentOf(*result_);
+  if (parent == kNone) return std::nullopt;
+  return data_->View(parent);
 }
 
 std::vector<KinetoEvent> KinetoEvent::children() const {
   std::vector<KinetoEvent> children;
-  data_->forest.ForEachChild(static_cast<Index>(result_ - data_->results.data()),
-                             [&](Index child) { children.push_back(data_->View(child)); });
+  for (const Index child : data_->ChildrenOf(data_->IndexOf(*result_)))
+    children.push_back(data_->View(child));
   return children;
 }
 
@@ -104,6 +109,22 @@ std::vector<std::string> KinetoEvent::scalar_inputs() const {
   return PartOfEach(inputs(), &Input::text);
 }
 
+std::vector<std::pair<std::string, KinetoEvent::ArgumentValue>> KinetoEvent::scope_arguments()
+    const {
+  const auto convert = [](const auto& value) -> ArgumentValue {
+    using Value = std::decay_t<decltype(value)>;
+    if constexpr (std::is_constructible_v<ArgumentValue, Value> && !std::is_same_v<Value, bool>) {
+      return value;
+    } else {
+      return std::numeric_limits<double>::quiet_NaN();  // A trace has null for what is not finite.
+    }
+  };
+  std::vector<std::pair<std::string, ArgumentValue>> arguments;
+  for (const internal::Attribute& each : data_->attributes[result_->arguments()])
+    arguments.emplace_back(each.key, std::visit(convert, each.value.held));
+  return arguments;
+}
+
 std::uint64_t KinetoEvent::flops() const {
   const auto* op = result_->As<OperatorPayload>();
   return op != nullptr ? op->flops : 0;
@@ -132,6 +153,15 @@ std::vector<std::string> KinetoEvent::stack() const { return data_->Frames(resul
 KinetoEvent EventRange::Iterator::operator*() const { return data_->View(data_->order[index_]); }
 
 EventRange Profile::events() const { return {data_, ProfileData::Of(*this).order.size()}; }
+
+std::vector<CounterSample> Profile::counters() const {
+  const ProfileData& data = ProfileData::Of(*this);
+  std::vector<CounterSample> samples;
+  samples.reserve(data.counters.size());
+  for (const internal::CounterValue& each : data.counters)
+    samples.push_back({data.strings[each.name], each.ns, each.value});
+  return samples;
+}
 
 std::uint64_t Profile::dropped_events() const { return ProfileData::Of(*this).dropped_events; }
 

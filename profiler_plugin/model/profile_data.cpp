@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <iterator>
 #include <memory>
+#include <mutex>
 #include <numeric>
 #include <string>
 #include <string_view>
@@ -14,6 +14,7 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/functional/function_ref.h"
+#include "absl/numeric/bits.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -33,11 +34,33 @@ namespace {
 constexpr std::string_view kNativeStackMark = "@";
 constexpr std::string_view kFrameMark("\0", 1);
 
+void FindGraphs(ProfileData& data) {
+  constexpr Index kUnknown = kNone - 1;
+  data.graphs.assign(data.results.size(), kUnknown);
+  for (Index first = 0; first < data.results.size(); ++first) {
+    Index top = first;
+    while (top != kNone && data.graphs[top] == kUnknown &&
+           data.results[top].kind() != EventKind::kGraph)
+      top = data.ParentOf(data.results[top]);
+    if (top != kNone && data.graphs[top] == kUnknown) data.graphs[top] = top;
+    for (Index index = first; index != top; index = data.ParentOf(data.results[index]))
+      data.graphs[index] = top != kNone ? data.graphs[top] : kNone;
+  }
+}
+
 }  // namespace
 
 const ProfileData& ProfileData::Of(const Profile& profile) {
   static const absl::NoDestructor<ProfileData> kEmpty;
   return profile.data_ != nullptr ? *profile.data_ : *kEmpty;
+}
+
+Id DispatchTable::Add(Dispatch dispatch) {
+  values_.reserve(absl::bit_ceil(values_.size() + 1));  // So that a failure changes nothing.
+  const auto [entry, is_new] =
+      ids_.try_emplace({dispatch.overload, dispatch.key, dispatch.backend}, values_.size());
+  if (is_new) values_.push_back(dispatch);
+  return entry->second;
 }
 
 Profile ProfileData::Finish(std::unique_ptr<ProfileData> data) {
@@ -46,28 +69,54 @@ Profile ProfileData::Finish(std::unique_ptr<ProfileData> data) {
   std::iota(data->order.begin(), data->order.end(), Index{0});
   SortByStart(*data, absl::MakeSpan(data->order));
 
-  const auto is_frame = [&results](Index index) { return results[index].is_frame; };
-  std::copy_if(data->order.begin(), data->order.end(), std::back_inserter(data->frame_order),
-               is_frame);
-  if (!data->frame_order.empty()) {
-    data->order.resize(std::remove_if(data->order.begin(), data->order.end(), is_frame) -
-                       data->order.begin());
-  }
+  // One pass does all this, since a large profile does not fit in the cache.
   bool has_graphs = false;
-  data->forest = Forest(results.size(), data->order, [&](Index index) {
-    has_graphs |= results[index].kind() == EventKind::kGraph;
-    return results[index].parent;
-  });
-  const auto set_graph = [&results](Index index) {
-    Result& result = results[index];
-    if (result.parent != kNone) result.graph = results[result.parent].graph;
-    if (result.kind() == EventKind::kGraph) result.graph = index;
-  };
-  if (has_graphs) data->forest.Walk(set_graph, [](Index) {});
+  std::size_t count = 0;
+  Index previous = kNone;
+  for (const Index index : data->order) {
+    const Result& result = results[index];
+    if (result.is_frame) {
+      data->frame_order.push_back(index);
+      continue;
+    }
+    data->order[count++] = index;
+    has_graphs |= result.kind() == EventKind::kGraph;
+    if (!data->is_order_depth_first) continue;
+    while (previous != result.parent && previous != kNone) previous = results[previous].parent;
+    data->is_order_depth_first = std::exchange(previous, index) == result.parent;
+  }
+  data->order.resize(count);
+  if (has_graphs) FindGraphs(*data);
+  std::stable_sort(data->counters.begin(), data->counters.end(),
+                   [](const CounterValue& a, const CounterValue& b) { return a.ns < b.ns; });
 
   Profile profile;
   profile.data_ = std::move(data);
   return profile;
+}
+
+const Adoption* ProfileData::AdoptionOf(const Result& result) const {
+  if (!result.is_adopted) return nullptr;
+  return &*std::partition_point(
+      adoptions.begin(), adoptions.end(),
+      [child = IndexOf(result)](const Adoption& each) { return each.child < child; });
+}
+
+Index ProfileData::ParentOf(const Result& result) const {
+  const Adoption* const adoption = AdoptionOf(result);
+  return adoption != nullptr && adoption->parent != kNone ? adoption->parent : result.parent;
+}
+
+std::vector<Index> ProfileData::ChildrenOf(Index parent) const {
+  {
+    const std::scoped_lock lock(children_mutex_);
+    if (!children_)
+      children_.emplace(results.size(), order,
+                        [this](Index index) { return ParentOf(results[index]); });
+  }
+  std::vector<Index> children;
+  children_->ForEachChild(parent, [&children](Index child) { children.push_back(child); });
+  return children;
 }
 
 Index ProfileData::OwnerOf(const Result& result) const {
@@ -142,6 +191,36 @@ void KeepResults(ProfileData& data, Index first, absl::FunctionRef<bool(Index)> 
     if (result.sequence() != 0) follow(data.sequences[result.sequence()].forward);
   }
   results.resize(count);
+  for (Adoption& adoption : data.adoptions) {
+    follow(adoption.child);
+    follow(adoption.parent);
+  }
+  data.adoptions.erase(std::remove_if(data.adoptions.begin(), data.adoptions.end(),
+                                      [](const Adoption& each) { return each.child == kNone; }),
+                       data.adoptions.end());
+}
+
+Result& CopyResult(const ProfileData& from, const Result& result, Index track, ProfileData& to) {
+  const auto text = [&](Id id) { return to.strings.Add(from.strings[id]); };
+  Result& copy = to.results.emplace_back(result);
+  copy.name = text(result.name);
+  copy.stack = to.stacks.Add(from.stacks[result.stack]);
+  copy.track = track;
+  copy.parent = kNone;
+  copy.is_adopted = false;
+  copy.set_arguments(to.attributes.Add(from.attributes[result.arguments()]));
+  if (auto* const op = copy.As<OperatorPayload>()) {
+    const Dispatch dispatch = from.DispatchOf(result);
+    op->dispatch =
+        to.dispatches.Add({text(dispatch.overload), text(dispatch.key), text(dispatch.backend)});
+    op->inputs = to.inputs.Add(from.inputs[op->inputs]);
+  }
+  if (result.sequence() != 0) {
+    const Sequence& sequence = from.sequences[result.sequence()];
+    copy.set_sequence(static_cast<Id>(to.sequences.size()));
+    to.sequences.push_back({sequence.number, sequence.is_backward});
+  }
+  return copy;
 }
 
 void LinkSequences(ProfileData& data, Index first) {

@@ -43,32 +43,36 @@ struct Path {
   double ns;
 };
 
-double Weight(const ProfileData& data, Index index, StackMetric metric,
-              const std::vector<std::int64_t>& shared_out_ns) {
-  const Result& result = data.results[index];
-  auto ns = static_cast<double>(result.duration_ns());
-  if (metric == StackMetric::kDeviceTime) {
-    return result.kind() == EventKind::kDeviceActivity ? ns : 0;
+// Each result's own part of the metric.
+std::vector<double> Weights(const ProfileData& data, StackMetric metric) {
+  if (const std::vector<std::int64_t> shared_out = SelfTimesIfOverlapping(data);
+      !shared_out.empty() && metric == StackMetric::kSelfCpuTime) {
+    return {shared_out.begin(), shared_out.end()};
   }
-  if (!result.is_cpu_time() || result.is_async) return 0;
-  if (!shared_out_ns.empty()) return static_cast<double>(shared_out_ns[index]);
-  data.forest.ForEachChild(index, [&](Index child) {
-    if (data.results[child].is_cpu_time()) {
-      ns -= static_cast<double>(data.results[child].duration_ns());
+  std::vector<double> weights(data.results.size());
+  for (const Index index : data.order) {
+    const Result& result = data.results[index];
+    const auto ns = static_cast<double>(result.duration_ns());
+    if (metric == StackMetric::kDeviceTime) {
+      if (result.kind() == EventKind::kDeviceActivity) weights[index] = ns;
+    } else if (result.is_cpu_time() && !result.is_async) {
+      weights[index] += ns;
+      if (result.parent != kNone) weights[result.parent] -= ns;
     }
-  });
-  return std::max(ns, 0.0);
+  }
+  for (double& weight : weights) weight = std::max(weight, 0.0);
+  return weights;
 }
 
 std::vector<Path> GatherPaths(const ProfileData& data, StackMetric metric) {
-  const std::vector<std::int64_t> shared_out_ns = SelfTimesIfOverlapping(data);
+  const std::vector<double> weights = Weights(data, metric);
   std::vector<Path> paths;
   support::HashMap<std::tuple<Index, Id, Id>, Index> known;
   std::vector<Index> open = {kNone};
   const auto enter = [&](Index index) {
     const Result& result = data.results[index];
     if (open.size() > kMaxDepth) {
-      paths[open.back()].ns += Weight(data, index, metric, shared_out_ns);
+      paths[open.back()].ns += weights[index];
       return open.push_back(open.back());
     }
     const Path* const outer = open.back() != kNone ? &paths[open.back()] : nullptr;
@@ -81,10 +85,10 @@ std::vector<Path> GatherPaths(const ProfileData& data, StackMetric metric) {
     const auto [entry, is_new] =
         known.emplace(std::tuple(path.parent, path.name, path.stack), paths.size());
     if (is_new) paths.push_back(path);
-    paths[entry->second].ns += Weight(data, index, metric, shared_out_ns);
+    paths[entry->second].ns += weights[index];
     open.push_back(entry->second);
   };
-  data.forest.Walk(enter, [&](Index) { open.pop_back(); });
+  data.Walk(enter, [&](Index) { open.pop_back(); });
   return paths;
 }
 

@@ -1,16 +1,17 @@
 // WriteJsonTrace.
 
-#include <array>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/output/byte_buffer.h"
 #include "keyway/profiler_plugin/output/json.h"
 #include "keyway/profiler_plugin/output/output_file.h"
 #include "keyway/profiler_plugin/output/trace_args.h"
@@ -24,37 +25,50 @@ namespace {
 
 constexpr std::int64_t kDayNs = 86'400'000'000'000;
 
-// The sink of TraceArgs.
+template <class Integer>
+[[gnu::always_inline]] inline void AppendInteger(Integer value, ByteBuffer& out) {
+  constexpr std::size_t kMaxDigits = 20;
+  char* const at = out.Room(kMaxDigits);
+  out.Advance(std::to_chars(at, at + kMaxDigits, value).ptr);
+}
+
+// The sink of TraceArgs. It follows each member with a comma and a space.
 class JsonArgs {
  public:
-  JsonArgs(const ProfileData& data, std::string& out) : data_(data), members_(out) {}
+  JsonArgs(const ProfileData& data, ByteBuffer& out) : data_(data), out_(out) {}
 
   void Integer(Arg arg, std::int64_t value) { Add(arg, value); }
   void Unsigned(Arg arg, std::uint64_t value) { Add(arg, value); }
-  void Flag(Arg arg, bool value) { Add(arg, value ? "true" : "false"); }
-  void Derived(Arg arg, double value) { Add(arg, support::FormatDouble(value)); }
+  void Flag(Arg arg, bool value) { AddText(arg, value ? "true" : "false"); }
+  void Derived(Arg arg, double value) { AddText(arg, support::FormatDouble(value)); }
   template <class Int>
   void Derived(Arg arg, Int value) {
     Add(arg, value);
   }
   void Shared(SharedArgs args) {
-    members_.Splice(cache_.Get(args, [&] {
+    out_.Append(cache_.Get(args, [&] {
       std::string text;
       for (const SharedArgs::One& one : args.Expand(data_)) {
         JsonMembers(text).Raw(
             one.key, one.is_json ? std::get<std::string>(one.value.held) : JsonOf(one.value));
       }
-      return text;
+      return text.empty() ? text : text + ", ";
     }));
   }
 
  private:
-  void Add(Arg arg, const absl::AlphaNum& value) {
-    members_.Add(kArgNames[static_cast<int>(arg)], value);
+  template <class Int>
+  [[gnu::always_inline]] void Add(Arg arg, Int value) {
+    out_.Append("\"", kArgNames[static_cast<int>(arg)], "\": ");
+    AppendInteger(value, out_);
+    out_.Append(", ");
+  }
+  void AddText(Arg arg, std::string_view json) {
+    out_.Append("\"", kArgNames[static_cast<int>(arg)], "\": ", json, ", ");
   }
 
   const ProfileData& data_;
-  JsonMembers members_;
+  ByteBuffer& out_;
   SharedArgsCache cache_;
 };
 
@@ -63,105 +77,134 @@ class JsonWriter {
   JsonWriter(const ProfileData& data, const TraceLayout& layout, const TracePreamble& preamble)
       : data_(data),
         layout_(layout),
-        args_(data),
-        names_(data.strings.size()),
-        has_several_ranks_(preamble.has_several_ranks()) {
+        preamble_(preamble),
+        args_(data, allocated_),
+        names_(data.strings.size()) {
     // Midnight: ranks of one job share it, and offsets from it keep nanoseconds even in a double.
     if (base_ns_ > 0) base_ns_ -= base_ns_ % kDayNs;
     for (Index lane = 0; lane < layout.lanes().size(); ++lane)
       places_.push_back(absl::StrCat(", ", preamble.PlaceOf(lane), ", \"ts\": "));
-    out_ = preamble.Text(base_ns_);
-    out_.reserve(2 * kFlushBytes);
+    out_.Append(preamble.Text(base_ns_));
   }
 
   void Write(OutputFile& file) {
+    const auto flush_if_full = [&] {
+      if (out_.size() < kFlushBytes) return;
+      file.Write(out_.bytes());
+      out_.Clear();
+    };
     for (const TraceLayout::Slice& slice : layout_.slices()) {
       WriteSlice(slice);
-      if (out_.size() < kFlushBytes) continue;
-      file.Write(out_);
-      out_.clear();
+      flush_if_full();
     }
-    file.Write(out_ + "\n]}\n");
+    for (const CounterValue& counter : data_.counters) {
+      WriteCounter(counter, &counter == data_.counters.data() && layout_.lanes().empty());
+      flush_if_full();
+    }
+    out_.Append("\n]}\n");
+    file.Write(out_.bytes());
   }
 
  private:
+  const std::string& NameOf(Id name) {
+    if (names_[name].empty()) names_[name] = JsonString(data_.strings[name]);
+    return names_[name];
+  }
+
   void WriteSlice(TraceLayout::Slice slice) {
     const Result& result = data_.results[slice.result];
     const std::string_view category = kCategories[CategoryOf(result)];
-    std::string& name = names_[result.name];
-    if (name.empty()) name = JsonString(data_.strings[result.name]);
+    const std::string& name = NameOf(result.name);
     if (result.is_async) {  // As a slice it would overlap others, which viewers refuse.
       const std::string id = absl::StrCat(R"(, "id": )", slice.result + 1);
-      Begin("b", category, name, slice.lane, result.start_ns).append(id);
+      Begin("b", category, name, slice.lane, result.start_ns);
+      out_.Append(id);
       WriteArgs(result);
-      Begin("e", category, name, slice.lane, result.end_ns).append(id).append("}");
+      Begin("e", category, name, slice.lane, result.end_ns);
+      out_.Append(id, "}");
       return;
     }
-    const bool is_instant = result.kind() == EventKind::kAllocation;
-    Begin(is_instant ? "i" : "X", category, name, slice.lane, result.start_ns);
-    out_.append(is_instant ? R"(, "s": "t")" : R"(, "dur": )");
-    if (!is_instant) WriteMicroseconds(result.duration_ns());
+    if (result.kind() == EventKind::kAllocation) {
+      Begin("i", category, name, slice.lane, result.start_ns);
+      out_.Append(R"(, "s": "t")");
+    } else {
+      Begin("X", category, name, slice.lane, result.start_ns);
+      out_.Append(R"(, "dur": )");
+      WriteMicroseconds(result.duration_ns());
+    }
     WriteArgs(result);
-    WriteArrowTo(slice);
+    layout_.ForEachArrowTo(slice.result,
+                           [&](const TraceLayout::Arrow& arrow) { WriteArrow(arrow, slice.lane); });
   }
 
   void WriteArgs(const Result& result) {
-    out_.append(R"(, "args": {)");
+    out_.Append(R"(, "args": {)");
+    const std::size_t first = out_.size();
     args_.Visit(result, sink_);
-    out_.append("}}");
+    if (out_.size() > first) out_.Advance(out_.Room(0) - 2);  // The last member's comma and space.
+    out_.Append("}}");
   }
 
-  void WriteArrowTo(TraceLayout::Slice slice) {
-    const Result& result = data_.results[slice.result];
-    const Index source = layout_.SourceOf(result);
-    if (source == kNone) return;
-    const TraceLayout::Arrow& first = layout_.ArrowsFrom(source).front();
+  [[gnu::noinline]] void WriteArrow(const TraceLayout::Arrow& arrow, Index to_lane) {
+    const Result& result = data_.results[arrow.to];
+    const TraceLayout::Arrow& first = layout_.ArrowsFrom(arrow.from.result).front();
+    // JSON has no arrow from an async event, and a viewer would tie it to the wrong one.
+    if (arrow.is_adoption && data_.results[arrow.from.result].is_async) return;
     const auto* const activity = result.As<DevicePayload>();
-    const std::string_view kind = activity != nullptr ? "ac2g" : "fwdbwd";
+    const std::string_view kind = activity != nullptr ? "ac2g"
+                                  : arrow.is_adoption ? kHandOverCategory
+                                                      : "fwdbwd";
     // As in Kineto's traces, all the work of one launch shares an arrow's start, and its id is the
     // correlation. Other ids are put above those.
     const bool is_shared = activity != nullptr && activity->launch != kNone;
-    const std::uint64_t id =
-        is_shared ? result.correlation_id +
-                        (has_several_ranks_
-                             ? static_cast<std::uint64_t>(data_.tracks[result.track].rank) << 32
-                             : 0)
-                  : slice.result + 1 + (activity != nullptr ? std::uint64_t{1} << 52 : 0);
+    const std::uint64_t rank = preamble_.has_several_ranks() ? data_.tracks[result.track].rank : 0;
+    const std::string id = absl::StrCat(
+        R"(, "id": )", is_shared ? result.correlation_id + (rank << 32)
+                                 : arrow.id() + (activity != nullptr ? std::uint64_t{1} << 52 : 0));
     const std::string name = JsonString(kind);
-    if (!is_shared || first.to == slice.result) {
-      absl::StrAppend(&Begin("s", kind, name, first.from.lane, data_.results[source].start_ns),
-                      R"(, "id": )", id, "}");
+    if (!is_shared || first.to == arrow.to) {
+      Begin("s", kind, name, first.from.lane, data_.results[arrow.from.result].start_ns);
+      out_.Append(id, "}");
     }
-    absl::StrAppend(&Begin("f", kind, name, slice.lane, result.start_ns), R"(, "id": )", id,
-                    R"(, "bp": "e"})");
+    Begin("f", kind, name, to_lane, result.start_ns);
+    out_.Append(id, R"(, "bp": "e"})");
+  }
+
+  void WriteCounter(const CounterValue& counter, bool is_first_event) {
+    out_.Append(is_first_event ? "\n" : ",\n", R"({"ph": "C", "cat": ")", kCounterCategory,
+                R"(", "name": )", NameOf(counter.name), ", ",
+                preamble_.PlaceOf(data_.tracks[counter.track]), R"(, "ts": )");
+    WriteMicroseconds(counter.ns - base_ns_);
+    out_.Append(R"(, "args": {"value": )", support::FormatDouble(counter.value), "}}");
   }
 
   // Each lane has been named by an event, so there is always one to follow with a comma.
-  std::string& Begin(std::string_view phase, std::string_view category, std::string_view name,
-                     Index lane, std::int64_t at_ns) {
-    absl::StrAppend(&out_, ",\n{\"ph\": \"", phase, R"(", "cat": ")", category, R"(", "name": )",
-                    name, places_[lane]);
+  [[gnu::always_inline]] void Begin(std::string_view phase, std::string_view category,
+                                    std::string_view name, Index lane, std::int64_t at_ns) {
+    out_.Append(",\n{\"ph\": \"", phase, R"(", "cat": ")", category, R"(", "name": )", name,
+                places_[lane]);
     WriteMicroseconds(at_ns - base_ns_);
-    return out_;
   }
 
   // `ns` is not negative.
-  void WriteMicroseconds(std::int64_t ns) {
-    std::array<char, 24> digits;
-    char* end = std::to_chars(digits.data(), digits.data() + 20, ns / 1000).ptr;
-    *end++ = '.';
-    for (const int place : {100, 10, 1}) *end++ = static_cast<char>('0' + (ns / place % 10));
-    out_.append(digits.data(), end - digits.data());
+  void WriteMicroseconds(std::uint64_t ns) {
+    AppendInteger(ns / 1000, out_);
+    const auto rest = static_cast<unsigned>(ns % 1000);
+    const char fraction[] = {'.', static_cast<char>('0' + (rest / 100)),
+                             static_cast<char>('0' + (rest / 10 % 10)),
+                             static_cast<char>('0' + (rest % 10))};
+    out_.Append(std::string_view(&fraction[0], sizeof(fraction)));
   }
 
   const ProfileData& data_;
   const TraceLayout& layout_;
+  const TracePreamble& preamble_;
+  TraceArgs::Allocated allocated_;
   TraceArgs args_;
   std::vector<std::string> names_;  // ProfileData::strings as JSON, once they are needed.
-  const bool has_several_ranks_;
   std::int64_t base_ns_ = layout_.start_ns();
   std::vector<std::string> places_;  // For each lane, the text between a name and a time.
-  std::string out_;
+  ByteBuffer out_;
   JsonArgs sink_{data_, out_};
 };
 

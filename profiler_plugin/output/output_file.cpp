@@ -156,9 +156,10 @@ OutputFile::~OutputFile() {
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
-void OutputFile::Fail() const {
-  const int error = errno;
-  throw Error(absl::StrCat("keyway: cannot write '", support::Printable(path_),
+void OutputFile::Fail() const { FailToWrite(path_, errno); }
+
+void FailToWrite(std::string_view path, int error) {
+  throw Error(absl::StrCat("keyway: cannot write '", support::Printable(path),
                            "': ", support::ErrorText(error),
                            ". Choose a file in a writable folder with room for it."));
 }

@@ -7,6 +7,9 @@
 
 namespace keyway::profiler::internal {
 
+// Throws Error for a path that could not be written, with this errno value.
+[[noreturn]] void FailToWrite(std::string_view path, int error);
+
 // A file that appears whole or not at all: it is written without a name, and Commit puts it in its
 // place. A device, a pipe or an open descriptor such as /dev/stdout is written directly. A file
 // that cannot be replaced, such as a bind mount, is overwritten. A name that ends in ".gz" is

@@ -18,7 +18,7 @@ namespace keyway::profiler::internal {
 
 namespace pf = perfetto;
 
-void PerfettoSequence::Start(std::string_view track, std::uint64_t now_ns) {
+void PerfettoSequence::Start(std::string_view track, std::uint64_t uuid, std::uint64_t now_ns) {
   now_ns_ = now_ns;
   const auto clock = [&](int id) {
     out_.Message(pf::clock::kInSnapshot, [&] {
@@ -32,7 +32,7 @@ void PerfettoSequence::Start(std::string_view track, std::uint64_t now_ns) {
     out_.Varint(pf::packet::kSequenceFlags, pf::packet::kIncrementalStateCleared);
     out_.Message(pf::packet::kDefaults, [&] {
       out_.Varint(pf::defaults::kClockId, pf::clock::kOfSequence);
-      out_.Message(pf::defaults::kTrackEvent, [&] { out_.Varint(pf::event::kTrackUuid, id_); });
+      out_.Message(pf::defaults::kTrackEvent, [&] { out_.Varint(pf::event::kTrackUuid, uuid); });
     });
     out_.Message(pf::packet::kClockSnapshot, [&] {
       clock(pf::clock::kOfSequence);

@@ -26,8 +26,8 @@ class PerfettoSequence {
   PerfettoSequence(const ProfileData& data, ProtoWriter& out, std::uint64_t id)
       : data_(data), out_(out), id_(id) {}
 
-  // Its first packet. `track` is the TrackDescriptor, whose uuid is this sequence's id.
-  void Start(std::string_view track, std::uint64_t now_ns);
+  // Its first packet. `track` is the TrackDescriptor that has this uuid.
+  void Start(std::string_view track, std::uint64_t uuid, std::uint64_t now_ns);
 
   // Ends the open slices that end by then.
   void EndUntil(std::uint64_t now_ns) {

@@ -1,22 +1,22 @@
-// WritePerfettoTrace.
+// WritePerfettoTrace and PerfettoStream.
 
 #include <algorithm>
 #include <cstdint>
-#include <map>
 #include <memory>
-#include <set>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
+#include "absl/base/casts.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/profiler_plugin/model/perfetto_format.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/output/output_file.h"
 #include "keyway/profiler_plugin/output/perfetto_sequence.h"
+#include "keyway/profiler_plugin/output/perfetto_stream.h"
+#include "keyway/profiler_plugin/output/perfetto_tracks.h"
 #include "keyway/profiler_plugin/output/proto_writer.h"
 #include "keyway/profiler_plugin/output/trace_args.h"
 #include "keyway/profiler_plugin/output/trace_layout.h"
@@ -28,6 +28,8 @@ namespace keyway::profiler::internal {
 namespace {
 
 namespace pf = perfetto;
+
+constexpr std::int64_t kLongRunningNs = 333'000'000;
 
 // Passes arguments on to a sequence, but turns the running total of memory into a counter's value.
 struct CountingSink {
@@ -47,163 +49,194 @@ struct CountingSink {
   std::uint64_t counter_uuid;
 };
 
+}  // namespace
+
+// Writes a whole profile, or one batch of a stream.
 class PerfettoWriter {
  public:
-  PerfettoWriter(const ProfileData& data, const TraceLayout& layout, const TracePreamble& preamble)
+  PerfettoWriter(const ProfileData& data, const TraceLayout& layout, const TracePreamble& preamble,
+                 PerfettoStream* stream = nullptr, bool is_last = true)
       : data_(data),
         layout_(layout),
         preamble_(preamble),
-        args_(data),
-        sequences_(layout.lanes().size()),
-        last_uuid_(layout.lanes().size()) {}
+        stream_(stream),
+        is_last_(is_last),
+        batch_(stream != nullptr ? ++stream->batch_count_ : 0),
+        args_(data, stream != nullptr ? stream->allocated_ : own_allocated_),
+        sequences_(layout.lanes().size()) {}
 
-  void Write(OutputFile& file) {
-    out_.Raw(pf::kSignature);
+  void Write(PerfettoStream::Sink sink) {
+    const auto flush_if_full = [&] {
+      if (out_.bytes().size() < kFlushBytes) return;
+      sink(out_.bytes());
+      out_.Clear();
+    };
+    WritePreamble();
+    for (const TraceLayout::Slice& slice : layout_.slices()) {
+      const Result& result = data_.results[slice.result];
+      // An event's end can prove a little earlier than the time up to which it seemed to run.
+      if (stream_ != nullptr && result.duration_ns() >= kLongRunningNs / 2) ShowRunning(result);
+      if (IsWritten(result)) WriteSlice(slice);
+      flush_if_full();
+    }
+    for (const auto& sequence : sequences_) {
+      if (sequence != nullptr) sequence->EndUntil(UINT64_MAX);
+    }
+    for (const CounterValue& counter : data_.counters) {
+      WriteLoose(pf::event::kCounter, tracks_.OfCounter(counter), counter.ns, [&] {
+        out_.Fixed64(pf::event::kRealCounterValue, absl::bit_cast<std::uint64_t>(counter.value));
+      });
+      flush_if_full();
+    }
+    sink(out_.bytes());
+  }
+
+ private:
+  bool IsWritten(const Result& result) const { return result.finished || is_last_; }
+
+  void WritePreamble() {
+    if (batch_ <= 1) out_.Raw(pf::kSignature);
+    const std::string text = preamble_.Text(base_ns_);
+    if (stream_ != nullptr && std::exchange(stream_->preamble_, text) == text &&
+        data_.dropped_events == 0)
+      return;
     out_.Message(pf::trace::kPacket, [&] {
       out_.Message(pf::packet::kChromeEvents, [&] {
         out_.Message(pf::chrome_events::kMetadata, [&] {
           out_.Bytes(pf::metadata::kName, pf::kPreambleName);
-          out_.Bytes(pf::metadata::kStringValue, preamble_.Text(base_ns_));
+          out_.Bytes(pf::metadata::kStringValue, text);
         });
       });
     });
-    for (const TraceLayout::Slice& slice : layout_.slices()) {
-      WriteSlice(slice);
-      if (out_.bytes().size() < kFlushBytes) continue;
-      file.Write(out_.bytes());
-      out_.Clear();
-    }
-    for (const auto& sequence : sequences_) sequence->EndUntil(UINT64_MAX);
-    file.Write(out_.bytes());
   }
 
- private:
   void WriteSlice(TraceLayout::Slice slice) {
     const Result& result = data_.results[slice.result];
     const auto start_ns = static_cast<std::uint64_t>(result.start_ns - base_ns_);
     if (sequences_[slice.lane] == nullptr) StartSequence(slice.lane, start_ns);
     const auto* const allocation = result.As<AllocationPayload>();
-    const CountingSink sink{
-        *sequences_[slice.lane], out_,
-        allocation != nullptr ? CounterOf(data_.tracks[result.track], allocation->device) : 0};
+    const CountingSink sink{*sequences_[slice.lane], out_,
+                            allocation != nullptr
+                                ? tracks_.OfMemory(data_.tracks[result.track], allocation->device)
+                                : 0};
+    const std::uint64_t hand_over =
+        stream_ != nullptr && result.is_adopted ? WriteHandOver(result) : 0;
     sink.sequence.Begin(result, start_ns, [&] {
       args_.Visit(result, sink);
-      // An arrow's id comes from the result that it leads to.
       for (const TraceLayout::Arrow& arrow : layout_.ArrowsFrom(slice.result)) {
-        if (RunsForward(slice.result, arrow.to)) out_.Fixed64(pf::event::kFlowId, arrow.to + 1);
+        if (IsDrawn(arrow)) out_.Fixed64(pf::event::kFlowId, FlowIdOf(arrow));
       }
-      const Index source = layout_.SourceOf(result);
-      if (source != kNone && RunsForward(source, slice.result))
-        out_.Fixed64(pf::event::kTerminatingFlowId, slice.result + 1);
+      layout_.ForEachArrowTo(slice.result, [&](const TraceLayout::Arrow& arrow) {
+        if (IsDrawn(arrow)) out_.Fixed64(pf::event::kTerminatingFlowId, FlowIdOf(arrow));
+      });
+      if (hand_over != 0) out_.Fixed64(pf::event::kTerminatingFlowId, hand_over);
     });
+  }
+
+  std::uint64_t FlowIdOf(const TraceLayout::Arrow& arrow) const {
+    return (batch_ << 33) | arrow.id();
   }
 
   // Where clocks are skewed, a kernel can seem to start before its launch. Perfetto cannot draw
   // that.
-  bool RunsForward(Index from, Index to) const {
-    return data_.results[from].start_ns <= data_.results[to].start_ns;
+  bool IsDrawn(const TraceLayout::Arrow& arrow) const {
+    const Result& from = data_.results[arrow.from.result];
+    const Result& to = data_.results[arrow.to];
+    return from.start_ns <= to.start_ns && IsWritten(from) && IsWritten(to);
   }
 
   void StartSequence(Index lane, std::uint64_t start_ns) {
-    const Lane& own = layout_.lanes()[lane];
-    const Track& track = data_.tracks[own.track];
-    const Process process = ProcessOf(track);
-    ProtoWriter descriptor;
-    descriptor.Varint(pf::track::kUuid, lane + 1);
-    const bool is_thread =
-        own.kind == Lane::Kind::kMain && !track.is_device && IsFreeId(track.tid, tids_);
-    if (is_thread) {
-      descriptor.Message(pf::track::kThread, [&] {
-        descriptor.Varint(pf::track::kPid, process.pid);
-        descriptor.Varint(pf::track::kTid, track.tid);
-        descriptor.Bytes(pf::track::kThreadName,
-                         support::ValidUtf8(track.name.empty() ? "thread" : track.name));
-      });
-    } else {
-      descriptor.Varint(pf::track::kParentUuid, process.uuid);
-      descriptor.Bytes(pf::track::kName, support::ValidUtf8(preamble_.NameOf(lane)));
-    }
-    descriptor.Bytes(pf::track::kDescription,
-                     preamble_.PlaceOf(lane) +
-                         (own.kind == Lane::Kind::kAsync
-                              ? absl::StrCat(", \"thread\": ", track.tid, ", \"id\": ", lane)
-                              : ""));
+    const PerfettoTracks::Descriptor track = tracks_.OfLane(lane);
     sequences_[lane] = std::make_unique<PerfettoSequence>(data_, out_, lane + 1);
-    sequences_[lane]->Start(descriptor.bytes(), start_ns);
+    // Perfetto refuses a clock that goes back, so each batch starts its own from the same time.
+    sequences_[lane]->Start(track.bytes, track.uuid,
+                            stream_ != nullptr ? stream_->first_ns_ : start_ns);
   }
 
-  // Perfetto takes two processes or threads with one id for the same, and has only 31 bits for it.
-  static bool IsFreeId(std::int64_t id, std::set<std::int64_t>& taken) {
-    return id > 0 && id <= INT32_MAX && taken.insert(id).second;
-  }
-
-  template <class Write>
-  std::uint64_t AddTrack(Write write) {
+  template <class WriteMore>
+  void WriteLoose(pf::event::Type type, std::uint64_t track, std::int64_t ns,
+                  WriteMore write_more) {
     out_.Message(pf::trace::kPacket, [&] {
-      out_.Message(pf::packet::kTrackDescriptor, [&] {
-        out_.Varint(pf::track::kUuid, ++last_uuid_);
-        write();
+      out_.Varint(pf::packet::kTimestamp, ns - base_ns_);
+      out_.Varint(pf::packet::kSequenceId, pf::kLooseSequence);
+      out_.Message(pf::packet::kTrackEvent, [&] {
+        out_.Varint(pf::event::kType, type);
+        out_.Varint(pf::event::kTrackUuid, track);
+        write_more();
       });
     });
-    return last_uuid_;
   }
 
-  struct Process {
-    std::uint64_t uuid;
-    std::int64_t pid;
-  };
-
-  Process ProcessOf(const Track& track) {
-    const auto [entry, is_new] = processes_.try_emplace({track.rank, track.pid, track.is_device});
-    if (!is_new) return entry->second;
-    std::int64_t pid = track.is_device ? 0 : track.pid;
-    while (!IsFreeId(pid, pids_)) pid = next_spare_pid_++;
-    const std::string rank =
-        preamble_.has_several_ranks() ? absl::StrCat("[rank ", track.rank, "] ") : "";
-    const std::uint64_t uuid = AddTrack([&] {
-      out_.Message(pf::track::kProcess, [&] {
-        out_.Varint(pf::track::kPid, pid);
-        out_.Bytes(pf::track::kProcessName,
-                   support::ValidUtf8(rank + preamble_.ProcessNameOf(track)));
-      });
+  // In a stream, the event that handed work over may have been written already. So the arrow starts
+  // at an instant inside that, and goes to a worker's first event. Returns its id, or 0 for a later
+  // one.
+  std::uint64_t WriteHandOver(const Result& child) {
+    const Adoption& adoption = *data_.AdoptionOf(child);
+    if (std::exchange(latest_hand_overs_[child.track], adoption.ns) == adoption.ns ||
+        adoption.ns > child.start_ns)
+      return 0;
+    const std::uint64_t id = FlowIdOf({{}, adoption.child, true});
+    WriteLoose(pf::event::kInstant, tracks_.OfThread(adoption.track), adoption.ns, [&] {
+      out_.Bytes(pf::event::kCategory, kHandOverCategory);
+      out_.Bytes(pf::event::kName, "hand over");
+      out_.Fixed64(pf::event::kFlowId, id);
     });
-    return entry->second = {uuid, pid};
+    return id;
   }
 
-  std::uint64_t CounterOf(const Track& track, int device) {
-    std::uint64_t& uuid = counters_[{track.rank, device}];
-    if (uuid != 0) return uuid;
-    const Process process = ProcessOf(track);
-    return uuid = AddTrack([&] {
-             out_.Varint(pf::track::kParentUuid, process.uuid);
-             out_.Bytes(pf::track::kName,
-                        device < 0 ? "CPU memory" : absl::StrCat("GPU ", device, " memory"));
-             out_.Message(pf::track::kCounter,
-                          [&] { out_.Varint(pf::track::kCounterUnit, pf::track::kUnitBytes); });
-           });
+  void ShowRunning(const Result& result) {
+    if (const auto shown = stream_->running_.find(result.correlation_id);
+        shown != stream_->running_.end()) {
+      if (!IsWritten(result)) return;
+      WriteLoose(pf::event::kEnd, shown->second, result.end_ns, [] {});
+      stream_->running_.erase(shown);
+    }
+    if (IsWritten(result) || result.duration_ns() < kLongRunningNs) return;
+
+    const Track& track = data_.tracks[result.track];
+    const std::string& name = data_.strings[result.name];
+    std::string json =
+        absl::StrCat(R"("ph": "B", "cat": ")", kCategories[CategoryOf(result)], R"(", "name": )",
+                     support::JsonString(name), ", ", preamble_.PlaceOf(track),
+                     R"(, "args": {"External id": )", result.correlation_id);
+    if (const auto* const graph = result.As<GraphPayload>())
+      absl::StrAppend(&json, R"(, "Is graph": true, "Graph id": )", graph->id);
+    const std::uint64_t lane = stream_->running_[result.correlation_id] =
+        tracks_.AddRunning(track, json + "}");
+    WriteLoose(pf::event::kBegin, lane, result.start_ns, [&] {
+      out_.Bytes(pf::event::kCategory, "running");
+      out_.Bytes(pf::event::kName, "running: " + support::ValidUtf8(name));
+    });
   }
 
   const ProfileData& data_;
   const TraceLayout& layout_;
   const TracePreamble& preamble_;
+  PerfettoStream* const stream_;  // Null for a whole profile.
+  const bool is_last_;
+  const std::uint64_t batch_;
   const std::int64_t base_ns_ =
       std::min<std::int64_t>(layout_.start_ns(), 0);  // Times must not be negative.
+  TraceArgs::Allocated own_allocated_;
   TraceArgs args_;
   ProtoWriter out_;
+  PerfettoTracks tracks_{data_, layout_, preamble_, batch_, out_};
   std::vector<std::unique_ptr<PerfettoSequence>> sequences_;  // By lane.
-  std::uint64_t last_uuid_;                                   // The lanes have the first.
-  std::map<std::tuple<int, std::int64_t, bool>, Process> processes_;
-  std::map<std::pair<int, int>, std::uint64_t> counters_;
-  std::set<std::int64_t> pids_;
-  std::set<std::int64_t> tids_;
-  std::int64_t next_spare_pid_ = 1'500'000'000;
+  std::vector<std::int64_t> latest_hand_overs_ =
+      std::vector<std::int64_t>(data_.tracks.size());  // Their times, by worker.
 };
-
-}  // namespace
 
 void WritePerfettoTrace(const ProfileData& data, const TraceLayout& layout,
                         const TracePreamble& preamble, OutputFile& file) {
-  PerfettoWriter(data, layout, preamble).Write(file);
+  PerfettoWriter(data, layout, preamble).Write([&file](std::string_view bytes) {
+    file.Write(bytes);
+  });
+}
+
+void PerfettoStream::Write(const ProfileData& batch, bool is_last, Sink sink) {
+  const TraceLayout layout(batch);
+  const TracePreamble preamble(batch, layout, options_);
+  PerfettoWriter(batch, layout, preamble, this, is_last).Write(sink);
 }
 
 }  // namespace keyway::profiler::internal

@@ -1,14 +1,13 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_PROTO_WRITER_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_PROTO_WRITER_H_
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <string>
 #include <string_view>
 
 #include "keyway/profiler_plugin/model/perfetto_format.h"
+#include "keyway/profiler_plugin/output/byte_buffer.h"
 
 namespace keyway::profiler::internal {
 
@@ -16,39 +15,37 @@ namespace keyway::profiler::internal {
 // needs, and the library for them would be larger than keyway.
 class ProtoWriter {
  public:
-  std::string_view bytes() const { return {buffer_.data(), size_}; }
-  void Clear() { size_ = 0; }
+  std::string_view bytes() const { return buffer_.bytes(); }
+  void Clear() { buffer_.Clear(); }
 
   void Varint(int field, std::uint64_t value) {
-    Advance(Put(Tag(field, perfetto::kVarint, kMaxVarint), value));
+    buffer_.Advance(Put(Tag(field, perfetto::kVarint, kMaxVarint), value));
   }
 
   void Fixed64(int field, std::uint64_t value) {
     char* const out = Tag(field, perfetto::kFixed64, sizeof(value));
     std::memcpy(out, &value, sizeof(value));
-    Advance(out + sizeof(value));
+    buffer_.Advance(out + sizeof(value));
   }
 
   void Bytes(int field, std::string_view bytes) {
-    Advance(Put(Tag(field, perfetto::kBytes, kMaxVarint), bytes.size()));
+    buffer_.Advance(Put(Tag(field, perfetto::kBytes, kMaxVarint), bytes.size()));
     Raw(bytes);
   }
 
   // Fields that another ProtoWriter has written.
-  void Raw(std::string_view bytes) {
-    Advance(std::copy(bytes.begin(), bytes.end(), Room(bytes.size())));
-  }
+  void Raw(std::string_view bytes) { buffer_.Append(bytes); }
 
   // A message whose fields `write()` writes here.
   template <class Write>
   [[gnu::always_inline]] void Message(int field, Write write) {
     // Most are so short that their length takes one byte.
-    Advance(Tag(field, perfetto::kBytes, 1) + 1);
-    const std::size_t start = size_;
+    buffer_.Advance(Tag(field, perfetto::kBytes, 1) + 1);
+    const std::size_t start = buffer_.size();
     write();
-    const std::size_t length = size_ - start;
+    const std::size_t length = buffer_.size() - start;
     if (length >= 0x80) return WidenLength(start, length);
-    buffer_[start - 1] = static_cast<char>(length);
+    buffer_.data()[start - 1] = static_cast<char>(length);
   }
 
  private:
@@ -60,28 +57,20 @@ class ProtoWriter {
     return out + 1;
   }
 
-  char* Room(std::size_t bytes) {
-    if (buffer_.size() - size_ < bytes) buffer_.resize(2 * (size_ + bytes));
-    return buffer_.data() + size_;
-  }
-  void Advance(const char* end) { size_ = end - buffer_.data(); }
-
   // Returns where up to `more` bytes may follow the tag.
   char* Tag(int field, perfetto::WireType type, std::size_t more) {
-    return Put(Room(kMaxVarint + more), (static_cast<std::uint64_t>(field) << 3) | type);
+    return Put(buffer_.Room(kMaxVarint + more), (static_cast<std::uint64_t>(field) << 3) | type);
   }
 
   [[gnu::noinline]] void WidenLength(std::size_t start, std::size_t length) {
     char digits[kMaxVarint];
     const auto count = static_cast<std::size_t>(Put(&digits[0], length) - &digits[0]);
-    Room(count);
-    std::memmove(&buffer_[start - 1 + count], &buffer_[start], length);
-    std::memcpy(&buffer_[start - 1], &digits[0], count);
-    size_ += count - 1;
+    buffer_.Advance(buffer_.Room(count) + count - 1);
+    std::memmove(buffer_.data() + start - 1 + count, buffer_.data() + start, length);
+    std::memcpy(buffer_.data() + start - 1, &digits[0], count);
   }
 
-  std::string buffer_;  // Only the first `size_` bytes are in use.
-  std::size_t size_ = 0;
+  ByteBuffer buffer_;
 };
 
 }  // namespace keyway::profiler::internal

@@ -63,6 +63,7 @@ class Table {
         summary.device_name().empty() ? "CUDA" : Printable(summary.device_name());
     AddText("Name", &Row::name, options.max_name_width);
     if (Any(&Row::overload)) AddText("Overload Name", &Row::overload, options.max_name_width);
+    if (Any(&Row::backend)) AddText("Backend", &Row::backend, options.max_name_width);
     Add("Self CPU %", &Row::self_cpu_percent, FormatPercent);
     Add("Self CPU", &Row::self_cpu_us, FormatTime);
     Add("CPU total %", &Row::total_cpu_percent, FormatPercent);

@@ -2,8 +2,10 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "keyway/profiler_plugin/input.h"
@@ -40,8 +42,16 @@ int CategoryOf(const Result& result) {
 }
 
 std::vector<SharedArgs::One> SharedArgs::Expand(const ProfileData& data) const {
-  if (kind == Kind::kOverload) return {{"Overload name", {data.strings[id]}}};
-  if (kind == Kind::kKey) return {{"Dispatch key", {data.strings[id]}}};
+  std::vector<One> all;
+  if (kind == Kind::kDispatch) {
+    const Dispatch dispatch = data.dispatches[id];
+    for (const auto& [key, text] : {std::pair("Overload name", dispatch.overload),
+                                    {"Dispatch key", dispatch.key},
+                                    {"Backend", dispatch.backend}}) {
+      if (text != 0) all.push_back({key, {data.strings[text]}});
+    }
+    return all;
+  }
   if (kind == Kind::kInputs) return InputArgs(DecodeInputs(data.inputs[id]));
   if (kind == Kind::kStack) {
     const auto frame = [](std::string* text, const std::string& line) {
@@ -49,8 +59,9 @@ std::vector<SharedArgs::One> SharedArgs::Expand(const ProfileData& data) const {
     };
     return {{"Call stack", {absl::StrJoin(data.Frames(id), ";", frame)}}};
   }
-  std::vector<One> all;
-  for (const auto& [key, value] : data.attributes[id]) all.push_back({key, value});
+  const std::string_view prefix = kind == Kind::kScopeArguments ? kScopeArgumentPrefix : "";
+  for (const auto& [key, value] : data.attributes[id])
+    all.push_back({absl::StrCat(prefix, key), value});
   return all;
 }
 

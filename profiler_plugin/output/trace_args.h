@@ -46,18 +46,20 @@ enum class Arg : unsigned char {
   kStream,
   kCopiedBytes,
   kBandwidth,
+  kParentId,
 };
-inline constexpr std::array<std::string_view, 18> kArgNames = {
+inline constexpr std::array<std::string_view, 19> kArgNames = {
     "External id", "Sequence number", "Fwd thread id",
     "Flops",       "Graph id",        "Is graph",
     "finished",    "Total Allocated", "Bytes",
     "Addr",        "Device Id",       "Device Type",
     "correlation", "Owner id",        "device",
-    "stream",      "bytes",           "memory bandwidth (GB/s)"};
+    "stream",      "bytes",           "memory bandwidth (GB/s)",
+    "Parent id"};
 
 // Arguments that many events share, so that a writer can encode them once.
 struct SharedArgs {
-  enum class Kind : unsigned char { kOverload, kKey, kInputs, kStack, kAttributes };
+  enum class Kind : unsigned char { kDispatch, kInputs, kStack, kAttributes, kScopeArguments };
 
   struct One {
     std::string key;
@@ -105,7 +107,11 @@ class SharedArgsCache {
 //   void Derived(Arg, T);  // For an integer or a double that a reader can work out from the rest.
 class TraceArgs {
  public:
-  explicit TraceArgs(const ProfileData& data) : data_(data) {}
+  // The bytes in use by rank and device, modulo 2^64.
+  using Allocated = support::HashMap<std::pair<int, int>, std::uint64_t>;
+
+  // It adds the allocations that it sees to `allocated`.
+  TraceArgs(const ProfileData& data, Allocated& allocated) : data_(data), allocated_(allocated) {}
 
   template <class Sink>
   void Visit(const Result& result, Sink& out) {
@@ -142,10 +148,11 @@ class TraceArgs {
     }
     if (result.stack != 0 && !result.has_stack_of_frames) out.Shared({Kind::kStack, result.stack});
     if (result.kind() == EventKind::kGraph) out.Flag(Arg::kIsGraph, true);
+    if (result.is_adopted) out.Unsigned(Arg::kParentId, data_.AdoptionOf(result)->parent_id);
+    if (result.arguments() != 0) out.Shared({Kind::kScopeArguments, result.arguments()});
     const auto* const op = result.As<OperatorPayload>();
     if (op == nullptr) return;
-    if (op->overload != 0) out.Shared({Kind::kOverload, op->overload});
-    if (op->key != 0) out.Shared({Kind::kKey, op->key});
+    if (op->dispatch != 0) out.Shared({Kind::kDispatch, op->dispatch});
     if (op->flops != 0) out.Unsigned(Arg::kFlops, op->flops);
     if (op->inputs != 0) out.Shared({Kind::kInputs, op->inputs});
   }
@@ -184,8 +191,7 @@ class TraceArgs {
   }
 
   const ProfileData& data_;
-  support::HashMap<std::pair<int, int>, std::uint64_t>
-      allocated_;  // By rank and device, modulo 2^64.
+  Allocated& allocated_;
 };
 
 }  // namespace keyway::profiler::internal

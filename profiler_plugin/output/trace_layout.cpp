@@ -90,8 +90,7 @@ TraceLayout::TraceLayout(const ProfileData& data) : data_(data) {
       const Result& result = data.results[pending.back()];
       is_placed[pending.back()] = true;
       slices_.push_back({pending.back(), picker.Pick(result)});
-      if (const Index source = SourceOf(result); source != kNone)
-        arrows_.push_back({{source, 0}, pending.back()});
+      ForEachArrowTo(pending.back(), [this](const Arrow& arrow) { arrows_.push_back(arrow); });
     }
   }
   if (arrows_.empty()) return;
@@ -102,21 +101,17 @@ TraceLayout::TraceLayout(const ProfileData& data) : data_(data) {
 }
 
 std::int64_t TraceLayout::start_ns() const {
-  std::int64_t start = slices_.empty() ? 0 : INT64_MAX;
+  std::int64_t start = INT64_MAX;
   if (!data_.order.empty()) start = data_.results[data_.order[0]].start_ns;
-  return data_.frame_order.empty() ? start
-                                   : std::min(start, data_.results[data_.frame_order[0]].start_ns);
-}
-
-Index TraceLayout::SourceOf(const Result& result) const {
-  const auto* const activity = result.As<DevicePayload>();
-  if (activity == nullptr) return data_.sequences[result.sequence()].forward;
-  return activity->launch != kNone ? activity->launch : result.parent;
+  if (!data_.frame_order.empty())
+    start = std::min(start, data_.results[data_.frame_order[0]].start_ns);
+  if (!data_.counters.empty()) start = std::min(start, data_.counters[0].ns);
+  return start == INT64_MAX ? 0 : start;
 }
 
 absl::Span<const TraceLayout::Arrow> TraceLayout::ArrowsFrom(Index result) const {
-  const auto [first, last] =
-      std::equal_range(arrows_.begin(), arrows_.end(), Arrow{{result, 0}, 0}, &ComesFromEarlier);
+  const auto [first, last] = std::equal_range(arrows_.begin(), arrows_.end(),
+                                              Arrow{{result, 0}, 0, false}, &ComesFromEarlier);
   return absl::MakeConstSpan(arrows_).subspan(first - arrows_.begin(), last - first);
 }
 

@@ -29,10 +29,17 @@ class TraceLayout {
     Index result;
     Index lane;
   };
-  // From a launch to its device work, or from a forward event to its backward one.
+  // From a launch to its device work, from a forward event to its backward one, or from an event
+  // to a worker's that it has adopted.
   struct Arrow {
+    // No two arrows of one profile have the same.
+    std::uint64_t id() const {
+      return (std::uint64_t{to} + 1) | (is_adoption ? std::uint64_t{1} << 32 : 0);
+    }
+
     Slice from;
     Index to;
+    bool is_adoption;
   };
 
   explicit TraceLayout(const ProfileData& data);
@@ -41,11 +48,21 @@ class TraceLayout {
   const support::BigVector<Slice>& slices() const { return slices_; }
   const std::vector<Lane>& lanes() const { return lanes_; }
 
-  // Of the first slice, or 0.
+  // Of the first slice or counter, or 0.
   std::int64_t start_ns() const;
 
-  // The result that an arrow to this one comes from, or kNone.
-  Index SourceOf(const Result& result) const;
+  // Calls `visit(arrow)` for each of the two arrows that may lead to this result, without the lane
+  // that it comes from.
+  template <class Visit>
+  void ForEachArrowTo(Index index, Visit visit) const {
+    const Result& result = data_.results[index];
+    Index source = data_.sequences[result.sequence()].forward;
+    if (const auto* const activity = result.As<DevicePayload>())
+      source = activity->launch != kNone ? activity->launch : result.parent;
+    if (source != kNone) visit(Arrow{{source, 0}, index, false});
+    if (result.is_adopted && data_.AdoptionOf(result)->parent != kNone)
+      visit(Arrow{{data_.AdoptionOf(result)->parent, 0}, index, true});
+  }
   // In the order of the slices that they lead to.
   absl::Span<const Arrow> ArrowsFrom(Index result) const;
 

@@ -139,6 +139,10 @@ std::string TracePreamble::PlaceOf(Index lane) const {
                       TidOf(lane) != track.tid ? absl::StrCat(", \"thread\": ", track.tid) : "");
 }
 
+std::string TracePreamble::PlaceOf(const Track& track) const {
+  return absl::StrCat("\"pid\": ", PidOf(track), ", \"tid\": ", track.tid);
+}
+
 std::string TracePreamble::NameOf(Index lane) const {
   constexpr const char* kEndings[] = {"", ", Python", ", overlapping", ", async"};
   const Lane& own = layout_.lanes()[lane];

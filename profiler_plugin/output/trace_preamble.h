@@ -24,6 +24,7 @@ class TracePreamble {
 
   // The members that put an event on a lane, such as `"pid": 1, "tid": 2`.
   std::string PlaceOf(Index lane) const;
+  std::string PlaceOf(const Track& track) const;
 
   // Such as "stream 7" or "thread 12 (worker), Python".
   std::string NameOf(Index lane) const;

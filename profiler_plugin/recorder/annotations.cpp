@@ -3,7 +3,9 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
+#include "absl/base/casts.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/profiler_plugin/recorder/recorder.h"
 #include "keyway/profiler_plugin/recorder/recording.h"
@@ -40,6 +42,14 @@ void ReportAllocation(const void* address, std::size_t bytes, int device) noexce
 
 void ReportFree(const void* address, std::size_t bytes, int device) noexcept {
   Report(address, -static_cast<std::int64_t>(bytes), device);
+}
+
+void ReportCounter(std::string_view name, double value) noexcept {
+  const unsigned slots = Recording::taken_slots.load(std::memory_order_relaxed);
+  if (slots == 0) return;
+  const internal::CounterRecord record{internal::ReadTicks(internal::ChooseTickSource()),
+                                       absl::bit_cast<std::uint64_t>(value)};
+  internal::Append(slots, Tag::kCounter, internal::BytesOf(record), name);
 }
 
 std::int64_t MarkForward() noexcept {

@@ -1,8 +1,10 @@
-// A piece of a thread's log. Everything here needs the RecorderLock.
+// A piece of a thread's log. Everything here needs the RecorderLock, except where
+// ThreadLog::TryReuseOldest says otherwise.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_CHUNK_H_
 #define KEYWAY_PROFILER_PLUGIN_RECORDER_CHUNK_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -36,27 +38,22 @@ struct Chunk {
 
   std::size_t bytes() const { return capacity * sizeof(Word); }
 
+  // A cap counts at least kEventBytes for each event, however small its records are. The number of
+  // events is what decides the memory that Stop() needs, so this keeps that in proportion to the
+  // cap. The pages that a chunk does not come to use take no memory.
+  static constexpr std::size_t kEventBytes = 24;
+  std::size_t most_events() const { return (bytes() + (kEventBytes / 2)) / kEventBytes; }
+
   Word* words;
   std::size_t capacity;
-  std::size_t size = 0;            // Set when the log moves on to its next chunk.
-  std::uint64_t first_number = 0;  // Of the first event in it.
+  std::size_t size = 0;  // Set when the log moves on to its next chunk.
+  Position first = {};
   Chunk* older = nullptr;
   Chunk* newer = nullptr;
   ForeignEnd* foreign_ends = nullptr;
-  int holders = 1;
+  std::atomic<int> holders{1};
   bool is_abandoned = false;
 };
-
-// What a ring keeps of the records that it overwrites: the starts of the events that are still open
-// after them, each behind its number, up to kMaxCarriedWords.
-inline constexpr std::size_t kMaxCarriedWords = 4096;
-struct CarriedStarts {
-  absl::Span<const Word> words;  // Valid while the lock is held, and until the next call.
-  std::size_t count;
-};
-
-// `carried` is a chunk of such starts, or null, and `oldest` is the chunk that follows it.
-CarriedStarts FindOpenStarts(const Chunk* carried, const Chunk& oldest) noexcept;
 
 // No chunk has more starts than fit in this many words. One that is larger holds a single record.
 inline constexpr std::size_t kLargestChunkWords = (std::size_t{256} << 10) / sizeof(Word);

@@ -48,6 +48,7 @@ class TickConverter {
     }
   }
 
+  double ns_per_tick() const { return ns_per_tick_; }
   std::int64_t TicksToUnixNs(std::uint64_t ticks) const {
     const auto before_last = static_cast<double>(static_cast<std::int64_t>(last_.ticks - ticks));
     return last_.unix_ns - static_cast<std::int64_t>(before_last * ns_per_tick_);

@@ -41,18 +41,22 @@ bool Committed::TryTake(Recording& recording, bool stop) {
     return false;
   }
 
-  recording.ForEachLog([&](const ThreadLog& log) {
+  recording.ForEachLog([&](ThreadLog& log) {
     const std::size_t first_segment = segments_.size();
     const std::size_t first_end = foreign_ends_.size();
     log.ForEachChunk([&](Chunk& chunk, absl::Span<const Word> words) {
       chunk.Hold();
-      segments_.push_back({&chunk, words, chunk.first_number});
+      segments_.push_back({&chunk, words, chunk.first});
       for (const ForeignEnd* end = chunk.foreign_ends; end != nullptr; end = end->next)
         foreign_ends_.push_back(*end);
     });
     logs.push_back({log.tag(), log.thread, absl::MakeSpan(segments_).subspan(first_segment),
                     absl::MakeSpan(foreign_ends_).subspan(first_end), log.events_kept(),
-                    log.complete_since()});
+                    log.complete_since(), log.has_thread()});
+    if (log.is_drained_in_part()) segments_[first_segment].first.reset();
+    if (recording.options().is_stream)
+      recording.Drain(log,
+                      segments_.size() > first_segment ? segments_.back().words.end() : nullptr);
     losses.Add(log.losses);
   });
   losses.Add(recording.losses());

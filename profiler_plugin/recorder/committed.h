@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/types/span.h"
@@ -16,13 +17,14 @@
 namespace keyway::profiler::internal {
 
 // What a recording's threads had committed at one moment. It holds their chunks, and copies no
-// record.
+// record. From a stream it takes them away, so that the next one has only what is new.
 class Committed {
  public:
   struct Segment {
     Chunk* chunk;  // Null once it has been released.
     absl::Span<const Word> words;
-    std::uint64_t first_number;
+    // Empty if it goes on from the last segment of a stream's previous Committed.
+    std::optional<Position> first;
   };
 
   struct Log {
@@ -32,6 +34,7 @@ class Committed {
     absl::Span<const ForeignEnd> foreign_ends;
     std::uint64_t most_events;     // No fewer than the segments hold.
     std::uint64_t complete_since;  // As in ThreadLog.
+    bool has_thread;
   };
 
   // With `stop`, the recording stops at that moment. If this throws std::bad_alloc, it has not.

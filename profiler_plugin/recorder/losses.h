@@ -36,6 +36,12 @@ class LossCounts {
     return counts_[static_cast<std::size_t>(loss)].load(std::memory_order_relaxed);
   }
 
+  std::uint64_t total() const {
+    std::uint64_t sum = 0;
+    for (const auto& count : counts_) sum += count.load(std::memory_order_relaxed);
+    return sum;
+  }
+
   void Add(const LossCounts& other) {
     for (std::size_t i = 0; i < counts_.size(); ++i)
       Add(static_cast<Loss>(i), other[static_cast<Loss>(i)]);

@@ -8,8 +8,10 @@
 #include <optional>
 #include <string_view>
 
+#include "absl/base/casts.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/operator.h"
+#include "keyway/dispatcher/scope_arguments.h"
 #include "keyway/dispatcher/value.h"
 #include "keyway/profiler_plugin/model/input_codec.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
@@ -38,9 +40,29 @@ template <bool kQuick>
   return kQuick ? ThisThreadsLogs::GetQuickly() : ThisThreadsLogs::Get();
 }
 
-[[gnu::always_inline]] inline Word HeadOf(const Event& event) {
-  if (event.kind() != Event::Kind::kOperator) return Head(Tag::kScope, event.scope_id());
-  return Head(Tag::kOperator, (event.op()->id() << kKeyBits) | event.key_name_id());
+[[gnu::always_inline]] inline Subject SubjectOf(const Event& event) {
+  if (event.kind() != Event::Kind::kOperator) return {false, event.scope_id(), 0};
+  return {true, event.op()->id(),
+          (Word{event.key_name_id()} << kKeyBits) | event.backend_name_id()};
+}
+
+std::size_t ArgumentWords(ScopeArguments arguments) {
+  std::size_t words = 0;
+  for (const ScopeArgument& each : arguments)
+    words += WordsFor(sizeof(ArgumentRecord) + each.name().size() + each.text().size());
+  return words;
+}
+
+Word* PutArguments(Word* out, ScopeArguments arguments) {
+  const auto view = [](StringRef text) { return std::string_view(text.data(), text.size()); };
+  for (const ScopeArgument& each : arguments) {
+    const bool is_real = each.kind() == ScopeArgument::Kind::kReal;
+    const ArgumentRecord record{
+        is_real ? absl::bit_cast<std::uint64_t>(each.real()) : each.unsigned_integer(),
+        static_cast<Word>(each.kind()), static_cast<Word>(each.name().size())};
+    out = PutBytes(out, Tag::kArgument, BytesOf(record), view(each.name()), view(each.text()));
+  }
+  return out;
 }
 
 // The records that follow a start.
@@ -48,7 +70,7 @@ class Details {
  public:
   void Add(Tag tag, std::string_view bytes) {
     items_[count_++] = {tag, bytes.data(), bytes.size()};
-    words_ += WordsFor(bytes);
+    words_ += WordsFor(bytes.size());
   }
   std::size_t words() const { return words_; }
   Word* Write(Word* out) const {
@@ -98,8 +120,7 @@ class Describing {
 }
 
 void CountInterruption(std::size_t slot) {
-  Recording& recording = Recording::InSlot(slot);
-  if (recording.WantsThisThread()) recording.losses().Add(Loss::kSignalHandler);
+  if (IsThisThreadWanted(slot)) Recording::InSlot(slot).losses().Add(Loss::kSignalHandler);
 }
 
 [[gnu::noinline]] std::uint64_t StartAny(const Event& event, void* context) {
@@ -143,13 +164,15 @@ void CountInterruption(std::size_t slot) {
     return log->losses.Add(Loss::kNoMemory), 0;
   }
 
-  Word* const at = Reserve(slot, *log, kTimedWords + details.words(), true, during_fork);
+  const std::size_t words =
+      kMaxStartWords + details.words() + ArgumentWords(event.scope_arguments());
+  Word* const at = Reserve(slot, *log, words, true, during_fork);
   if (at == nullptr) return 0;
-  Word* const end = details.Write(at + kTimedWords);
-  log->latest_token = log->NextToken();
-  PutTimed(at, HeadOf(event), ReadTicks(ChooseTickSource()));
-  log->Commit(end);
-  return log->latest_token;
+  const Subject subject = SubjectOf(event);
+  Word* const first_detail = log->PutStart(at, subject);
+  Word* const end = PutArguments(details.Write(first_detail), event.scope_arguments());
+  return log->latest_token =
+             log->CommitStart(subject, first_detail, end, ReadTicks(ChooseTickSource()));
 }
 
 // The short way, for an operator or a repeated scope that fits the current chunk, is on the
@@ -157,18 +180,18 @@ void CountInterruption(std::size_t slot) {
 // into the log.
 template <TickSource kSource, bool kQuick, bool kShapes>
 [[gnu::aligned(64)]] std::uint64_t StartQuickly(const Event& event, void* context) {
-  constexpr std::size_t kWords =
-      kTimedWords + (kShapes ? 1 + (kUsualInputBytes / sizeof(Word)) : 0);
+  constexpr std::size_t kWords = kMaxStartWords + (kShapes ? WordsFor(kUsualInputBytes) : 0);
   ThreadLogs& logs = Logs<kQuick>();
   ThreadLog* const log = logs.writable[SlotOf(context)];
   if (__builtin_expect(log == nullptr, 0)) return StartAny(event, context);
   Word* const at = log->cursor();
   const bool is_operator = event.kind() == Event::Kind::kOperator;
-  const bool is_plain =
-      is_operator ? log->IsOnOwnStack(__builtin_dwarf_cfa()) : event.scope_id() != 0;
+  const bool is_plain = is_operator ? log->IsOnOwnStack(__builtin_dwarf_cfa())
+                                    : event.scope_id() != 0 && event.scope_arguments().empty();
   if (__builtin_expect(!log->HasRoom(at, kWords) || !is_plain, 0)) return StartAny(event, context);
-  const Word head = HeadOf(event);
-  Word* end = at + kTimedWords;
+  const Subject subject = SubjectOf(event);
+  Word* const details = log->PutStart(at, subject);
+  Word* end = details;
   if (kShapes && is_operator) {
     char* const in_place = reinterpret_cast<char*>(end + 1);
     const Describing describing(logs);
@@ -180,19 +203,20 @@ template <TickSource kSource, bool kQuick, bool kShapes>
     }
     if (encoder.bytes().data() != in_place) return StartAny(event, context);
     *end = Head(Tag::kInputs, static_cast<Word>(encoder.bytes().size()));
-    end += WordsFor(encoder.bytes());
+    end += WordsFor(encoder.bytes().size());
   }
-  PutTimed(at, head, ReadTicks(kSource));
-  const std::uint64_t token = log->NextToken();
-  log->Commit(end);
-  return token;
+  return log->CommitStart(subject, details, end, ReadTicks(kSource));
 }
 
 [[gnu::cold, gnu::noinline]] void EndSlowly(std::size_t slot, std::uint64_t token,
                                             std::uint64_t ticks) {
   if (token == 0) return;
+  ThreadLog* const own = Logs<false>().is_appending ? nullptr : Logs<false>().held[slot];
+  if (own != nullptr && own->Issued(token) && !own->HasRoomForEnd(own->cursor())) {
+    if (Word* const at = own->TryReuseOldest(kMaxEndWords)) return own->CommitEnd(at, token, ticks);
+  }
   const RecorderLock lock(WaitUnlessForking());
-  if (lock.is_held()) Recording::InSlot(slot).End(Logs<false>().writable[slot], token, ticks);
+  if (lock.is_held()) Recording::InSlot(slot).End(own, token, ticks);
 }
 
 template <TickSource kSource, bool kQuick>
@@ -203,7 +227,7 @@ template <TickSource kSource, bool kQuick>
     return EndSlowly(SlotOf(context), token, ticks);
   Word* const at = log->cursor();
   if (__builtin_expect(!log->HasRoomForEnd(at), 0)) return EndSlowly(SlotOf(context), token, ticks);
-  log->Commit(PutTimed(at, Head(Tag::kEnd, token & kDataMask), ticks));
+  log->CommitEnd(at, token, ticks);
 }
 
 template <TickSource kSource, bool kQuick>
@@ -212,7 +236,8 @@ Callbacks QuickCallbacks(bool shapes) {
           &End<kSource, kQuick>};
 }
 
-void AppendTo(std::size_t slot, Tag tag, std::string_view bytes, bool is_event) {
+void AppendTo(std::size_t slot, Tag tag, std::string_view bytes, std::string_view text) {
+  const bool is_event = IsInstant(tag);
   const auto during_fork =
       tag == Tag::kAllocation ? RecorderLock::DuringFork::kGiveUp : WaitUnlessForking();
   ThreadLogs& logs = Logs<false>();
@@ -222,14 +247,47 @@ void AppendTo(std::size_t slot, Tag tag, std::string_view bytes, bool is_event) 
   logs.writable[slot] = nullptr;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   if (log != nullptr && (tag != Tag::kAllocation || log->detail.memory)) {
-    if (Word* const at = Reserve(slot, *log, WordsFor(bytes), is_event, during_fork)) {
+    if (Word* const at =
+            Reserve(slot, *log, WordsFor(bytes.size() + text.size()), is_event, during_fork)) {
       if (is_event) log->NextToken();
-      log->Commit(PutBytes(at, tag, bytes));
+      log->Commit(PutBytes(at, tag, bytes, text));
     }
   }
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  logs.writable[slot] = logs.held[slot];
+  logs.writable[slot] = log;
   logs.is_appending = false;
+}
+
+std::uint64_t HandOver(void* context) noexcept {
+  static std::atomic<std::uint64_t> count{0};
+  constexpr std::uint64_t kCountMask = (std::uint64_t{1} << Recording::kIdShift) - 1;
+  const std::size_t slot = SlotOf(context);
+  if (!IsThisThreadWanted(slot)) return 0;
+  const HandOverRecord record{ReadTicks(ChooseTickSource()),
+                              (Recording::InSlot(slot).id() << Recording::kIdShift) |
+                                  (count.fetch_add(1, std::memory_order_relaxed) & kCountMask)};
+  Append(1U << slot, Tag::kHandOver, BytesOf(record));
+  return record.id;
+}
+
+void TakeOver(void* context, std::uint64_t id, bool begins) noexcept {
+  const std::size_t slot = SlotOf(context);
+  const std::uint64_t recording_id = id >> Recording::kIdShift;
+  if (recording_id != Recording::InSlot(slot).id()) return;  // That recording has stopped.
+  Guest& guest = Logs<false>().guest[slot];
+  if (guest.recording_id != recording_id) guest = {recording_id, 0};
+  // A fiber may leave on another thread than it entered on.
+  if (!begins && guest.depth == 0) return;
+  // A reader that is going through the logs may have passed that of the hand-over before that was
+  // written. It must then not see the take-over either.
+  if (begins && IsRecorderLockHeld()) const RecorderLock wait(WaitUnlessForking());
+
+  // The thread is still a guest while it writes that it has left.
+  if (begins) ++guest.depth;
+  Append(1U << slot, Tag::kTakeOver,
+         BytesOf(begins ? TakeOverRecord{id, guest.depth} : TakeOverRecord{0, guest.depth - 1}));
+  if (!begins && --guest.depth == 0 && !IsThisThreadWanted(slot))
+    Logs<false>().writable[slot] = nullptr;
 }
 
 }  // namespace
@@ -246,6 +304,8 @@ Callbacks RecorderCallbacks(std::size_t slot, const RecordingOptions& options) {
   callbacks.missed = [](const Event& /*event*/, void* context) {
     CountInterruption(SlotOf(context));
   };
+  callbacks.hand_over = &HandOver;
+  callbacks.take_over = &TakeOver;
   callbacks.context = reinterpret_cast<void*>(slot);  // NOLINT(performance-no-int-to-ptr)
   callbacks.reads_inputs = shapes;
   callbacks.reads_stacks = options.detail.stacks;
@@ -253,16 +313,15 @@ Callbacks RecorderCallbacks(std::size_t slot, const RecordingOptions& options) {
   return callbacks;
 }
 
-void Append(unsigned slots, Tag tag, std::string_view bytes) noexcept {
+void Append(unsigned slots, Tag tag, std::string_view bytes, std::string_view text) noexcept {
   if (slots == 0) return;
-  const bool is_event = tag == Tag::kAllocation || tag == Tag::kStep;
   const bool log_may_be_half_written = Logs<false>().is_appending || HasInterruptedACallback();
   if (Logs<false>().describing != 0 && !log_may_be_half_written) return;
   for (; slots != 0; slots &= slots - 1) {
     const std::size_t slot = __builtin_ctz(slots);
     if (!log_may_be_half_written) {
-      AppendTo(slot, tag, bytes, is_event);
-    } else if (is_event) {
+      AppendTo(slot, tag, bytes, text);
+    } else if (IsInstant(tag)) {
       CountInterruption(slot);
     }
   }

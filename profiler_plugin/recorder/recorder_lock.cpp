@@ -20,8 +20,7 @@ std::atomic<pthread_t> forking_thread{};
 
 bool TryLock(Holder as) {
   Holder expected = Holder::kNobody;
-  return holder.compare_exchange_strong(expected, as, std::memory_order_acquire,
-                                        std::memory_order_relaxed);
+  return holder.compare_exchange_strong(expected, as);
 }
 void Unlock() { holder.store(Holder::kNobody, std::memory_order_release); }
 
@@ -79,6 +78,8 @@ void PrepareRecorderLock() {
   static constexpr support::ForkHandlers kHandlers = {kBeforeFork, kAfterFork, kAfterFork};
   support::SetForkHandlers(support::ForkStage::kRecorder, kHandlers);
 }
+
+bool IsRecorderLockHeld() noexcept { return holder != Holder::kNobody; }
 
 RecorderLock::DuringFork WaitUnlessForking() noexcept {
   return forking_thread == pthread_self() ? RecorderLock::DuringFork::kGiveUp

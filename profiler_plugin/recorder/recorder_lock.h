@@ -6,7 +6,7 @@
 namespace keyway::profiler::internal {
 
 // Holds the recorder's one lock, which guards the recordings, their lists of logs and chunks, and
-// the arena. A recording thread takes it only to get another chunk.
+// the arena. A recording thread takes it only to get a new chunk.
 //
 // Whoever holds it calls no code of the program's: it allocates only from the arena, and signals
 // are held back. So it can be taken under any other lock, and in a signal handler. It is usable
@@ -46,6 +46,9 @@ class RecorderFreeze {
  private:
   bool succeeded_;
 };
+
+// Whether any thread holds the lock, as a sequentially consistent load.
+bool IsRecorderLockHeld() noexcept;
 
 // For an event, which waits unless it comes from a fork handler of the thread that is forking.
 RecorderLock::DuringFork WaitUnlessForking() noexcept;

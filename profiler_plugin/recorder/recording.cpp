@@ -28,6 +28,7 @@ namespace {
 
 // A token is 16 bits for the recording, 20 for the log and 28 for the event. Each wraps round.
 constexpr int kLogBits = 20;
+static_assert(kLogBits + kNumberBits == Recording::kIdShift);
 constexpr std::uint64_t kMaxRecordingId = 0xFFFF;
 
 constexpr std::size_t kEndedLogsInARing = 16;
@@ -49,10 +50,10 @@ std::atomic<unsigned> Recording::memory_slots{0};
 Recording& Recording::InSlot(std::size_t slot) { return recordings[slot]; }
 std::size_t Recording::slot() const { return this - recordings.data(); }
 
-bool Recording::WantsThisThread() const {
+bool Recording::WantsThisThread(std::uint64_t guest_of) const {
   const pthread_t only = only_thread_.load(std::memory_order_relaxed);
   return (taken_slots.load(std::memory_order_relaxed) >> slot() & 1) != 0 &&
-         (only == pthread_t() || only == pthread_self());
+         (only == pthread_t() || only == pthread_self() || guest_of == id());
 }
 
 Recording& Recording::Start(const RecordingOptions& options) {
@@ -83,6 +84,7 @@ void Recording::Stop() noexcept {
 }
 
 void Recording::Restart() noexcept {
+  ForEachLog([](const ThreadLog& /*log*/) {});  // It waits for each.
   for (LogList* list : {&live_, &ended_}) {
     for (ThreadLog* log = list->first; log != nullptr;) std::exchange(log, log->next)->Close();
     *list = {};
@@ -94,6 +96,11 @@ void Recording::Restart() noexcept {
   losses_.Clear();
   id_ = last_id = (last_id % kMaxRecordingId) + 1;
   first_ = ClockSample::Take(ChooseTickSource());
+}
+
+void Recording::OnForkInChild() noexcept {
+  for (ThreadLog* log = live_.first; log != nullptr; log = log->next) log->OnForkInChild();
+  if (is_recording_ && options_.is_stream) Restart();
 }
 
 // Logs.
@@ -113,7 +120,7 @@ void Recording::LogList::Remove(ThreadLog& log) {
 }
 
 ThreadLog*& Recording::BucketOf(std::uint64_t tag) {
-  return buckets_[(tag >> kDataBits) % buckets_.size()];
+  return buckets_[(tag >> kNumberBits) % buckets_.size()];
 }
 
 ThreadLog* Recording::FindLog(std::uint64_t tag) {
@@ -127,12 +134,12 @@ ThreadLog* Recording::AddLog(const ThreadIdentity& thread, StackRange stack, Los
   if (log_count() >= options_.max_logs) return nullptr;
   std::uint64_t tag = 0;
   do {
-    tag = ((id_ << kLogBits) | (logs_made_++ % options_.max_logs)) << kDataBits;
+    tag = ((id() << kLogBits) | (logs_made_++ % options_.max_logs)) << kNumberBits;
   } while (logs_made_ > options_.max_logs && FindLog(tag) != nullptr);
 
   loss = Loss::kNoMemory;
-  auto* const log =
-      NewInArena<ThreadLog>(tag, options_.first_number, options_.detail, thread, stack);
+  auto* const log = NewInArena<ThreadLog>(tag, options_.first_number, options_.detail, thread,
+                                          stack, options_.ring_bytes);
   if (log == nullptr) return nullptr;
   log->next_in_bucket = std::exchange(BucketOf(tag), log);
   live_.PushBack(*log);
@@ -168,7 +175,7 @@ void Recording::FindGoneThreads(std::size_t count) noexcept {
 // For the log of a thread that has ended.
 void Recording::Discard(ThreadLog& log) {
   losses_.Add(log.losses);
-  losses_.Add(Loss::kEndedThread, log.events_kept());
+  if (!options_.is_stream) losses_.Add(Loss::kEndedThread, log.events_kept());
   used_bytes_ -= log.bytes();
   ThreadLog** link = &BucketOf(log.tag());
   while (*link != &log) link = &(*link)->next_in_bucket;
@@ -176,6 +183,16 @@ void Recording::Discard(ThreadLog& log) {
   if (next_donor_ == &log) next_donor_ = nullptr;
   ended_.Remove(log);
   log.Close();
+}
+
+void Recording::Drain(ThreadLog& log, const Word* end) noexcept {
+  used_bytes_ -= log.bytes();
+  log.Drain(end);
+  used_bytes_ += log.bytes();
+}
+
+void Recording::Forget(std::uint64_t tag) noexcept {
+  if (ThreadLog* const log = FindLog(tag)) Discard(*log);
 }
 
 // Memory.
@@ -202,6 +219,7 @@ void Recording::TakeFromLargerLogs(const ThreadLog& log, std::size_t bytes) {
   for (std::size_t passed = 0; left_bytes() < bytes && log.bytes() + bytes <= fair_share();) {
     if (next_donor_ == nullptr) next_donor_ = ended_.first != nullptr ? ended_.first : live_.first;
     ThreadLog& donor = *next_donor_;
+    donor.WaitForReuse();
     if (donor.removable_chunk() != nullptr && donor.bytes() > fair_share()) {
       RemoveOldest(donor, is_ring() ? Loss::kOverwritten : Loss::kCap)->Release();
       continue;
@@ -240,7 +258,7 @@ Word* Recording::Extend(ThreadLog& log, std::size_t words, Loss& loss) noexcept 
       (is_ring() && words * sizeof(Word) > options_.ring_bytes / 2))
     return nullptr;
   std::size_t capacity = std::max(NextChunkWords(log), words);
-  TakeFromLargerLogs(log, capacity * sizeof(Word));
+  if (!options_.is_stream) TakeFromLargerLogs(log, capacity * sizeof(Word));
   if (!is_ring()) {
     capacity = std::min(capacity, left_bytes() / sizeof(Word));
     loss = Loss::kCap;
@@ -256,16 +274,17 @@ Word* Recording::Extend(ThreadLog& log, std::size_t words, Loss& loss) noexcept 
 void Recording::End(ThreadLog* own, std::uint64_t token, std::uint64_t ticks) noexcept {
   ThreadLog* const log = own != nullptr && own->Issued(token) && !own->is_closed()
                              ? own
-                             : FindLog(token & ~std::uint64_t{kDataMask});
+                             : FindLog(token & ~std::uint64_t{kNumberMask});
   if (log == nullptr) return;  // It began in a recording that has stopped, or its log is gone.
   if (log != own) {
-    if (!log->AddForeignEnd(token, ticks)) ++lost_ends_;
+    log->WaitForReuse();
+    if (!log->AddForeignEnd(token, ticks, options_.is_stream)) ++lost_ends_;
     return;
   }
   Word* at = log->cursor();
   if (!log->HasRoomForEnd(at)) {
     Loss loss{};
-    at = log->is_full() ? nullptr : Extend(*log, kTimedWords, loss);
+    at = log->is_full() ? nullptr : Extend(*log, kMaxEndWords, loss);
   }
   if (at == nullptr) {
     // What has begun gets its end even past the cap, or else its time would be wrong.
@@ -274,7 +293,7 @@ void Recording::End(ThreadLog* own, std::uint64_t token, std::uint64_t ticks) no
     if (chunk == nullptr) return static_cast<void>(++lost_ends_);
     at = MoveOnTo(*log, chunk, true);
   }
-  log->Commit(PutTimed(at, Head(Tag::kEnd, token & kDataMask), ticks));
+  log->CommitEnd(at, token, ticks);
 }
 
 }  // namespace keyway::profiler::internal

@@ -29,6 +29,7 @@ struct RecordingOptions {
   pthread_t only_thread{};  // All, if zero.
   std::size_t max_bytes = 0;
   std::size_t ring_bytes = 0;
+  bool is_stream = false;  // Then a Committed takes the records away, and frees their memory.
 
   // Tests change these, to reach wrap-arounds and limits quickly.
   std::uint64_t first_number = 0;
@@ -52,7 +53,11 @@ class Recording {
   // Without the lock.
 
   std::size_t slot() const;
-  bool WantsThisThread() const;
+  // It differs from those of the recordings before it, and is the top of each of its tokens.
+  static constexpr int kIdShift = 48;
+  std::uint64_t id() const { return id_.load(std::memory_order_relaxed); }
+  // `guest_of` is the id of the recording, if any, whose thread has handed this one its work.
+  bool WantsThisThread(std::uint64_t guest_of) const;
   // For the events of threads that have no log.
   LossCounts& losses() { return losses_; }
 
@@ -85,11 +90,22 @@ class Recording {
   // calling thread's log, if it has one.
   void End(ThreadLog* own, std::uint64_t token, std::uint64_t ticks) noexcept;
 
+  // For a stream. The first is ThreadLog::Drain. The second frees the log with this tag, whose
+  // thread has ended and whose records have all been drained.
+  void Drain(ThreadLog& log, const Word* end) noexcept;
+  void Forget(std::uint64_t tag) noexcept;
+
+  // A stream starts afresh in the child, since the parent writes what has been recorded so far.
+  void OnForkInChild() noexcept;
+
   // Async-signal-safe.
   template <class Visit>
   void ForEachLog(Visit visit) const {
     for (const LogList* list : {&ended_, &live_}) {
-      for (const ThreadLog* log = list->first; log != nullptr; log = log->next) visit(*log);
+      for (ThreadLog* log = list->first; log != nullptr; log = log->next) {
+        log->WaitForReuse();
+        visit(*log);
+      }
     }
   }
   std::size_t log_count() const { return live_.size + ended_.size; }
@@ -122,11 +138,11 @@ class Recording {
   Word* MoveOnTo(ThreadLog& log, Chunk* chunk, bool only_ends);
 
   std::atomic<pthread_t> only_thread_{};
+  std::atomic<std::uint64_t> id_{0};
   LossCounts losses_;
 
   bool is_recording_ = false;
   RecordingOptions options_;
-  std::uint64_t id_ = 0;
   ClockSample first_{};
   std::uint64_t lost_ends_ = 0;
   std::size_t used_bytes_ = 0;

@@ -16,6 +16,7 @@
 #include "keyway/profiler_plugin/recorder/recording.h"
 #include "keyway/profiler_plugin/recorder/records.h"
 #include "keyway/profiler_plugin/recorder/thread_log.h"
+#include "keyway/profiler_plugin/recorder/thread_statistics.h"
 #include "keyway/support/fork_handlers.h"
 
 namespace keyway::profiler::internal {
@@ -61,9 +62,23 @@ void LetGo(std::size_t slot) {
 void OnThreadExit(void* /*value*/) {
   const RecorderLock lock;
   for (std::size_t slot = 0; slot < kSlotCount; ++slot) LetGo(slot);
+  if (ThreadStatistics* const own = std::exchange(ThisThreadsLogs::Get().statistics, nullptr))
+    own->Release();
+}
+
+// The fork holds the lock by now.
+void BeforeFork() {
+  forker_has_first_stack = HasFirstStack();
+  // This waits for each log, so that the child sees none half changed.
+  for (std::size_t slot = 0; slot < kSlotCount; ++slot)
+    Recording::InSlot(slot).ForEachLog([](const ThreadLog& /*log*/) {});
 }
 
 void OnForkInChild() {
+  const RecorderLock lock;
+  for (std::size_t slot = 0; slot < kSlotCount; ++slot) Recording::InSlot(slot).OnForkInChild();
+  ThreadStatistics::ForgetAll();
+  ThisThreadsLogs::Get().statistics = nullptr;
   main_has_first_stack = forker_has_first_stack;
   for (ThreadLog* log : ThisThreadsLogs::Get().held) {
     if (log != nullptr) log->thread = ThreadIdentity::Read();
@@ -78,31 +93,38 @@ void OnForkInChild() {
 
 void PrepareThreads() {
   [[maybe_unused]] static const int kOnce = [] {
-    static constexpr support::ForkHandlers kHandlers = {
-        [] { forker_has_first_stack = HasFirstStack(); }, nullptr, &OnForkInChild};
+    static constexpr support::ForkHandlers kHandlers = {&BeforeFork, nullptr, &OnForkInChild};
     support::SetForkHandlers(support::ForkStage::kThreadLogs, kHandlers);
     return pthread_key_create(&exit_key, &OnThreadExit);
   }();
 }
 
+void ReleaseAtThreadExit() noexcept { pthread_setspecific(exit_key, &ThisThreadsLogs::Get()); }
+
+bool IsThisThreadWanted(std::size_t slot) noexcept {
+  const Guest& guest = ThisThreadsLogs::Get().guest[slot];
+  return Recording::InSlot(slot).WantsThisThread(guest.depth > 0 ? guest.recording_id : 0);
+}
+
 ThreadLog* AttachLog(std::size_t slot, bool is_event,
                      RecorderLock::DuringFork during_fork) noexcept {
   ThreadLogs& logs = ThisThreadsLogs::Get();
-  if (logs.held[slot] != nullptr && !logs.held[slot]->is_closed()) return logs.held[slot];
+  if (!IsThisThreadWanted(slot)) return nullptr;
+  if (logs.held[slot] != nullptr && !logs.held[slot]->is_closed())
+    return logs.writable[slot] = logs.held[slot];
   Recording& recording = Recording::InSlot(slot);
-  if (!recording.WantsThisThread()) return nullptr;
 
   Loss loss = Loss::kFork;
   ThreadLog* log = nullptr;
   if (const RecorderLock lock(during_fork); lock.is_held()) {
     LetGo(slot);
-    if (!recording.WantsThisThread()) return nullptr;
+    if (!IsThisThreadWanted(slot)) return nullptr;
     // Two for each new log is enough to keep up with the threads that leave one behind.
     recording.FindGoneThreads(2);
     log = logs.writable[slot] = logs.held[slot] =
         recording.AddLog(ThreadIdentity::Read(), OwnStack(), loss);
   }
-  if (log != nullptr) pthread_setspecific(exit_key, &logs);
+  if (log != nullptr) ReleaseAtThreadExit();
   if (log == nullptr && is_event) recording.losses().Add(loss);
   return log;
 }
@@ -110,6 +132,7 @@ ThreadLog* AttachLog(std::size_t slot, bool is_event,
 Word* Reserve(std::size_t slot, ThreadLog& log, std::size_t words, bool is_event,
               RecorderLock::DuringFork during_fork) noexcept {
   if (Word* const at = log.cursor(); log.HasRoom(at, words)) return at;
+  if (Word* const at = log.TryReuseOldest(words)) return at;
   Loss loss = Loss::kCap;
   if (!log.is_full()) {
     const RecorderLock lock(during_fork);
@@ -125,7 +148,7 @@ Word* Reserve(std::size_t slot, ThreadLog& log, std::size_t words, bool is_event
 void ReleaseClosedLog(std::size_t slot) noexcept {
   const ThreadLogs& logs = ThisThreadsLogs::Get();
   const RecorderLock lock;
-  if (logs.writable[slot] != nullptr && logs.writable[slot]->is_closed()) LetGo(slot);
+  if (!logs.is_appending && logs.held[slot] != nullptr && logs.held[slot]->is_closed()) LetGo(slot);
 }
 
 }  // namespace keyway::profiler::internal

@@ -1,5 +1,6 @@
 #include "keyway/profiler_plugin/recorder/thread_log.h"
 
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -10,16 +11,29 @@
 #include <cstdint>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/recorder/arena.h"
 #include "keyway/profiler_plugin/recorder/chunk.h"
 #include "keyway/profiler_plugin/recorder/losses.h"
+#include "keyway/profiler_plugin/recorder/open_starts.h"
+#include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/recorder/records.h"
+#include "keyway/support/interruptions.h"
 
 namespace keyway::profiler::internal {
 namespace {
 
 constexpr std::size_t kSpareWords = 64;
+
+// The most that a ring carries. It is too large for a stack, and so needs the RecorderLock. Only
+// the pages in use take memory.
+constexpr std::size_t kMaxCarriedWords = 4096;
+OpenStarts<(kMaxCarriedWords + kLargestChunkWords) / 4, kMaxCarriedWords> all_open_starts;
+
+// Enough for usual depths, and small enough for a fiber's stack.
+constexpr std::size_t kUsualCarriedWords = 512;
+using UsualOpenStarts = OpenStarts<32, kUsualCarriedWords>;
 
 void Release(Chunk*& chunk) {
   if (chunk != nullptr) std::exchange(chunk, nullptr)->Release();
@@ -27,8 +41,8 @@ void Release(Chunk*& chunk) {
 
 // Says whether some records hold the start with a number.
 struct StartFinder {
-  void OnStart(const Start& start) { is_found |= (start.number & kDataMask) == low_bits; }
-  void OnEnd(Record /*record*/) {}
+  void OnStart(const Start& start) { is_found |= (start.number & kNumberMask) == low_bits; }
+  void OnEnd(Word /*number*/, std::uint64_t /*ticks*/) {}
   void OnOther(Record /*record*/) {}
 
   Word low_bits;
@@ -44,7 +58,7 @@ ThreadIdentity ThreadIdentity::Read() noexcept {
 }
 
 Word* ThreadLog::MoveOnTo(Chunk* chunk, bool only_ends) noexcept {
-  chunk->first_number = next_number_.load(std::memory_order_relaxed);
+  chunk->first = {next_number_.load(std::memory_order_relaxed), latest_ticks_, latest_keys_};
   chunk->older = newest_;
   chunk->newer = nullptr;
   if (newest_ != nullptr) newest_->size = CommittedWords(*newest_).size();
@@ -52,14 +66,15 @@ Word* ThreadLog::MoveOnTo(Chunk* chunk, bool only_ends) noexcept {
   newest_ = chunk;
   bytes_ += chunk->bytes();
   chunk_end_ = chunk->words + chunk->capacity;
-  limit_.store(is_full_ || only_ends ? nullptr : chunk_end_, std::memory_order_relaxed);
+  number_limit_.store(is_full() || only_ends ? 0 : chunk->first.number + chunk->most_events(),
+                      std::memory_order_relaxed);
   Commit(chunk->words);
   return chunk->words;
 }
 
 void ThreadLog::SetFull() noexcept {
-  is_full_ = true;
-  limit_.store(nullptr, std::memory_order_relaxed);
+  is_full_.store(true, std::memory_order_relaxed);
+  number_limit_.store(0, std::memory_order_relaxed);
 }
 
 void ThreadLog::RefillSpare() noexcept {
@@ -68,35 +83,76 @@ void ThreadLog::RefillSpare() noexcept {
 
 Chunk* ThreadLog::TakeSpare() noexcept { return std::exchange(spare_, nullptr); }
 
-Chunk* ThreadLog::RemoveOldest(Loss loss) noexcept {
-  CarriedStarts open = FindOpenStarts(carried_, *oldest_);
-  Release(carried_);
-  if (open.count > 0) carried_ = Chunk::New(open.words.size());
+Chunk* ThreadLog::ReplaceOldest(absl::Span<const Word> carried, std::size_t count,
+                                Loss loss) noexcept {
   if (carried_ != nullptr) {
-    std::copy(open.words.begin(), open.words.end(), carried_->words);
-    carried_->size = open.words.size();
-  } else {
-    open.count = 0;
+    std::copy(carried.begin(), carried.end(), carried_->words);
+    carried_->size = carried.size();
   }
-
   Chunk* const removed = std::exchange(oldest_, oldest_->newer);
   oldest_->older = nullptr;
-  losses.Add(loss, oldest_->first_number - removed->first_number + carried_count_ - open.count);
-  carried_count_ = open.count;
+  losses.Add(loss, oldest_->first.number - removed->first.number + carried_count_ - count);
+  carried_count_ = count;
   bytes_ -= removed->bytes();
-  removed->FreeForeignEnds();
   return removed;
 }
 
-bool ThreadLog::AddForeignEnd(std::uint64_t token, std::uint64_t ticks) noexcept {
-  const auto low_bits = static_cast<Word>(token & kDataMask);
+Chunk* ThreadLog::RemoveOldest(Loss loss) noexcept {
+  all_open_starts.Find(carried_, *oldest_);
+  const absl::Span<const Word> carried = all_open_starts.words();
+  Release(carried_);
+  // With room to spare, so that TryReuseOldest can write the next ones in their place.
+  if (!carried.empty()) carried_ = Chunk::New(std::max(carried.size(), kUsualCarriedWords));
+  oldest_->FreeForeignEnds();
+  return ReplaceOldest(carried, carried_ != nullptr ? all_open_starts.count() : 0, loss);
+}
+
+Word* ThreadLog::TryReuseOldest(std::size_t words) noexcept {
+  if (ring_bytes_ == 0) return nullptr;
+  // A signal handler might ask for the lock, whose holder might be waiting for this.
+  const support::SignalsBlocked signals_blocked;
+  // This thread sets its flag and then looks at the lock. A holder takes the lock and then looks at
+  // the flag. All four are sequentially consistent, so at least one of the two sees the other.
+  is_reusing_ = true;
+  const absl::Cleanup done = [this] { is_reusing_ = false; };
+  if (IsRecorderLockHeld() || is_closed() || oldest_ == newest_) return nullptr;
+
+  const auto is_ours_alone = [](const Chunk* chunk) {
+    return chunk == nullptr || (chunk->holders == 1 && chunk->foreign_ends == nullptr);
+  };
+  if (bytes_ + oldest_->bytes() <= ring_bytes_ || oldest_->capacity != newest_->capacity ||
+      oldest_->capacity < words || !is_ours_alone(oldest_) || !is_ours_alone(carried_)) {
+    return nullptr;
+  }
+  UsualOpenStarts open;
+  open.Find(carried_, *oldest_);
+  if (!open.is_complete() || (open.count() > 0 && carried_ == nullptr)) return nullptr;
+  return MoveOnTo(ReplaceOldest(open.words(), open.count(), Loss::kOverwritten), false);
+}
+
+void ThreadLog::WaitForReuse() const noexcept {
+  while (is_reusing_) sched_yield();
+}
+
+void ThreadLog::Drain(const Word* end) noexcept {
+  is_full_.store(false, std::memory_order_relaxed);
+  if (newest_ == nullptr) return;
+  while (oldest_ != newest_) std::exchange(oldest_, oldest_->newer)->Release();
+  newest_->older = nullptr;
+  newest_->FreeForeignEnds();
+  bytes_ = newest_->bytes();
+  drained_words_ = end - newest_->words;
+}
+
+bool ThreadLog::AddForeignEnd(std::uint64_t token, std::uint64_t ticks, bool is_stream) noexcept {
+  const auto low_bits = static_cast<Word>(token & kNumberMask);
   const std::uint64_t latest = next_number_.load(std::memory_order_relaxed) - 1;
-  const std::uint64_t number = latest - ((latest - low_bits) & kDataMask);
+  const std::uint64_t number = latest - ((latest - low_bits) & kNumberMask);
   Chunk* chunk = newest_;
-  while (chunk != nullptr && chunk->first_number > number) chunk = chunk->older;
+  while (!is_stream && chunk != nullptr && chunk->first.number > number) chunk = chunk->older;
   if (chunk == nullptr && carried_ != nullptr) {
     StartFinder finder{low_bits};
-    ReadRecords(CommittedWords(*carried_), 0, finder);
+    ReadRecords(CommittedWords(*carried_), {}, finder);
     if (finder.is_found) chunk = carried_;
   }
   if (chunk == nullptr) return true;  // The start is gone, and has been counted.
@@ -106,18 +162,11 @@ bool ThreadLog::AddForeignEnd(std::uint64_t token, std::uint64_t ticks) noexcept
 }
 
 std::uint64_t ThreadLog::complete_since() const {
-  if (oldest_ == nullptr || oldest_->first_number == first_number_) return 0;
-  for (const Chunk* chunk = oldest_; chunk != nullptr; chunk = chunk->newer) {
-    const absl::Span<const Word> words = CommittedWords(*chunk);
-    for (const Word* at = words.begin(); at != words.end(); at = Record(at).end()) {
-      if (Record(at).has_ticks()) return Record(at).ticks();
-    }
-  }
-  return 0;
+  return oldest_ == nullptr || oldest_->first.number == first_number_ ? 0 : oldest_->first.ticks;
 }
 
 void ThreadLog::Close() noexcept {
-  limit_.store(nullptr, std::memory_order_relaxed);
+  number_limit_.store(0, std::memory_order_relaxed);
   is_closed_.store(true, std::memory_order_relaxed);
   while (oldest_ != newest_) std::exchange(oldest_, oldest_->newer)->Release();
   Release(carried_);

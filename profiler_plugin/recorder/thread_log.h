@@ -10,6 +10,8 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <utility>
 
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/recorder/chunk.h"
@@ -49,13 +51,14 @@ class alignas(64) ThreadLog {
  public:
   // `tag` is the upper bits of its events' tokens, and is not zero.
   ThreadLog(std::uint64_t tag, std::uint64_t first_number, Detail wanted,
-            const ThreadIdentity& owner, StackRange stack)
+            const ThreadIdentity& owner, StackRange stack, std::size_t ring_bytes)
       : tag_(tag),
         next_number_(first_number),
         stack_(stack),
         detail(wanted),
         thread(owner),
-        first_number_(first_number) {}
+        first_number_(first_number),
+        ring_bytes_(ring_bytes) {}
   ThreadLog(const ThreadLog&) = delete;
   ThreadLog& operator=(const ThreadLog&) = delete;
 
@@ -66,10 +69,50 @@ class alignas(64) ThreadLog {
   // Whether a start or another new record fits at the cursor, which is `at`. Never, once the log is
   // full or closed.
   bool HasRoom(const Word* at, std::size_t words) const {
-    return Fits(at, words, limit_.load(std::memory_order_relaxed));
+    return Fits(at, words) && next_number_.load(std::memory_order_relaxed) <
+                                  number_limit_.load(std::memory_order_relaxed);
   }
   // The same for an end, which a full or closed log still takes.
-  bool HasRoomForEnd(const Word* at) const { return Fits(at, kTimedWords, chunk_end_); }
+  bool HasRoomForEnd(const Word* at) const { return Fits(at, kMaxEndWords); }
+
+  // Writes the head of a start at the cursor, which is `at`. Returns where its details go.
+  [[gnu::always_inline]] Word* PutStart(Word* at, Subject subject) const {
+    if (subject.id >= kShortIdLimit || (subject.is_operator && subject.keys != latest_keys_))
+      return PutLongStart(at, subject);
+    *at = (subject.is_operator ? 0 : kShortScopeBit) | (subject.id << kStartTickBits);
+    return at + 1;
+  }
+  // Gives that start its time, commits it with its details up to `end`, and returns its token.
+  [[gnu::always_inline]] std::uint64_t CommitStart(Subject subject, Word* details, Word* end,
+                                                   std::uint64_t ticks) {
+    const std::uint64_t elapsed = ticks - std::exchange(latest_ticks_, ticks);
+    if (__builtin_expect(elapsed >> kStartTickBits == 0, 1)) {
+      details[-1] |= static_cast<Word>(elapsed);
+    } else {
+      *end = Head(Tag::kStartTicks, sizeof(ticks));
+      std::memcpy(end + 1, &latest_ticks_, sizeof(ticks));
+      end += WordsFor(sizeof(ticks));
+    }
+    if (subject.is_operator) latest_keys_ = subject.keys;
+    const std::uint64_t token = NextToken();
+    Commit(end);
+    return token;
+  }
+  // Writes and commits the end of the event with this token at the cursor, which is `at`.
+  [[gnu::always_inline]] void CommitEnd(Word* at, std::uint64_t token, std::uint64_t ticks) {
+    const std::uint64_t elapsed = ticks - std::exchange(latest_ticks_, ticks);
+    const Word back =
+        static_cast<Word>(next_number_.load(std::memory_order_relaxed) - 1 - token) & kNumberMask;
+    if (__builtin_expect(elapsed >> kEndTickBits == 0 && back < kBackLimit, 1)) {
+      *at = kShortEndBit | (back << kEndTickBits) | static_cast<Word>(elapsed);
+      return Commit(at + 1);
+    }
+    const EndRecord record{static_cast<Word>(token) & kNumberMask, static_cast<Word>(ticks),
+                           static_cast<Word>(ticks >> 32)};
+    *at = Head(Tag::kEnd, sizeof(record));
+    std::memcpy(at + 1, &record, sizeof(record));
+    Commit(at + kMaxEndWords);
+  }
   // Pairs with the acquire in CommittedWords.
   void Commit(Word* end) { cursor_.store(end, std::memory_order_release); }
 
@@ -77,14 +120,19 @@ class alignas(64) ThreadLog {
   std::uint64_t NextToken() {
     const std::uint64_t number = next_number_.load(std::memory_order_relaxed);
     next_number_.store(number + 1, std::memory_order_relaxed);
-    return tag_ | (number & kDataMask);
+    return tag_ | (number & kNumberMask);
   }
   std::uint64_t tag() const { return tag_; }
-  bool Issued(std::uint64_t token) const { return (token ^ tag_) <= kDataMask; }
+  bool Issued(std::uint64_t token) const { return (token ^ tag_) <= kNumberMask; }
   bool IsOnOwnStack(const void* address) const { return stack_.Contains(address); }
-  bool is_full() const { return is_full_; }
+  bool is_full() const { return is_full_.load(std::memory_order_relaxed); }
   // Whether its recording has stopped. Relaxed: the lock is taken before anything is done about it.
   bool is_closed() const { return is_closed_.load(std::memory_order_relaxed); }
+
+  // For a ring that has reached its size: goes on in its oldest chunk, and returns room for `words`
+  // there. Returns null if that needs the RecorderLock after all, as it does while another thread
+  // holds that lock or the chunk.
+  Word* TryReuseOldest(std::size_t words) noexcept;
 
   // Under the RecorderLock, for the log's own thread.
 
@@ -100,6 +148,12 @@ class alignas(64) ThreadLog {
 
   // Under the RecorderLock, for any thread.
 
+  // Waits until the log's thread is not in TryReuseOldest, which it then cannot enter until the
+  // lock is free. This must come before any of the rest.
+  void WaitForReuse() const noexcept;
+  // In the child of a fork, the log's thread may have vanished just as it was giving up that reuse.
+  void OnForkInChild() noexcept { is_reusing_ = false; }
+
   // The size of its chunks. The one that is being written cannot be removed.
   std::size_t bytes() const { return bytes_; }
   const Chunk* removable_chunk() const { return oldest_ != newest_ ? oldest_ : nullptr; }
@@ -107,8 +161,14 @@ class alignas(64) ThreadLog {
   // caller then holds it.
   Chunk* RemoveOldest(Loss loss) noexcept;
 
-  // Returns false if there was no memory.
-  bool AddForeignEnd(std::uint64_t token, std::uint64_t ticks) noexcept;
+  // For a stream, whose reader holds all that ForEachChunk has just shown, up to `end`. The log
+  // lets go of that, and takes events again if it was full.
+  void Drain(const Word* end) noexcept;
+  // Whether ForEachChunk begins in the middle of a chunk, where the last Drain left off.
+  bool is_drained_in_part() const { return drained_words_ > 0; }
+
+  // Returns false if there was no memory. In a stream, the start may have been drained already.
+  bool AddForeignEnd(std::uint64_t token, std::uint64_t ticks, bool is_stream) noexcept;
 
   // The recording lets go of the log.
   void Close() noexcept;
@@ -119,37 +179,42 @@ class alignas(64) ThreadLog {
   void ForEachChunk(Visit visit) const {
     if (carried_ != nullptr) visit(*carried_, CommittedWords(*carried_));
     for (Chunk* chunk = oldest_; chunk != nullptr; chunk = chunk->newer)
-      visit(*chunk, CommittedWords(*chunk));
+      visit(*chunk, CommittedWords(*chunk).subspan(chunk == oldest_ ? drained_words_ : 0));
   }
   // The number of events in them. Ask after ForEachChunk, and it is not too few.
   std::uint64_t events_kept() const {
     return oldest_ == nullptr ? 0
                               : next_number_.load(std::memory_order_relaxed) -
-                                    oldest_->first_number + carried_count_;
+                                    oldest_->first.number + carried_count_;
   }
   // If chunks have been removed, the time from which it has every record. Otherwise zero.
   std::uint64_t complete_since() const;
 
  private:
-  static bool Fits(const Word* at, std::size_t words, const Word* limit) {
+  bool Fits(const Word* at, std::size_t words) const {
     return reinterpret_cast<std::uintptr_t>(at) + (words * sizeof(Word)) <=
-           reinterpret_cast<std::uintptr_t>(limit);
+           reinterpret_cast<std::uintptr_t>(chunk_end_);
   }
   absl::Span<const Word> CommittedWords(const Chunk& chunk) const {
     if (&chunk != newest_) return {chunk.words, chunk.size};
     return {chunk.words,
             static_cast<std::size_t>(cursor_.load(std::memory_order_acquire) - chunk.words)};
   }
+  // Takes the oldest chunk out, and puts `count` carried starts in `carried_`, which has room.
+  Chunk* ReplaceOldest(absl::Span<const Word> carried, std::size_t count, Loss loss) noexcept;
   void FreeIfUnheld() noexcept;
 
-  // What each event reads comes first, in one cache line.
+  // What each event reads comes first.
   std::atomic<Word*> cursor_{nullptr};
-  std::atomic<Word*> limit_{nullptr};  // `chunk_end_`, or null when no event may start.
+  std::atomic<std::uint64_t> number_limit_{0};  // Of the chunk. Zero when no event may start.
   Word* chunk_end_ = nullptr;
   const std::uint64_t tag_;
   std::atomic<std::uint64_t> next_number_;
   const StackRange stack_;
-  bool is_full_ = false;
+  std::uint64_t latest_ticks_ = 0;  // As in Position.
+  Word latest_keys_ = 0;
+  std::atomic<bool> is_full_{false};
+  std::atomic<bool> is_reusing_{false};
   std::atomic<bool> is_closed_{false};
 
  public:
@@ -165,11 +230,13 @@ class alignas(64) ThreadLog {
 
  private:
   const std::uint64_t first_number_;
+  const std::size_t ring_bytes_;  // Zero unless it is a ring.
   Chunk* oldest_ = nullptr;
   Chunk* newest_ = nullptr;
-  Chunk* carried_ = nullptr;  // See CarriedStarts.
+  Chunk* carried_ = nullptr;  // See open_starts.h.
   Chunk* spare_ = nullptr;
   std::size_t carried_count_ = 0;
+  std::size_t drained_words_ = 0;  // Of the oldest chunk.
   std::size_t bytes_ = 0;
   bool has_thread_ = true;
 };

@@ -27,7 +27,6 @@
 #include "keyway/profiler_plugin/trace_reader/json_values.h"
 #include "keyway/profiler_plugin/trace_reader/lanes.h"
 #include "keyway/profiler_plugin/trace_reader/producers.h"
-#include "keyway/support/hash_map.h"
 #include "simdjson.h"
 
 namespace keyway::profiler::internal {
@@ -111,14 +110,15 @@ void EventReader::Read(element event, ExactTime exact_time) {
   if (is_allocation || absl::StrContains("XBEbe", phase))
     return ReadSlice(fields, is_allocation ? 'i' : phase, exact_time);
   if (phase == 'M') return ReadMetadata(fields);
+  if (phase == 'C' && fields.category == kCounterCategory) return ReadCounter(fields, exact_time);
   const bool is_flow = absl::StrContains("stf", phase);
   if (is_flow && IsLaunchFlow(fields.category)) {
     const Index track = file_.lanes.ThreadOf(file_.lanes.ProcessOf(fields.pid), fields.tid);
     file_.flow_ends.push_back({groups_.Add(fields.Member("/id")), data_.strings.Add(fields.name),
                                track, TimeOf(fields.ts, exact_time).value_or(0), phase == 's'});
   } else if (file_.left_out != nullptr && fields.category != "ac2g" &&
-             fields.category != "fwdbwd") {
-    // Those two kinds of flow are drawn again from the links.
+             fields.category != "fwdbwd" && fields.category != kHandOverCategory) {
+    // Those three kinds of flow are drawn again from the links.
     const char* const kind = phase == 'C'                   ? "counters"
                              : phase == 'i' || phase == 'I' ? "instants"
                                                             : "other events";
@@ -190,7 +190,7 @@ Index EventReader::Add(const Fields& fields, const Category& category, std::int6
   Result& result = data_.results.emplace_back();
   result.start_ns = result.end_ns = ns;
   result.name = data_.strings.Add(fields.name);
-  result.payload = category.payload;
+  std::visit([&result](auto payload) { result.Set(payload); }, category.payload);
   result.is_frame = category.kind == Category::Kind::kPythonFrame;
   const Lanes::Process& process = file_.lanes.ProcessOf(fields.pid);
   const element tid = fields.thread.value_or(fields.tid);
@@ -221,6 +221,7 @@ void EventReader::ReadArguments(simdjson::dom::object args, Result& result) {
   auto* const allocation = result.As<AllocationPayload>();
   auto* const activity = result.As<DevicePayload>();
   Attributes attributes;
+  Dispatch dispatch;
   bool is_host_memory = false;
   for (const auto field : args) {
     const std::string_view key = field.key;
@@ -231,8 +232,12 @@ void EventReader::ReadArguments(simdjson::dom::object args, Result& result) {
       if (result.can_own()) result.correlation_id = integer();
     } else if (key == "finished") {
       result.finished = simdjson::minify(field.value) != "false";
+    } else if (result.can_own() && absl::StartsWith(key, kScopeArgumentPrefix)) {
+      if (with_details_)
+        attributes.push_back(
+            {std::string(key.substr(kScopeArgumentPrefix.size())), ValueOf(field.value)});
     } else if (result.can_own()) {
-      is_used = ReadOwnersArgument(args, key, field.value, result);
+      is_used = ReadOwnersArgument(args, key, field.value, result, dispatch);
     } else if (allocation != nullptr) {
       if (key == "Bytes") allocation->bytes = integer();
       if (key == "Addr") allocation->address = integer();
@@ -253,13 +258,16 @@ void EventReader::ReadArguments(simdjson::dom::object args, Result& result) {
       file_.LeaveOut(absl::StrCat("the argument '", key, "'"));
   }
   if (is_host_memory) allocation->device = -1;
+  if ((dispatch.overload | dispatch.key | dispatch.backend) != 0)
+    result.As<OperatorPayload>()->dispatch = data_.dispatches.Add(dispatch);
   if (attributes.empty()) return;
+  if (result.can_own()) return result.set_arguments(data_.attributes.Add(attributes));
   (activity != nullptr ? activity->attributes : result.As<RuntimePayload>()->attributes) =
       data_.attributes.Add(attributes);
 }
 
 bool EventReader::ReadOwnersArgument(simdjson::dom::object args, std::string_view key,
-                                     element value, Result& result) {
+                                     element value, Result& result, Dispatch& dispatch) {
   const auto integer_at = [args](std::string_view other) {
     element found;
     return args[other].get(found) == SUCCESS ? IntegerOf(found) : std::nullopt;
@@ -271,8 +279,13 @@ bool EventReader::ReadOwnersArgument(simdjson::dom::object args, std::string_vie
     result.set_sequence(static_cast<Id>(data_.sequences.size()));
     data_.sequences.push_back({number, integer_at("Fwd thread id").value_or(0) != 0});
   } else if (key == "Is graph") {
-    if (const std::optional<std::int64_t> id = integer_at("Graph id"))
-      result.payload = GraphPayload{*id, result.sequence()};
+    if (const std::optional<std::int64_t> id = integer_at("Graph id"); id && op == nullptr)
+      result.Set(GraphPayload{*id, result.sequence(), result.arguments()});
+  } else if (key == "Parent id") {
+    const auto id = static_cast<std::uint64_t>(IntegerOf(value).value_or(0));
+    if (id != 0 && !result.is_adopted)
+      data_.adoptions.push_back({data_.IndexOf(result), kNone, id});
+    result.is_adopted = result.is_adopted || id != 0;
   } else if (key == "Call stack") {
     if (with_details_)
       result.stack =
@@ -280,7 +293,9 @@ bool EventReader::ReadOwnersArgument(simdjson::dom::object args, std::string_vie
   } else if (op == nullptr) {
     return key == "Fwd thread id" || key == "Graph id";
   } else if (key == "Overload name" || key == "Dispatch key") {
-    (key[0] == 'O' ? op->overload : op->key) = data_.strings.Add(TextOf(value));
+    (key[0] == 'O' ? dispatch.overload : dispatch.key) = data_.strings.Add(TextOf(value));
+  } else if (key == "Backend") {
+    dispatch.backend = data_.strings.Add(TextOf(value));
   } else if (key == "Flops") {
     op->flops = IntegerOf(value).value_or(0);
   } else if (key == "Input Dims" || key == "Input dims") {
@@ -314,6 +329,15 @@ std::uint64_t EventReader::CountFlops() {
   return unknown;
 }
 
+void EventReader::ReadCounter(const Fields& fields, ExactTime exact_time) {
+  const std::optional<std::int64_t> ns = TimeOf(fields.ts, exact_time);
+  double value = 0;
+  if (!ns || fields.args["value"].get(value) != SUCCESS)
+    return static_cast<void>(++malformed_count_);
+  const Index track = file_.lanes.ThreadOf(file_.lanes.ProcessOf(fields.pid), fields.tid);
+  data_.counters.push_back({data_.strings.Add(fields.name), track, *ns, value});
+}
+
 void EventReader::ReadMetadata(const Fields& fields) {
   std::string_view name;
   if (fields.args[fields.name == "process_labels" ? "labels" : "name"].get(name) != SUCCESS) return;
@@ -326,61 +350,6 @@ void EventReader::ReadMetadata(const Fields& fields) {
     name = open == std::string_view::npos ? "" : absl::StripSuffix(name.substr(open + 1), ")");
   }
   data_.tracks[file_.lanes.ThreadOf(process, fields.tid)].name = name;
-}
-
-void EventReader::PairHalves() {
-  if (halves_.empty()) return;
-  std::stable_sort(halves_.begin(), halves_.end(),
-                   [](const Half& a, const Half& b) { return a.ns < b.ns; });
-  std::int64_t last_ns = halves_.back().ns;
-  for (Index i = file_.first; i < data_.results.size(); ++i) {
-    last_ns = std::max(last_ns, data_.results[i].end_ns);
-  }
-  std::vector<std::vector<Index>> open_by_group(groups_.size());
-  for (const Half& half : halves_) {
-    std::vector<Index>& open = open_by_group[half.group];
-    if (!half.is_end) {
-      open.push_back(half.result);
-    } else if (open.empty()) {
-      ++malformed_count_;
-    } else {
-      // Async slices with one id need not nest, if their ends are named. The search has a limit, so
-      // that it never takes quadratic time.
-      const auto limit = open.rbegin() + std::min<std::ptrdiff_t>(half.name != 0 ? 1024 : 0,
-                                                                  open.end() - open.begin());
-      auto ended = std::find_if(open.rbegin(), limit, [&](Index index) {
-        return index != kNone && data_.results[index].name == half.name;
-      });
-      if (ended == limit) ended = open.rbegin();
-      if (*ended != kNone) data_.results[*ended].end_ns = half.ns;
-      open.erase(std::next(ended).base());
-    }
-  }
-  for (const std::vector<Index>& open : open_by_group) {
-    for (const Index index : open) {
-      if (index == kNone) continue;
-      data_.results[index].end_ns = last_ns;
-      data_.results[index].finished = false;
-    }
-  }
-  halves_ = std::vector<Half>();
-}
-
-void EventReader::Finish() {
-  PairHalves();
-  if (owner_ids_.empty()) return;
-  const auto rank_of = [this](Index index) {
-    return data_.tracks[data_.results[index].track].rank;
-  };
-  support::HashMap<std::pair<int, std::uint64_t>, Index> owners;
-  for (Index i = file_.first; i < data_.results.size(); ++i) {
-    if (data_.results[i].can_own() && !data_.results[i].is_frame)
-      owners.try_emplace({rank_of(i), data_.results[i].correlation_id}, i);
-  }
-  for (const auto& [work, id] : owner_ids_) {
-    if (const auto owner = owners.find({rank_of(work), id}); owner != owners.end())
-      data_.results[work].parent = owner->second;
-  }
 }
 
 }  // namespace keyway::profiler::internal

@@ -29,7 +29,8 @@ class EventReader {
   // `exact_time` is for the event's "ts".
   void Read(simdjson::dom::element event, ExactTime exact_time);
 
-  // Pairs beginnings with ends, and joins device work to the owners that it names.
+  // Pairs beginnings with ends, and joins device work and workers' events to the events that they
+  // name.
   void Finish();
 
   // For a trace that was made `with_flops`, which holds only the shapes. It comes before Finish,
@@ -59,10 +60,13 @@ class EventReader {
   void ReadArguments(simdjson::dom::object args, Result& result);
   // Returns whether it has a use for the argument.
   bool ReadOwnersArgument(simdjson::dom::object args, std::string_view key,
-                          simdjson::dom::element value, Result& result);
+                          simdjson::dom::element value, Result& result, Dispatch& dispatch);
   FlopFormula FormulaOf(Id name);
+  void ReadCounter(const Fields& fields, ExactTime exact_time);
   void ReadMetadata(const Fields& fields);
   void PairHalves();
+  void FindOwners();
+  void FindAdopters();
 
   FileEvents& file_;
   ProfileData& data_;

@@ -95,6 +95,8 @@ class FileReader {
       sum += static_cast<std::uint64_t>(data_.results[i].end_ns += base_ns_) *
              data_.strings[data_.results[i].name].size();
     }
+    for (std::size_t i = first_counter_; i < data_.counters.size(); ++i)
+      data_.counters[i].ns += base_ns_;
     const LinkDoubts links = Link(data_, file_.first, true);
     data_.has_overlaps |= links.overlaps > 0;
     LinkSequences(data_, file_.first);
@@ -256,6 +258,7 @@ class FileReader {
   EventReader events_;
   simdjson::dom::parser parser_;
   BatchReader batches_{events_};
+  const std::size_t first_counter_ = data_.counters.size();
   std::int64_t base_ns_ = 0;
   std::optional<int> rank_;
   bool has_events_ = false;

@@ -151,14 +151,14 @@ void ApplyLaneRoles(FileEvents& file) {
       is_dropped[index] = true;
       file.LeaveOut("slices in lanes that repeat others");
     } else if (lane.stream != kNone) {
-      result.payload = DevicePayload{ActivityNamed(data.strings[result.name])};
+      result.Set(DevicePayload{ActivityNamed(data.strings[result.name])});
       result.track = lane.stream;
       is_dropped[index] = lane.role == LaneRole::kDeviceRanges;
       if (is_dropped[index]) ranges.push_back(index);
     } else if (is_linked) {
-      result.payload = RuntimePayload{};
+      result.Set(RuntimePayload{});
     } else if (lane.role == LaneRole::kOperators) {
-      result.payload = OperatorPayload{};
+      result.Set(OperatorPayload{});
     } else if (file.producer == nullptr && !result.is_async && !has_kinetos_events(result.track)) {
       ++file.unexplained_slices;
     }

@@ -5,14 +5,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "absl/base/casts.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/model/perfetto_format.h"
 #include "keyway/profiler_plugin/trace_reader/byte_source.h"
@@ -117,6 +120,8 @@ class PerfettoSource final : public ByteSource {
     bytes_.erase(0, bytes_.size() - rest.size());
     if (!has_ended_) return;
     if (!has_preamble_) file_.FailCutOff();
+    for (const auto& [track, members] : running_)
+      absl::StrAppend(&json_, ",\n{", members, ",\"keyway_lane\":", track, "}");
     // Half a packet becomes an element that is no event, and so is counted in a warning.
     json_ += bytes_.empty() ? "]}" : ",0]}";
   }
@@ -124,15 +129,19 @@ class PerfettoSource final : public ByteSource {
   void ReadPacket(std::string_view packet) {
     const std::uint64_t id = FindField(packet, pf::packet::kSequenceId).value;
     Sequence& sequence = sequences_[id];
+    if (id == pf::kLooseSequence) sequence.now_ns = 0;
     std::string_view event;
     while (const std::optional<Field> field = TakeField(packet)) {
       if (field->number == pf::packet::kTimestamp) sequence.now_ns += field->value;
       if (field->number == pf::packet::kTrackEvent) event = field->bytes;
       if (field->number == pf::packet::kInternedData) Intern(field->bytes, sequence);
       if (field->number == pf::packet::kChromeEvents) ReadPreamble(field->bytes);
+      if (field->number == pf::packet::kSequenceFlags) sequence = {};
       if (field->number == pf::packet::kTrackDescriptor) {
-        sequence.members = absl::StrCat(FindField(field->bytes, pf::track::kDescription).bytes,
-                                        ",\"keyway_lane\":", id);
+        const std::uint64_t track = FindField(field->bytes, pf::track::kUuid).value;
+        const std::string_view members = FindField(field->bytes, pf::track::kDescription).bytes;
+        sequence.members = absl::StrCat(members, ",\"keyway_lane\":", track);
+        if (id == 0 && absl::StartsWith(members, "\"ph\"")) loose_tracks_[track] = members;
       }
       if (field->number == pf::packet::kClockSnapshot) {
         const std::string_view clock = FindField(field->bytes, pf::clock::kInSnapshot).bytes;
@@ -140,15 +149,37 @@ class PerfettoSource final : public ByteSource {
       }
     }
     if (!packet.empty() || (!event.empty() && !has_preamble_)) FailDamaged();
-    if (!event.empty()) WriteEvent(event, sequence);
+    if (event.empty()) return;
+    id == pf::kLooseSequence ? ReadLooseEvent(event, sequence.now_ns) : WriteEvent(event, sequence);
+  }
+
+  static std::string TimeMember(std::uint64_t ns) {
+    return absl::StrCat(",\"ts\":", ns / 1000, ".", absl::Dec(ns % 1000, absl::kZeroPad3));
+  }
+
+  // A slice that shows a running event counts only if it never ends, since the event itself is
+  // written when it does.
+  void ReadLooseEvent(std::string_view event, std::uint64_t ns) {
+    const std::uint64_t type = FindField(event, pf::event::kType).value;
+    const auto track = loose_tracks_.find(FindField(event, pf::event::kTrackUuid).value);
+    if (track == loose_tracks_.end()) return;
+    if (type == pf::event::kCounter) {
+      const auto value =
+          absl::bit_cast<double>(FindField(event, pf::event::kRealCounterValue).value);
+      absl::StrAppend(&json_, ",\n{", track->second, TimeMember(ns), R"(,"args":{"value":)",
+                      JsonOf(value), "}}");
+    }
+    if (type == pf::event::kBegin) running_[track->first] = track->second + TimeMember(ns);
+    if (type == pf::event::kEnd) running_.erase(track->first);
   }
 
   void ReadPreamble(std::string_view bundle) {
     const std::string_view metadata = FindField(bundle, pf::chrome_events::kMetadata).bytes;
-    if (has_preamble_ || FindField(metadata, pf::metadata::kName).bytes != pf::kPreambleName)
-      return;
-    has_preamble_ = true;
-    json_ = FindField(metadata, pf::metadata::kStringValue).bytes;
+    if (FindField(metadata, pf::metadata::kName).bytes != pf::kPreambleName) return;
+    std::string_view text = FindField(metadata, pf::metadata::kStringValue).bytes;
+    // A later one ends the events so far, and goes on with the same keys in the same object.
+    if (std::exchange(has_preamble_, true) && absl::ConsumePrefix(&text, "{")) json_ += "],";
+    json_ += text;
     if (absl::EndsWith(json_, "[")) json_ += "{}";  // So that every event can start with a comma.
   }
 
@@ -170,8 +201,7 @@ class PerfettoSource final : public ByteSource {
     const char* phase = type == pf::event::kBegin ? (is_async ? "b" : "B") : (is_async ? "e" : "E");
     if (type == pf::event::kInstant) phase = "i";
     absl::StrAppend(&json_, ",\n{\"ph\":\"", phase, "\",", sequence.members,
-                    ",\"ts\":", sequence.now_ns / 1000, ".",
-                    absl::Dec(sequence.now_ns % 1000, absl::kZeroPad3));
+                    TimeMember(sequence.now_ns));
     if (type == pf::event::kEnd) return static_cast<void>(json_ += '}');
 
     const std::string& category = sequence.Interned(
@@ -200,8 +230,11 @@ class PerfettoSource final : public ByteSource {
     absl::StrAppend(&json_, key, ":", JsonOf(*value, sequence), ",");
   }
 
+  static std::string JsonOf(double real) {
+    return std::isfinite(real) ? support::FormatDouble(real) : "null";
+  }
+
   static std::string JsonOf(const Field& value, Sequence& sequence) {
-    double real = 0;
     switch (value.number) {
       case pf::annotation::kBool:
         return value.value != 0 ? "true" : "false";
@@ -210,8 +243,7 @@ class PerfettoSource final : public ByteSource {
       case pf::annotation::kInt:
         return absl::StrCat(static_cast<std::int64_t>(value.value));
       case pf::annotation::kDouble:
-        std::memcpy(&real, &value.value, sizeof(real));
-        return std::isfinite(real) ? support::FormatDouble(real) : "null";
+        return JsonOf(absl::bit_cast<double>(value.value));
       case pf::annotation::kStringIid:
         return sequence.Interned(pf::interned::kStrings, value.value);
       default:
@@ -224,6 +256,9 @@ class PerfettoSource final : public ByteSource {
   std::string json_;   // Made, and not yet given out.
   std::uint64_t position_ = pf::kSignature.size();
   support::HashMap<std::uint64_t, Sequence> sequences_;
+  // By uuid: the JSON members of each track for loose events, and of each event that is running.
+  support::HashMap<std::uint64_t, std::string> loose_tracks_;
+  std::map<std::uint64_t, std::string> running_;
   bool has_preamble_ = false;
   bool has_ended_ = false;
 };

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "absl/types/span.h"
@@ -18,7 +19,8 @@ struct Category {
   enum class Kind : unsigned char { kEvent, kPythonFrame, kLeftOut, kUnknown };
 
   Kind kind;
-  Result::Payload payload;
+  std::variant<OperatorPayload, ScopePayload, AllocationPayload, DevicePayload, RuntimePayload>
+      payload;
   std::string device = {};  // The vendor that it implies, such as "XPU", if any.
 };
 Category CategoryNamed(std::string_view name);

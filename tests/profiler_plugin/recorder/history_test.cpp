@@ -165,7 +165,7 @@ void ForEachHistory(std::size_t max_bytes, std::size_t ring_bytes, Check check) 
     ScriptedRecording::Options options;
     options.max_bytes = max_bytes;
     options.ring_bytes = ring_bytes;
-    options.first_number = seed % 3 == 0 ? kp::internal::kDataMask - seed : 0;
+    options.first_number = seed % 3 == 0 ? kp::internal::kNumberMask - seed : 0;
     check(History(seed, options, seed % 2 == 0));
   }
   EXPECT_EQ(kp::internal::arena_test_hooks.blocks_in_use, 0U);

@@ -41,7 +41,7 @@ class RecordingTest : public testing::Test {
 
 TEST_F(RecordingTest, EventNumbersWrapRound) {
   ScriptedRecording::Options options = ScriptedRecording::Roomy();
-  options.first_number = kp::internal::kDataMask - 1;
+  options.first_number = kp::internal::kNumberMask - 1;
   ScriptedRecording recording(options);
   const Thread thread = recording.AddThread();
   const auto outer = recording.StartScope(thread, "outer");
@@ -91,7 +91,7 @@ TEST_F(RecordingTest, WhatIsOpenAtTheCapStillGetsItsEnd) {
   for (auto& token : open) token = recording.StartOperator(thread);
   for (; !open.empty(); open.pop_back()) recording.End(thread, open.back());
   const kp::Profile profile = recording.Snapshot();
-  EXPECT_GT(profile.events().size(), 100U);
+  EXPECT_NEAR(static_cast<double>(profile.events().size()), 2000.0 / 24, 2);
   EXPECT_EQ(profile.events().size() + profile.dropped_events(), 1000U);
   for (const kp::KinetoEvent event : profile.events()) EXPECT_TRUE(event.finished());
   EXPECT_THAT(profile.warnings(), ElementsAre(Mentions("reached their cap", "max_bytes")));

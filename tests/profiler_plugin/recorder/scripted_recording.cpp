@@ -52,6 +52,7 @@ void ScriptedRecording::EndThread(Thread thread) {
 Word* ScriptedRecording::Reserve(Thread thread, std::size_t words) {
   ++ticks_;
   if (thread->HasRoom(thread->cursor(), words)) return thread->cursor();
+  if (Word* const at = thread->TryReuseOldest(words)) return at;
   const RecorderLock lock;
   Loss loss = Loss::kCap;
   Word* const at = thread->is_full() ? nullptr : recording_.Extend(*thread, words, loss);
@@ -60,18 +61,19 @@ Word* ScriptedRecording::Reserve(Thread thread, std::size_t words) {
 }
 
 ScriptedRecording::Token ScriptedRecording::StartScope(Thread thread, std::string_view name) {
-  Word* const at = Reserve(thread, kTimedWords + WordsFor(name));
+  Word* const at = Reserve(thread, kMaxStartWords + WordsFor(name.size()));
   if (at == nullptr) return 0;
-  thread->Commit(PutBytes(PutTimed(at, Head(Tag::kScope, 0), ticks_), Tag::kName, name));
-  return thread->NextToken();
+  const Subject scope{false, 0, 0};
+  Word* const details = thread->PutStart(at, scope);
+  return thread->CommitStart(scope, details, PutBytes(details, Tag::kName, name), ticks_);
 }
 
 ScriptedRecording::Token ScriptedRecording::StartOperator(Thread thread) {
-  Word* const at = Reserve(thread, kTimedWords);
+  Word* const at = Reserve(thread, kMaxStartWords);
   if (at == nullptr) return 0;
-  thread->Commit(
-      PutTimed(at, Head(Tag::kOperator, keyway::Operator(leaf).id() << kKeyBits), ticks_));
-  return thread->NextToken();
+  const Subject op{true, keyway::Operator(leaf).id(), 0};
+  Word* const details = thread->PutStart(at, op);
+  return thread->CommitStart(op, details, details, ticks_);
 }
 
 void ScriptedRecording::End(Thread thread, Token token) {
@@ -82,7 +84,7 @@ void ScriptedRecording::End(Thread thread, Token token) {
 
 void ScriptedRecording::Step(Thread thread, std::int64_t finished_step) {
   const StepRecord record{ticks_ + 1, finished_step};
-  Word* const at = Reserve(thread, WordsFor(BytesOf(record)));
+  Word* const at = Reserve(thread, WordsFor(sizeof(record)));
   if (at == nullptr) return;
   thread->NextToken();
   thread->Commit(PutBytes(at, Tag::kStep, BytesOf(record)));

@@ -1,0 +1,37 @@
+// Adds up the tallies of all threads in statistics mode.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_ASSEMBLE_TOTALS_H_
+#define KEYWAY_PROFILER_PLUGIN_ASSEMBLE_TOTALS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <utility>
+
+#include "keyway/profiler_plugin/recorder/counted_names.h"
+
+namespace keyway::profiler::internal {
+
+// As a Tally, for all threads.
+struct Total {
+  std::uint64_t self = 0;
+  std::uint64_t total = 0;
+  std::uint64_t sum = 0;
+  std::uint64_t min = UINT64_MAX;
+  std::uint64_t max = 0;
+  std::map<std::size_t, std::uint64_t> buckets;  // Only those that are not empty.
+};
+
+// By name, and by whether the events are async.
+using Totals = std::map<std::pair<NameNumber, bool>, Total>;
+
+// Since the process began, while the threads go on. An event that is ending just then may be in
+// some of its name's figures and not yet in others.
+Totals ReadTotals();
+
+// What has been added since `earlier`. The extremes stay those of all time.
+Totals Since(const Totals& earlier, Totals now);
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_ASSEMBLE_TOTALS_H_

@@ -1,0 +1,97 @@
+// What a ring keeps of the records that it overwrites: the starts of the events that are still open
+// after them. These are called carried starts.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_OPEN_STARTS_H_
+#define KEYWAY_PROFILER_PLUGIN_RECORDER_OPEN_STARTS_H_
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/types/span.h"
+#include "keyway/profiler_plugin/recorder/chunk.h"
+#include "keyway/profiler_plugin/recorder/records.h"
+
+namespace keyway::profiler::internal {
+
+// Finds those starts in fixed memory: for up to `kMaxOpen` events, and `kMaxWords` of records.
+template <std::size_t kMaxOpen, std::size_t kMaxWords>
+class OpenStarts {
+ public:
+  // `carried` is a chunk of carried starts, or null, and `oldest` is the chunk that follows it.
+  void Find(const Chunk* carried, const Chunk& oldest) {
+    size_ = word_count_ = count_ = 0;
+    is_complete_ = true;
+    if (carried != nullptr) Read(*carried);
+    Read(oldest);
+    for (const Start& start : absl::MakeSpan(open_.data(), size_)) {
+      if (!HasEnded(start)) Write(start);
+    }
+  }
+
+  // The carried starts as records, each with its number and its time in full.
+  absl::Span<const Word> words() const { return {words_.data(), word_count_}; }
+  std::size_t count() const { return count_; }
+  // False if some did not fit.
+  bool is_complete() const { return is_complete_; }
+
+  // For ReadRecord.
+  void OnStart(const Start& start) {
+    if (size_ == kMaxOpen) return static_cast<void>(is_complete_ = false);
+    open_[size_++] = start;
+  }
+  void OnEnd(Word number, std::uint64_t /*ticks*/) {
+    if (Start* const found = FindOpen(absl::MakeSpan(open_.data(), size_), number, &HasEnded))
+      found->end = nullptr;
+    while (size_ > 0 && HasEnded(open_[size_ - 1])) --size_;
+  }
+  void OnOther(Record /*record*/) {}
+
+ private:
+  static bool HasEnded(const Start& start) { return start.end == nullptr; }
+
+  void Read(const Chunk& chunk) {
+    const Word* const end = chunk.words + chunk.size;
+    Position position = chunk.first;
+    for (const Word* at = chunk.words; at != end;) {
+      // Most records are a start and then its own end, which need never go on the stack.
+      if (end - at >= 2 && IsShortStart(at[0]) &&
+          at[1] >> kEndTickBits == kShortEndBit >> kEndTickBits) {
+        position.ticks += LowBits(at[0], kStartTickBits) + LowBits(at[1], kEndTickBits);
+        ++position.number;
+        at += 2;
+      } else {
+        at = ReadRecord(at, end, position, *this);
+      }
+    }
+    for (const ForeignEnd* each = chunk.foreign_ends; each != nullptr; each = each->next)
+      OnEnd(each->number, each->ticks);
+  }
+
+  void Write(const Start& start) {
+    const std::size_t most =
+        WordsFor(sizeof(start.number)) + kMaxStartWords + (start.end - start.details);
+    if (most > kMaxWords - word_count_) return static_cast<void>(is_complete_ = false);
+    Word* out = PutBytes(words_.data() + word_count_, Tag::kNumber, BytesOf(start.number));
+    out = PutLongStart(out, start.subject);
+    start.ForEachDetail([&out](Record detail) {
+      if (detail.tag() != Tag::kStartTicks) out = PutBytes(out, detail.tag(), detail.bytes());
+    });
+    word_count_ = PutBytes(out, Tag::kStartTicks, BytesOf(start.ticks)) - words_.data();
+    ++count_;
+  }
+
+  // A stack. An event that ends out of order stays in place, marked, so that the numbers stay
+  // sorted and any of them can be found quickly.
+  std::array<Start, kMaxOpen> open_;
+  std::size_t size_;
+  std::array<Word, kMaxWords> words_;
+  std::size_t word_count_;
+  std::size_t count_;
+  bool is_complete_;
+};
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_RECORDER_OPEN_STARTS_H_

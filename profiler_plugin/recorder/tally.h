@@ -1,0 +1,62 @@
+// What statistics mode keeps for one name on one thread.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_TALLY_H_
+#define KEYWAY_PROFILER_PLUGIN_RECORDER_TALLY_H_
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/numeric/bits.h"
+
+namespace keyway::profiler::internal {
+
+// A number that one thread writes and any may read. Relaxed: it orders nothing else.
+class SharedNumber {
+ public:
+  std::uint64_t get() const { return value_.load(std::memory_order_relaxed); }
+  void set(std::uint64_t value) { value_.store(value, std::memory_order_relaxed); }
+  void Add(std::uint64_t more) { set(get() + more); }
+
+ private:
+  std::atomic<std::uint64_t> value_;
+};
+
+// All in ticks. It starts as zeroed pages, of which only those that are touched take memory.
+struct Tally {
+  // Each power of two has 32 buckets, so a bucket's middle is within 1.6% of all that is in it. The
+  // last one is reached after about two weeks.
+  static constexpr int kFractionBits = 5;
+  static constexpr int kMaxTickBits = 51;
+  static constexpr std::size_t kBucketCount = (kMaxTickBits - kFractionBits + 1) << kFractionBits;
+
+  static std::size_t BucketOf(std::uint64_t ticks) {
+    const int shift = 63 - kFractionBits - absl::countl_zero(ticks | (1U << kFractionBits));
+    return std::min((std::size_t{static_cast<unsigned>(shift)} << kFractionBits) + (ticks >> shift),
+                    kBucketCount - 1);
+  }
+  static std::uint64_t LeastIn(std::size_t bucket) {
+    const std::size_t shift = std::max<std::size_t>(bucket >> kFractionBits, 1) - 1;
+    return (bucket - (shift << kFractionBits)) << shift;
+  }
+
+  [[gnu::always_inline]] void Count(std::uint64_t ticks) {
+    sum.Add(ticks);
+    if (__builtin_expect(ticks > max.get(), 0)) max.set(ticks);
+    if (__builtin_expect(~ticks > inverted_min.get(), 0)) inverted_min.set(~ticks);
+    buckets[BucketOf(ticks)].Add(1);
+  }
+
+  SharedNumber self;
+  SharedNumber total;  // An event inside another of the same name counts once.
+  SharedNumber sum;    // Of every event's time.
+  SharedNumber max;
+  SharedNumber inverted_min;  // Its complement, so that zero means that there is none yet.
+  std::array<SharedNumber, kBucketCount> buckets;
+};
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_RECORDER_TALLY_H_

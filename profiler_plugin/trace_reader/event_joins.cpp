@@ -1,0 +1,103 @@
+// The steps of EventReader that join events to each other, once all have been read.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/trace_reader/event_reader.h"
+#include "keyway/support/hash_map.h"
+
+namespace keyway::profiler::internal {
+
+void EventReader::PairHalves() {
+  if (halves_.empty()) return;
+  std::stable_sort(halves_.begin(), halves_.end(),
+                   [](const Half& a, const Half& b) { return a.ns < b.ns; });
+  std::int64_t last_ns = halves_.back().ns;
+  for (Index i = file_.first; i < data_.results.size(); ++i) {
+    last_ns = std::max(last_ns, data_.results[i].end_ns);
+  }
+  std::vector<std::vector<Index>> open_by_group(groups_.size());
+  for (const Half& half : halves_) {
+    std::vector<Index>& open = open_by_group[half.group];
+    if (!half.is_end) {
+      open.push_back(half.result);
+    } else if (open.empty()) {
+      ++malformed_count_;
+    } else {
+      // Async slices with one id need not nest, if their ends are named. The search has a limit, so
+      // that it never takes quadratic time.
+      const auto limit = open.rbegin() + std::min<std::ptrdiff_t>(half.name != 0 ? 1024 : 0,
+                                                                  open.end() - open.begin());
+      auto ended = std::find_if(open.rbegin(), limit, [&](Index index) {
+        return index != kNone && data_.results[index].name == half.name;
+      });
+      if (ended == limit) ended = open.rbegin();
+      if (*ended != kNone) data_.results[*ended].end_ns = half.ns;
+      open.erase(std::next(ended).base());
+    }
+  }
+  for (const std::vector<Index>& open : open_by_group) {
+    for (const Index index : open) {
+      if (index == kNone) continue;
+      data_.results[index].end_ns = last_ns;
+      data_.results[index].finished = false;
+    }
+  }
+  halves_ = std::vector<Half>();
+}
+
+void EventReader::FindOwners() {
+  if (owner_ids_.empty()) return;
+  const auto rank_of = [this](Index index) {
+    return data_.tracks[data_.results[index].track].rank;
+  };
+  support::HashMap<std::pair<int, std::uint64_t>, Index> owners;
+  for (Index i = file_.first; i < data_.results.size(); ++i) {
+    if (data_.results[i].can_own() && !data_.results[i].is_frame)
+      owners.try_emplace({rank_of(i), data_.results[i].correlation_id}, i);
+  }
+  for (const auto& [work, id] : owner_ids_) {
+    if (const auto owner = owners.find({rank_of(work), id}); owner != owners.end())
+      data_.results[work].parent = owner->second;
+  }
+}
+
+void EventReader::FindAdopters() {
+  const auto first =
+      std::partition_point(data_.adoptions.begin(), data_.adoptions.end(),
+                           [this](const Adoption& each) { return each.child < file_.first; });
+  if (first == data_.adoptions.end()) return;
+  const auto key_of = [this](Index index, std::uint64_t id) {
+    const Track& track = data_.tracks[data_.results[index].track];
+    return std::tuple(track.rank, track.pid, id);
+  };
+  support::HashMap<std::tuple<int, std::int64_t, std::uint64_t>, Index> parents;
+  for (auto each = first; each != data_.adoptions.end(); ++each)
+    parents[key_of(each->child, each->parent_id)] = kNone;
+  for (Index i = file_.first; i < data_.results.size(); ++i) {
+    const auto found = parents.find(key_of(i, data_.results[i].correlation_id));
+    if (found != parents.end() && data_.results[i].can_own() && !data_.results[i].is_frame)
+      found->second = i;
+  }
+  for (auto each = first; each != data_.adoptions.end(); ++each) {
+    const Index parent = parents[key_of(each->child, each->parent_id)];
+    // A parent must begin first, so that no file can make an event its own ancestor.
+    if (parent != kNone && data_.results[parent].start_ns < data_.results[each->child].start_ns)
+      each->parent = parent;
+  }
+}
+
+void EventReader::Finish() {
+  PairHalves();
+  FindOwners();
+  FindAdopters();
+}
+
+}  // namespace keyway::profiler::internal
