@@ -1,9 +1,12 @@
 #include <unistd.h>
 
+#include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "benchmark/benchmark.h"
@@ -53,6 +56,7 @@ void Record(benchmark::State& state, bool shapes) {
       std::filesystem::temp_directory_path() / ("bench-" + std::to_string(getpid()) + ".pftrace");
   state.counters["perfetto_s"] = Seconds([&] { kp::ExportChromeTrace(profile, path); });
   std::filesystem::remove(path);
+  state.counters["null_s"] = Seconds([&] { kp::ExportChromeTrace(profile, "/dev/null"); });
 }
 BENCHMARK_CAPTURE(Record, plain, false)->Name("Record")->Iterations(kMillion);
 BENCHMARK_CAPTURE(Record, plain, false)->Name("RecordTenMillion")->Iterations(10 * kMillion);
@@ -108,6 +112,54 @@ void Ring(benchmark::State& state) {
   CallNoop(state);
 }
 BENCHMARK(Ring);
+
+void Statistics(benchmark::State& state) {
+  const kp::Statistics statistics;
+  CallNoop(state);
+}
+BENCHMARK(Statistics);
+
+kp::Options StreamOptions() {
+  kp::Options options;
+  options.stream_to = std::filesystem::temp_directory_path() / "bench-%p.pftrace";
+  return options;
+}
+
+// Returns how many events were dropped.
+std::uint64_t StopStream(kp::Session& session) {
+  const std::uint64_t dropped = session.Stop().dropped_events();
+  std::filesystem::remove(std::filesystem::temp_directory_path() /
+                          ("bench-" + std::to_string(getpid()) + ".pftrace"));
+  return dropped;
+}
+
+// The calling thread's time, while the writer is busy on another core with the million before. A
+// dropped event would be cheaper, so there must be none.
+void Stream(benchmark::State& state) {
+  kp::Session session(StreamOptions());
+  const auto start = std::chrono::steady_clock::now();
+  const Tensor tensor = MakeTensor({kCpu});
+  for (int i = 0; i < kMillion; ++i) noop(tensor, tensor);
+  std::this_thread::sleep_until(start + std::chrono::milliseconds(100));
+  CallNoop(state);
+  if (StopStream(session) != 0) state.SkipWithError("some events were lost");
+}
+BENCHMARK(Stream)->Iterations(kMillion);
+
+// Five million events a second, for five seconds.
+void StreamPaced(benchmark::State& state) {
+  const Tensor tensor = MakeTensor({kCpu});
+  for ([[maybe_unused]] auto iteration : state) {
+    kp::Session session(StreamOptions());
+    const auto start = std::chrono::steady_clock::now();
+    for (int ms = 1; ms <= 5000; ++ms) {
+      for (int i = 0; i < 5000; ++i) noop(tensor, tensor);
+      std::this_thread::sleep_until(start + std::chrono::milliseconds(ms));
+    }
+    state.counters["lost_events"] = static_cast<double>(StopStream(session));
+  }
+}
+BENCHMARK(StreamPaced)->Iterations(1);
 
 // The same first 200 steps each time, with all that the example records but stacks.
 void TrainingStep(benchmark::State& state, bool profiled) {

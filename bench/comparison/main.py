@@ -19,7 +19,7 @@ SECONDS_A_ROW = 3
 
 def case_of(name: str) -> str:
     """The run that gives a measurement."""
-    return re.sub(r"/(bytes\w*|\w+_s)$", "", name)
+    return re.sub(r"/(bytes\w*|\w+_s|lost_events)$", "", name)
 
 
 def measure(bench: Bench, case: str) -> Round:
@@ -47,6 +47,8 @@ def show(name: str, value: float) -> str:
     """A measurement with its unit."""
     if "/bytes" in name:
         return f"{value:,.0f} B"
+    if name.endswith("_events"):
+        return f"{value:,.0f}"
     ns = value * 1e9 if name.endswith("_s") else value
     size, unit = next(
         u for u in ((1e9, "s"), (1e6, "ms"), (1e3, "us"), (0, "ns")) if ns >= 0.9995 * u[0]
@@ -68,7 +70,7 @@ def report(row: Row, samples: list[Round]) -> tuple[list[str], float | None]:
         cells[3] = f"{ratio:.2f}x the cost" if row.is_cost else f"{ratio:.1f}x better"
     if row.target is not None:
         limit = "at most" if row.is_cost else "at least"
-        cells[4] = f"{limit} {row.target:g}{'x' if row.other else ' B'}"
+        cells[4] = f"{limit} " + (f"{row.target:g}x" if row.other else show(row.ours, row.target))
         cells[5] = "yes" if (ratio <= row.target if row.is_cost else ratio >= row.target) else "NO"
     return cells, ratio
 

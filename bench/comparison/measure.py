@@ -122,7 +122,15 @@ class Bench:
         (result,) = json.loads(text)["benchmarks"]
         if result.get("error_occurred"):
             sys.exit(f"bench/compare: {program}/{case}: {result['error_message']}")
-        counters = ("bytes_recording", "bytes_stopped", "stop_s", "export_s", "perfetto_s")
+        counters = (
+            "bytes_recording",
+            "bytes_stopped",
+            "stop_s",
+            "export_s",
+            "perfetto_s",
+            "null_s",
+            "lost_events",
+        )
         found = {f"{program}/{case}/{name}": result[name] for name in counters if name in result}
         return {f"{program}/{case}": result["real_time"], **found}
 

@@ -38,8 +38,8 @@ def scaling(label: str, counter: str) -> Row:
 
 
 ROWS = [
-    c10("call", "Call", 8),
-    cost("call", "dispatch/Call", "dispatch/FunctionPointer", "function pointer", 2),
+    c10("call", "Call", None),
+    cost("call", "dispatch/Call", "dispatch/FunctionPointer", "function pointer", 1.1),
     c10("one layer and a redispatch", "Layer", 6),
     c10("a per-backend layer and a redispatch", "PerBackendLayer", 5),
     c10("a boxed call that returns a tensor", "CallBoxed", 3),
@@ -77,21 +77,33 @@ ROWS = [
         12,
     ),
     kineto("recorded call", "Record", 7),
+    cost("recorded call", "profiler/Record", "profiler/TwoClockReads", "two clock reads", 1.25),
     Row("recorded call", "profiler/Record", "tracy/Record", "Tracy zone", 1),
     cost("recorded external event", "profiler/RecordExternal", "profiler/Record", "a call", 1.2),
     cost("recorded scope", "profiler/RecordScope", "profiler/Record", "a call", 1.2),
-    kineto("recorded call with shapes", "RecordShapes", 5),
-    Row("flight recorder call", "profiler/Ring", "torch/Record", "Kineto", 12),
+    kineto("recorded call with shapes", "RecordShapes", 8),
+    Row("flight recorder call", "profiler/Ring", "torch/Record", "Kineto"),
     cost(
         "flight recorder call",
         "profiler/Ring",
         "profiler/TwoClockReads",
         "two clock reads",
-        1.3,
+        1.1,
     ),
-    cost("memory an event, recording", "profiler/Record/bytes_recording", None, "", 32),
-    cost("memory an event, after Stop()", "profiler/Record/bytes_stopped", None, "", 128),
-    kineto("Stop() and summary, a million events", "Record/stop_s", 20),
+    cost(
+        "call in statistics mode",
+        "profiler/Statistics",
+        "profiler/TwoClockReads",
+        "two clock reads",
+        1.35,
+    ),
+    cost("streamed call", "profiler/Stream", "profiler/Record", "a recorded one", 1.2),
+    cost(
+        "events lost, streaming 5 million a second", "profiler/StreamPaced/lost_events", None, "", 0
+    ),
+    cost("memory an event, recording", "profiler/Record/bytes_recording", None, "", 12),
+    cost("memory an event, after Stop()", "profiler/Record/bytes_stopped", None, "", 72),
+    kineto("Stop() and summary, a million events", "Record/stop_s", 80),
     cost(
         "Stop(), a million overlapping requests",
         "profiler/StopOverlapping",
@@ -99,7 +111,7 @@ ROWS = [
         "nested",
         3,
     ),
-    kineto("export, a million events", "Record/export_s", 4),
+    kineto("export, a million events", "Record/export_s", 10),
     Row(
         "export in Perfetto's format",
         "profiler/Record/perfetto_s",
@@ -110,7 +122,7 @@ ROWS = [
     scaling("ten million events: each call", ""),
     scaling("ten million events: memory an event", "/bytes_stopped"),
     scaling("ten million events: Stop() and summary", "/stop_s"),
-    scaling("ten million events: export", "/export_s"),
+    scaling("ten million events: export to /dev/null", "/null_s"),
     cost(
         "training step, profiled",
         "profiler/TrainingStepProfiled",

@@ -9,11 +9,12 @@ not import PyTorch, and attaches to it whenever the program does.
 """
 
 from keyway import _attach, _capture
-from keyway._native import FunctionEvent
+from keyway._native import FunctionEvent, report_counter
 from keyway._profile import profile
 from keyway._rows import Rows
+from keyway._statistics import statistics
 
-__all__ = ["FunctionEvent", "Rows", "profile"]
+__all__ = ["FunctionEvent", "Rows", "profile", "report_counter", "statistics"]
 
 _capture.finish_at_exit()
 _attach.when_torch_is_imported()

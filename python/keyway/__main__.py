@@ -8,6 +8,9 @@ It prints the profiler's table to stderr at exit. KEYWAY_PROFILE asks for someth
   KEYWAY_PROFILE=trace.json,shapes,stack      a trace, with shapes and Python stacks
   KEYWAY_PROFILE=trace.%r.json                one for each rank, under torchrun
   KEYWAY_PROFILE=last.json,ring,signal=USR2   a flight recorder, with a snapshot on that signal
+  KEYWAY_PROFILE=run.pftrace,stream           a trace that is written as the program runs
+  KEYWAY_PROFILE=stats                        the table, in fixed memory
+  KEYWAY_PROFILE=metrics=ops.prom,every=10    a Prometheus text file, every ten seconds
   KEYWAY_PROFILE=crash                        a crash report that names the operator in flight
   KEYWAY_PROFILE=off                          nothing but the USDT probes
 

@@ -39,11 +39,12 @@ class profile:
     """Records PyTorch's operators on every thread, from start() to stop() or inside a `with`.
 
     The arguments mean what they do in torch.profiler.profile, and `schedule` is what
-    torch.profiler.schedule returns. Those that keyway lacks raise ValueError. It adds three:
+    torch.profiler.schedule returns. Those that keyway lacks raise ValueError. It adds four:
 
     device: "cuda" records the GPU too, as ProfilerActivity.CUDA does. The default is the CPU alone.
     ring_bytes: keep only each thread's latest events, in a ring of this size.
     max_bytes: the cap on all threads' buffers, past which events are dropped and counted.
+    stream_to: write the events to this .pftrace file as they come, and keep none.
 
     The methods that read give the last finished profile or, if there is none yet, what has been
     recorded so far. Any thread may call any method. Up to eight profilers can record at once.
@@ -61,6 +62,7 @@ class profile:
         device: str | None = None,
         ring_bytes: int = 0,
         max_bytes: int | None = None,
+        stream_to: str | os.PathLike[str] = "",
         profile_memory: bool = False,
         with_modules: bool = False,
         acc_events: bool = False,
@@ -82,6 +84,7 @@ class profile:
         kind = str(device or _device_of(activities or ())).partition(":")[0]
         self._options.device = "" if kind == "cpu" else kind
         self._options.ring_bytes = ring_bytes
+        self._options.stream_to = os.fspath(stream_to)
         if max_bytes is not None:
             self._options.max_bytes = max_bytes
         if schedule is not None:
@@ -171,6 +174,10 @@ class profile:
         return self._session
 
     def _profile(self) -> _native.Profile:
+        if self._options.stream_to:
+            raise RuntimeError(
+                "A profile that streams keeps no events. Give its file to keyway-trace."
+            )
         return self._finished or self._running().snapshot()
 
     def _on_profile(self, finished: _native.Profile) -> None:

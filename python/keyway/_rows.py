@@ -1,6 +1,7 @@
 """A summary's rows."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from typing import overload
 
 from keyway import _native
@@ -46,7 +47,24 @@ class Rows(Sequence[_native.FunctionEvent]):
         return self._summary.dropped_events
 
     def table(
-        self, sort_by: str | None = None, row_limit: int = 100, max_name_column_width: int = 55
+        self,
+        sort_by: str | None = None,
+        row_limit: int = 100,
+        max_name_column_width: int = 55,
+        *,
+        with_percentiles: bool = False,
     ) -> str:
         """PyTorch's table. `sort_by` is a field of a row, and a negative limit shows all rows."""
-        return self._summary.table(sort_by or "", row_limit, max_name_column_width)
+        return self._summary.table(
+            sort_by or "", row_limit, max_name_column_width, with_percentiles
+        )
+
+    def prometheus(self, labels: Mapping[str, str] | None = None) -> str:
+        """Prometheus's text format, with these labels on every series."""
+        return self._summary.prometheus(list((labels or {}).items()))
+
+    def export_prometheus(
+        self, path: str | os.PathLike[str], labels: Mapping[str, str] | None = None
+    ) -> None:
+        """Replaces a file with that text, atomically. %r is the rank, and %p the process id."""
+        self._summary.export_prometheus(path, list((labels or {}).items()))

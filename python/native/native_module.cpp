@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "keyway/profiler_plugin/analysis/columns.h"
+#include "keyway/profiler_plugin/annotations.h"
 #include "keyway/profiler_plugin/capture/environment_capture.h"
 #include "keyway/profiler_plugin/capture/output_names.h"
 #include "keyway/profiler_plugin/profiler.h"
@@ -61,9 +62,26 @@ void BindRows(nb::module_& module) {
       .def_prop_ro("dropped_events", &Summary::dropped_events)
       .def_prop_ro("warnings", &Summary::warnings)
       .def("table",
-           [](const Summary& self, std::string sort_by, int row_limit, std::size_t name_width) {
-             return FormatTable(self, {std::move(sort_by), row_limit, name_width});
-           });
+           [](const Summary& self, std::string sort_by, int row_limit, std::size_t name_width,
+              bool with_percentiles) {
+             return FormatTable(self,
+                                {std::move(sort_by), row_limit, name_width, with_percentiles});
+           })
+      .def("prometheus", &FormatPrometheus)
+      .def(
+          "export_prometheus",
+          [](const Summary& self, const std::filesystem::path& path, const MetricLabels& labels) {
+            ExportPrometheus(
+                self,
+                internal::ExpandOutputName(path.native(), internal::RankFromEnvironment().rank),
+                labels);
+          },
+          WithoutGil());
+
+  nb::class_<Statistics>(module, "Statistics")
+      .def(nb::init<>(), WithoutGil())
+      .def("read", &Statistics::Read, WithoutGil())
+      .def("read_and_reset", &Statistics::ReadAndReset, WithoutGil());
 }
 
 void BindProfile(nb::module_& module) {
@@ -113,6 +131,7 @@ void BindSession(nb::module_& module) {
       .def_rw("device", &Options::device)
       .def_rw("max_bytes", &Options::max_bytes)
       .def_rw("ring_bytes", &Options::ring_bytes)
+      .def_rw("stream_to", &Options::stream_to)
       .def_rw("custom_schedule", &Options::custom_schedule)
       .def_rw("on_profile", &Options::on_profile);
 
@@ -134,6 +153,8 @@ NB_MODULE(_native, module) {
   kp::BindRows(module);
   kp::BindProfile(module);
   kp::BindSession(module);
+  module.def("report_counter", &kp::ReportCounter, nanobind::arg("name"), nanobind::arg("value"),
+             "Records the value that a counter has from now on. A trace shows it as a graph.");
   module.def("start_capture", &kp::internal::StartCapture);
   module.def("finish_capture", &kp::internal::FinishCapture);
 }

@@ -14,5 +14,6 @@ install() {
 make_once "$venv" install
 
 # shellcheck disable=SC2086  # A list of options.
-./bazelw build --noshow_progress ${KEYWAY_BAZEL_OPTIONS:-} //examples/tinynet:train //:keyway-trace
+./bazelw build --noshow_progress ${KEYWAY_BAZEL_OPTIONS:-} //examples/tinynet:train //:keyway-trace \
+  //tests/profiler_plugin:server_program
 exec "$venv/bin/python" -B -m pytest -q -p no:cacheprovider tests/interop "$@"

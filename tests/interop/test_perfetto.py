@@ -1,7 +1,10 @@
 import json
+import subprocess
+import time
 from collections import Counter
 
 import pytest
+from conftest import BUILT
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 from perfetto_ui import ERRORS, QUERY
 
@@ -77,3 +80,36 @@ def test_perfettos_own_protos_know_every_field_and_the_file_is_small(train, keyw
 
     keyway_trace("convert", path, tmp_path / "trace.json")
     assert (tmp_path / "trace.json").stat().st_size >= 5 * size
+
+
+@pytest.mark.parametrize("mode", ["trace.json", "trace.pftrace", "trace.pftrace,stream"])
+def test_a_servers_arrows_arguments_and_counters(mode, page, tmp_path):
+    """The stream's process is killed, and the others are asked to end."""
+    trace = tmp_path / mode.partition(",")[0]
+    with subprocess.Popen(
+        [BUILT / "tests/profiler_plugin/server_program", "150", "hang"],
+        env={"KEYWAY_PROFILE": f"{tmp_path}/{mode}"},
+        stdout=subprocess.PIPE,
+    ) as server:
+        server.stdout.readline()
+        while "stream" in mode and b"running: graph_7" not in trace.read_bytes():
+            time.sleep(0.05)
+        server.kill() if "stream" in mode else server.terminate()
+
+    page.set_input_files("input.trace_file", trace)
+    page.get_by_text("server_program ").first.wait_for(timeout=120_000)
+    assert page.evaluate(QUERY, ERRORS) == []
+    nested = """select count(*) from slice s join slice p on s.parent_id = p.id
+                where s.name = 'leaf' and p.name = 'run' and p.dur >= 4e6"""
+    assert page.evaluate(QUERY, nested) == [["150"]]
+    arrows = """select count(*) from flow join slice i on i.id = slice_in join slice o on o.id = slice_out
+                left join slice p on p.id = o.parent_id
+                where i.name = 'run' and 'request' in (o.name, p.name)"""
+    assert page.evaluate(QUERY, arrows) == [["150"]]
+    ids = "select sum(int_value) from args join slice using (arg_set_id) where key like '%arg:id'"
+    assert page.evaluate(QUERY, ids) == [[str(sum(range(150)))]]
+    counters = "select count(distinct track_id), cast(sum(value) as int) from counter"
+    assert page.evaluate(QUERY, counters) == [["1", str(sum(range(150)))]]
+    if "stream" in mode:
+        running = page.evaluate(QUERY, "select name from slice where dur = -1 order by ts")
+        assert running == [["running: serving"], ["running: graph_7_stuck"]]

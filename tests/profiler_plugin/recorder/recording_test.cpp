@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "keyway/profiler_plugin/recorder/arena.h"
+#include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/recorder/records.h"
 #include "keyway/tests/profiler_plugin/recorder/scripted_recording.h"
 #include "keyway/tests/testing/fixtures.h"
@@ -124,6 +125,21 @@ TEST_F(RecordingTest, ARingCarriesWhatIsStillOpen) {
   EXPECT_THAT(Outline(recording.Snapshot()),
               testing::MatchesRegex("open\\+\\((leaf ?)+\\) moved~"));
   EXPECT_LE(recording.bytes(), 4096U);
+}
+
+TEST_F(RecordingTest, AFullRingReusesItsChunksWithoutTheLock) {
+  ScriptedRecording recording(Limits(1 << 20, 4096));
+  const Thread thread = recording.AddThread();
+  recording.StartScope(thread, "open");
+  CallOperators(recording, thread, 1000);
+  {
+    const kp::internal::RecorderLock lock;
+    EXPECT_EQ(thread->TryReuseOldest(1), nullptr);
+  }
+  EXPECT_NE(thread->TryReuseOldest(1), nullptr);
+  const kp::Profile profile = recording.Snapshot();
+  EXPECT_THAT(Outline(profile), testing::MatchesRegex("open\\+\\((leaf ?)+\\)"));
+  EXPECT_EQ(profile.events().size() + profile.dropped_events(), 1001U);
 }
 
 TEST_F(RecordingTest, ARecordThatCanNeverFitIsCounted) {

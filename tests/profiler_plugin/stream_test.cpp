@@ -1,0 +1,239 @@
+// Sessions that write their file as they go, and the modes of KEYWAY_PROFILE that are always on.
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <random>
+#include <string>
+#include <thread>
+
+#include "keyway/dispatcher/external_events.h"
+#include "keyway/dispatcher/scope.h"
+#include "keyway/dispatcher/thread_state.h"
+#include "keyway/profiler_plugin/annotations.h"
+#include "keyway/tests/testing/fixtures.h"
+#include "keyway/tests/testing/operators.h"
+#include "keyway/tests/testing/profiles.h"
+#include "keyway/tests/testing/traces.h"
+
+namespace {
+
+using keyway::Scope;
+using testing::ElementsAre;
+
+kp::Options StreamTo(const std::string& path) {
+  kp::Options options;
+  options.stream_to = path;
+  return options;
+}
+
+// Records a counter, and returns once a batch has been written since.
+void WaitForABatch(const std::string& path) {
+  const auto size = std::filesystem::file_size(path);
+  keyway::profiler::ReportCounter("batch", 0);
+  while (std::filesystem::file_size(path) == size) usleep(1000);
+}
+
+TEST(StreamTest, HoldsWhatASessionDoesWhereverTheBatchesFall) {
+  const std::string path = TempPath("same.pftrace");
+  kp::Options options = StreamTo(path);
+  options.record_shapes = true;
+  kp::Session stream(options);
+  kp::Session session;
+  const auto step = [&] { stream.Step(), session.Step(); };
+  keyway::ThreadState state;
+  {
+    const keyway::GraphScope graph(2, "g", {{"id", 5}});
+    const keyway::EventToken early = keyway::BeginScope("early");
+    const keyway::EventToken moved = keyway::BeginScope("moved");
+    run([&] {
+      state = keyway::ThreadState::Capture();
+      WaitForABatch(path);
+      leaf();
+      keyway::EndEvent(early);
+      WaitForABatch(path);
+      std::thread([&] { keyway::EndEvent(moved); }).join();
+    });
+  }
+  WaitForABatch(path);
+  std::thread([&] {
+    const keyway::ScopedThreadState restore(state);
+    const Scope task("task");
+    WaitForABatch(path);
+  }).join();
+  step();
+  leaf();
+  WaitForABatch(path);
+  step();
+  const Scope open("open");
+
+  EXPECT_THAT(ErrorOf([&] { return stream.Snapshot(); }), Mentions("keeps no events"));
+  EXPECT_THAT(stream.Stop().events(), testing::IsEmpty());
+  const kp::Profile read = kp::ReadChromeTrace(path);
+  EXPECT_EQ(Outline(read), Outline(session.Stop()));
+  EXPECT_THAT(Outline(read),
+              Mentions("run(leaf task)", "early~", "moved~", "ProfilerStep#2(open+)"));
+  EXPECT_THAT(EventNamed(read, "run").dtypes(), ElementsAre("Body"));
+  EXPECT_EQ(EventNamed(read, "graph_2_g").scope_arguments().size(), 1U);
+  EXPECT_EQ(EventNamed(read, "task").graph_id(), 2);
+  EXPECT_THAT(read.warnings(), ElementsAre());
+}
+
+TEST(StreamTest, KeepsEveryEventOfBusyThreadsThatComeAndGo) {
+  const std::string path = TempPath("busy.pftrace");
+  kp::Session stream(StreamTo(path));
+  for (int round = 0; round < 40; ++round) {
+    const Scope request("request");
+    const auto work = [state = keyway::ThreadState::Capture()] {
+      const keyway::ScopedThreadState restore(state);
+      for (int i = 0; i < 200; ++i) run([] { leaf(); });
+      usleep(8000);
+    };
+    std::thread first(work);
+    std::thread(work).join();
+    first.join();
+  }
+  EXPECT_EQ(stream.Stop().dropped_events(), 0U);
+  const kp::Profile read = kp::ReadChromeTrace(path);
+  ASSERT_EQ(read.events().size(), 40U * 801);
+  for (const kp::KinetoEvent event : read.events()) {
+    if (event.name() == "request") continue;
+    ASSERT_TRUE(event.parent());
+    ASSERT_EQ(event.parent().value().name(), event.name() == "leaf" ? "run" : "request");
+  }
+}
+
+// The calls would never return if they waited for the pipe, which nobody reads until they have.
+TEST(StreamTest, ASlowDiskCostsEventsAndStallsNoOperator) {
+  const std::string path = TempPath("pipe.pftrace");
+  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
+  const int reader = open(path.c_str(), O_RDONLY | O_NONBLOCK);
+  kp::Options options = StreamTo(path);
+  options.max_bytes = 1 << 18;
+  kp::Profile result;
+  std::thread copier;
+  {
+    kp::Session stream(options);
+    for (int i = 0; i < 300'000; ++i) {
+      leaf();
+      if (i % 50'000 == 0) usleep(120'000);
+    }
+    copier = std::thread([&] { Shell("cat " + path + " >" + TempPath("copy.pftrace")); });
+    result = stream.Stop();
+  }
+  copier.join();
+  close(reader);
+  const kp::Profile read = kp::ReadChromeTrace(TempPath("copy.pftrace"));
+  EXPECT_GT(result.dropped_events(), 0U);
+  EXPECT_EQ(read.dropped_events(), result.dropped_events());
+  EXPECT_EQ(read.events().size() + read.dropped_events(), 300'000U);
+  EXPECT_THAT(result.warnings(), ElementsAre(Mentions("faster than the file")));
+}
+
+TEST(StreamTest, AFullDiskCostsEventsUntilThereIsRoom) {
+  const std::string path = TempPath("full.pftrace");
+  rlimit before{};
+  getrlimit(RLIMIT_FSIZE, &before);
+  const rlimit small{50'000, before.rlim_max};
+  kp::Session stream(StreamTo(path));
+  {
+    const Scope scope("before");
+  }
+  WaitForABatch(path);
+  setrlimit(RLIMIT_FSIZE, &small);
+  for (int i = 0; i < 20'000; ++i) leaf();
+  // The file is whole after each batch, and knows of the loss once a later one fits.
+  std::uint64_t dropped = 0;
+  for (kp::Profile read; dropped == 0; dropped = read.dropped_events()) {
+    usleep(20'000);
+    std::string error;
+    static_cast<void>(kp::TryReadChromeTraces({path}, &read, &error));
+  }
+  setrlimit(RLIMIT_FSIZE, &before);
+  {
+    const Scope scope("after");
+  }
+  EXPECT_THAT(stream.Stop().warnings(), ElementsAre(Mentions("could not be written", "too large")));
+  const kp::Profile read = kp::ReadChromeTrace(path);
+  EXPECT_EQ(read.events().size() + read.dropped_events(), 20'002U);
+  EXPECT_THAT(Outline(read),
+              testing::AllOf(testing::StartsWith("before"), testing::EndsWith("after")));
+}
+
+TEST(StreamTest, RefusesWhatItCannotDo) {
+  const auto error_of = [](const kp::Options& options) {
+    return ErrorOf([&] { return kp::Session(options); });
+  };
+  EXPECT_THAT(error_of(StreamTo(TempPath("a.json"))), Mentions(".pftrace"));
+  EXPECT_THAT(error_of(StreamTo("/no/such/a.pftrace")), Mentions("cannot write"));
+  kp::Options ring = StreamTo(TempPath("a.pftrace"));
+  ring.ring_bytes = 4096;
+  EXPECT_THAT(error_of(ring), Mentions("second session"));
+}
+
+Outcome Serve(const std::string& value, const std::string& rest) {
+  return Shell("program=$PWD/tests/profiler_plugin/server_program; cd " + TempPath("") +
+               "; KEYWAY_PROFILE='" + value + "' $program " + rest);
+}
+
+TEST(AlwaysOnTest, AStreamOutlivesKillAndShowsWhatWasRunning) {
+  Serve("killed.pftrace,stream",
+        "50 hang & until grep -qa 'running: graph_7' killed.pftrace; do sleep 0.05; done; kill -9 "
+        "$!; wait");
+  const kp::Profile read = kp::ReadChromeTrace(TempPath("killed.pftrace"));
+  EXPECT_THAT(
+      Outline(read),
+      testing::MatchesRegex("serving\\+\\((request\\(run\\(leaf\\)\\) ){50}graph_7_stuck\\+\\)"));
+  EXPECT_EQ(EventNamed(read, "graph_7_stuck").graph_id(), 7);
+  EXPECT_EQ(read.counters().size(), 50U);
+
+  // The kill may also come in the middle of a write.
+  const std::string bytes = ReadFile(TempPath("killed.pftrace"));
+  std::mt19937 random(1);
+  for (int i = 0; i < 30; ++i) {
+    const std::string cut =
+        WriteTempFile("cut.pftrace", bytes.substr(0, 1000 + (random() % (bytes.size() - 1000))));
+    EXPECT_LE(kp::ReadChromeTrace(cut).events().size(), read.events().size());
+  }
+}
+
+TEST(AlwaysOnTest, AForkedChildHasItsOwnStreamOrSaysWhatItLost) {
+  EXPECT_THAT(Serve("one.pftrace,stream", "1 fork").err, Mentions("2 event(s) were dropped", "%p"));
+  EXPECT_EQ(Outline(kp::ReadChromeTrace(TempPath("one.pftrace"))), "serving(request(run(leaf)))");
+  std::filesystem::create_directory(TempPath("each"));
+  EXPECT_EQ(Serve("each/%p.pftrace,stream", "1 fork").err, "");
+  EXPECT_EQ(Outline(kp::ReadChromeTrace(TempPath("each"))),
+            "serving(request(run(leaf))) leaf leaf");
+}
+
+TEST(AlwaysOnTest, StatsPrintsOneTable) {
+  for (const char* value : {"stats", "table,t.pftrace,stream,crash"}) {
+    const std::string table = Serve(value, "3 fork").err;
+    EXPECT_THAT(table, testing::AllOf(Mentions("CPU p99"), testing::ContainsRegex("leaf .* 3\n")));
+    EXPECT_EQ(table.find("Self CPU time total"), table.rfind("Self CPU time total"));
+  }
+}
+
+TEST(AlwaysOnTest, MetricsAreRewrittenWhileTheProgramRunsAndAtItsEnd) {
+  const Outcome outcome = Serve("Metrics=Ops.%r.prom,every=0.1",
+                                "5 hang & until grep -qs 'count.*\"request\".* 5' Ops.0.prom; do "
+                                "sleep 0.05; done; kill $!; wait");
+  EXPECT_EQ(outcome.err, "");
+  EXPECT_THAT(ReadFile(TempPath("Ops.0.prom")),
+              Mentions(R"(keyway_duration_seconds_count{rank="0",name="leaf",kind="operator"} 5)"));
+  EXPECT_THAT(Lines(Serve("metrics=/no/such/a.prom,every=0.1", "60").err),
+              ElementsAre(Mentions("cannot write")));
+}
+
+TEST(AlwaysOnTest, SaysWhatMakesNoSense) {
+  for (const char* value : {"stream", "a.json,stream", "a.pftrace,stream,ring", "stats,every=1",
+                            "metrics=", "metrics=a,every=0", "stats,shapes"})
+    EXPECT_THAT(Lines(Serve(value, "0").err), ElementsAre(Mentions("ignoring KEYWAY_PROFILE")))
+        << value;
+}
+
+}  // namespace
