@@ -18,7 +18,7 @@ namespace keyway::profiler {
 // counts from its own start. Any thread may call any method; none waits for a running operator.
 //
 // The process counts up to 4,096 names of operators and 1,024 of scopes and graphs, of up to 1,024
-// bytes. The rest share the row "(other names)". A name takes 4 to 12 KiB for each thread that uses
+// bytes. The rest share the row "(other names)". A name takes 4 to 16 KiB for each thread that uses
 // it. That memory is never freed, but passes from a thread that ends to the next that starts. A
 // forked child counts from zero.
 class Statistics {

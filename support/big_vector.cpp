@@ -20,6 +20,11 @@ void* AllocateBig(std::size_t bytes) {
   return memory;
 }
 
+void Prefault(void* memory, std::size_t bytes) noexcept {
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE. Before Linux 5.14 it just fails.
+  if (bytes >= kSmallestMapping) madvise(memory, bytes, kPopulateWrite);
+}
+
 void FreeBig(void* memory, std::size_t bytes) noexcept {
   if (bytes < kSmallestMapping) return ::operator delete(memory);
   munmap(memory, bytes);

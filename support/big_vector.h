@@ -36,6 +36,16 @@ struct BigAllocator {
 template <class T>
 using BigVector = std::vector<T, BigAllocator<T>>;
 
+// Makes room for `count` elements that are all about to be written. Asking for their pages at once
+// is about twice as fast as touching them one by one.
+void Prefault(void* memory, std::size_t bytes) noexcept;
+template <class T>
+void ReserveToFill(BigVector<T>& vector, std::size_t count) {
+  if (count <= vector.capacity()) return;
+  vector.reserve(count);
+  Prefault(vector.data(), count * sizeof(T));
+}
+
 }  // namespace keyway::support
 
 #endif  // KEYWAY_SUPPORT_BIG_VECTOR_H_

@@ -172,7 +172,7 @@ class SummaryBuilder {
     return frames;
   }
 
-  Key KeyOf(Index index) {
+  [[gnu::noinline]] Key KeyOf(Index index) {
     const Result& result = data_.results[index];
     return {NameOf(result),
             result.kind(),
@@ -199,16 +199,16 @@ class SummaryBuilder {
     return row;
   }
 
-  void Enter(Index index) {
+  [[gnu::flatten]] void Enter(Index index) {
     const Result& result = data_.results[index];
     const bool has_row = !result.is_frame && (result.kind() != EventKind::kAllocation ||
                                               (path_.empty() && !row_per_event_));
     const Index row = has_row ? RowOf(index) : kNone;
     if (has_row) ++rows_[row].open;
-    path_.push_back({row, {}, {}});
+    path_.emplace_back().row = row;
   }
 
-  void Leave(Index index) {
+  [[gnu::flatten]] void Leave(Index index) {
     const Result& result = data_.results[index];
     const Visit visit = path_.back();
     path_.pop_back();

@@ -28,7 +28,7 @@ void StreamDecoder::Decode(Committed& committed, const ProfileData& previous, bo
 
   std::size_t most_results = 0;
   for (const Committed::Log& log : committed.logs) most_results += log.most_events + 16;
-  batch.results.reserve(most_results);
+  if (batch.results.capacity() < most_results) batch.results.reserve(2 * most_results);
   spent_logs_.clear();
   for (const Committed::Log& log : committed.logs) {
     LogDecoder& decoder = logs_.try_emplace(log.tag, committed.first.unix_ns).first->second;

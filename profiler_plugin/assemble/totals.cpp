@@ -20,7 +20,8 @@ void Add(const Tally& tally, Total& total) {
   total.min = std::min(total.min, min);
   total.max = std::max(total.max, max);
   // Reading the others would touch pages that the thread has not.
-  for (std::size_t bucket = Tally::BucketOf(min); bucket <= Tally::BucketOf(max); ++bucket) {
+  for (std::size_t bucket = Tally::BucketOf(std::min(min, max)); bucket <= Tally::BucketOf(max);
+       ++bucket) {
     if (const std::uint64_t count = tally.buckets[bucket].get(); count > 0)
       total.buckets[bucket] += count;
   }

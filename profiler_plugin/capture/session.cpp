@@ -36,6 +36,7 @@
 #include "keyway/profiler_plugin/recorder/recording.h"
 #include "keyway/profiler_plugin/recorder/records.h"
 #include "keyway/profiler_plugin/recorder/this_thread.h"
+#include "keyway/support/big_vector.h"
 #include "keyway/support/loaded_code.h"
 
 namespace keyway::profiler {
@@ -96,7 +97,7 @@ Profile Build(const Options& options, Committed& committed, const DeviceTrace& d
   data->device_name = absl::AsciiStrToUpper(options.device);
   std::size_t most_results = device.calls.size() + device.activities.size();
   for (const auto& log : committed.logs) most_results += log.most_events + 1;
-  data->results.reserve(most_results);
+  support::ReserveToFill(data->results, most_results);
 
   internal::TokenIndices owners;
   for (const DeviceTrace::Call& call : device.calls) owners[call.external_id] = internal::kNone;

@@ -29,6 +29,7 @@
 #include "keyway/profiler_plugin/recorder/committed.h"
 #include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/recorder/recording.h"
+#include "keyway/support/big_vector.h"
 #include "keyway/support/text.h"
 #include "keyway/support/try.h"
 
@@ -118,15 +119,21 @@ class Streamer::File {
     Committed committed(recording_, /*stop=*/false);
     auto made = std::make_unique<ProfileData>();
     made->process_name = program_invocation_short_name;
-    decoder_.Decode(committed, ProfileData::Of(latest_), is_last, *made);
+    made->results = std::move(spare_);
+    decoder_.Decode(committed, *latest_, is_last, *made);
     if (with_flops_) CountFlops(*made);
     AddLosses(committed, is_last, *made);
-    latest_ = ProfileData::Finish(std::move(made));
+    made->Derive();
+    spare_ = std::move(std::exchange(latest_, std::move(made))->results);
+    // Fresh memory would cost as much as decoding does, but that of a burst is given back.
+    if (spare_.capacity() > (4 * latest_->results.size()) + 4096)
+      spare_ = support::BigVector<Result>();
+    spare_.clear();
     {
       const RecorderLock lock;
       for (const std::uint64_t tag : decoder_.spent_logs()) recording_.Forget(tag);
     }
-    Write(ProfileData::Of(latest_), is_last);
+    Write(*latest_, is_last);
   }
 
   void Write(const ProfileData& batch, bool is_last) {
@@ -155,7 +162,9 @@ class Streamer::File {
   std::optional<GrowingFile> file_;
   StreamDecoder decoder_;
   PerfettoStream writer_;
-  Profile latest_;  // The last batch, which holds the events that are open.
+  // The last batch, which holds the events that are open, and the memory of the one before it.
+  std::unique_ptr<ProfileData> latest_ = std::make_unique<ProfileData>();
+  support::BigVector<Result> spare_;
 
   std::uint64_t recorded_losses_ = 0;
   std::uint64_t unwritten_ = 0;

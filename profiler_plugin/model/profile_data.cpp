@@ -23,6 +23,7 @@
 #include "keyway/profiler_plugin/model/forest.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/profile.h"
+#include "keyway/support/big_vector.h"
 #include "keyway/support/hash_map.h"
 #include "keyway/support/stack_trace.h"
 
@@ -63,33 +64,36 @@ Id DispatchTable::Add(Dispatch dispatch) {
   return entry->second;
 }
 
-Profile ProfileData::Finish(std::unique_ptr<ProfileData> data) {
-  auto& results = data->results;
-  data->order.resize(results.size());
-  std::iota(data->order.begin(), data->order.end(), Index{0});
-  SortByStart(*data, absl::MakeSpan(data->order));
+void ProfileData::Derive() {
+  support::ReserveToFill(order, results.size());
+  order.resize(results.size());
+  std::iota(order.begin(), order.end(), Index{0});
+  SortByStart(*this, absl::MakeSpan(order));
 
   // One pass does all this, since a large profile does not fit in the cache.
   bool has_graphs = false;
   std::size_t count = 0;
   Index previous = kNone;
-  for (const Index index : data->order) {
+  for (const Index index : order) {
     const Result& result = results[index];
     if (result.is_frame) {
-      data->frame_order.push_back(index);
+      frame_order.push_back(index);
       continue;
     }
-    data->order[count++] = index;
+    order[count++] = index;
     has_graphs |= result.kind() == EventKind::kGraph;
-    if (!data->is_order_depth_first) continue;
+    if (!is_order_depth_first) continue;
     while (previous != result.parent && previous != kNone) previous = results[previous].parent;
-    data->is_order_depth_first = std::exchange(previous, index) == result.parent;
+    is_order_depth_first = std::exchange(previous, index) == result.parent;
   }
-  data->order.resize(count);
-  if (has_graphs) FindGraphs(*data);
-  std::stable_sort(data->counters.begin(), data->counters.end(),
+  order.resize(count);
+  if (has_graphs) FindGraphs(*this);
+  std::stable_sort(counters.begin(), counters.end(),
                    [](const CounterValue& a, const CounterValue& b) { return a.ns < b.ns; });
+}
 
+Profile ProfileData::Finish(std::unique_ptr<ProfileData> data) {
+  data->Derive();
   Profile profile;
   profile.data_ = std::move(data);
   return profile;

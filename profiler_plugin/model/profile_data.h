@@ -98,7 +98,8 @@ struct CounterValue {
 struct ProfileData {
   static const ProfileData& Of(const Profile& profile);
 
-  // Derives the last group of members, after which the data never changes.
+  // Derives the last group of members. Finish does that too, after which the data never changes.
+  void Derive();
   static Profile Finish(std::unique_ptr<ProfileData> data);
 
   KinetoEvent View(Index index) const { return {this, &results[index]}; }

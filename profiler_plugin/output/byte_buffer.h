@@ -19,7 +19,7 @@ class ByteBuffer {
 
   // Where up to `bytes` more may be written. Advance then takes the end of what was.
   [[gnu::always_inline]] char* Room(std::size_t bytes) {
-    if (__builtin_expect(storage_.size() - size_ < bytes, 0)) storage_.resize(2 * (size_ + bytes));
+    if (__builtin_expect(storage_.size() - size_ < bytes, 0)) Grow(bytes);
     return storage_.data() + size_;
   }
   void Advance(const char* end) { size_ = end - storage_.data(); }
@@ -32,6 +32,7 @@ class ByteBuffer {
   }
 
  private:
+  [[gnu::noinline]] void Grow(std::size_t bytes) { storage_.resize(2 * (size_ + bytes)); }
   [[gnu::always_inline]] static char* Copy(std::string_view text, char* out) {
     if (!text.empty()) std::memcpy(out, text.data(), text.size());
     return out + text.size();

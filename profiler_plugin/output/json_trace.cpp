@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -111,7 +112,7 @@ class JsonWriter {
     return names_[name];
   }
 
-  void WriteSlice(TraceLayout::Slice slice) {
+  [[gnu::flatten]] void WriteSlice(TraceLayout::Slice slice) {
     const Result& result = data_.results[slice.result];
     const std::string_view category = kCategories[CategoryOf(result)];
     const std::string& name = NameOf(result.name);
@@ -188,12 +189,25 @@ class JsonWriter {
 
   // `ns` is not negative.
   void WriteMicroseconds(std::uint64_t ns) {
-    AppendInteger(ns / 1000, out_);
-    const auto rest = static_cast<unsigned>(ns % 1000);
-    const char fraction[] = {'.', static_cast<char>('0' + (rest / 100)),
-                             static_cast<char>('0' + (rest / 10 % 10)),
-                             static_cast<char>('0' + (rest % 10))};
-    out_.Append(std::string_view(&fraction[0], sizeof(fraction)));
+    // A time mostly has the same digits as the one before, but for its last few.
+    const std::uint64_t ms = ns / 1'000'000;
+    if (ms == 0) {
+      AppendInteger(static_cast<unsigned>(ns / 1000), out_);
+    } else {
+      if (std::exchange(latest_ms_, ms) != ms) latest_ms_text_ = absl::StrCat(ms);
+      out_.Append(latest_ms_text_);
+      WriteThreeDigits(ns / 1000 % 1000);
+    }
+    out_.Append(".");
+    WriteThreeDigits(ns % 1000);
+  }
+
+  void WriteThreeDigits(std::uint64_t number) {
+    char* const at = out_.Room(3);
+    at[0] = static_cast<char>('0' + (number / 100));
+    at[1] = static_cast<char>('0' + (number / 10 % 10));
+    at[2] = static_cast<char>('0' + (number % 10));
+    out_.Advance(at + 3);
   }
 
   const ProfileData& data_;
@@ -204,6 +218,8 @@ class JsonWriter {
   std::vector<std::string> names_;  // ProfileData::strings as JSON, once they are needed.
   std::int64_t base_ns_ = layout_.start_ns();
   std::vector<std::string> places_;  // For each lane, the text between a name and a time.
+  std::uint64_t latest_ms_ = 0;
+  std::string latest_ms_text_;
   ByteBuffer out_;
   JsonArgs sink_{data_, out_};
 };

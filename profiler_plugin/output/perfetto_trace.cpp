@@ -72,11 +72,16 @@ class PerfettoWriter {
       out_.Clear();
     };
     WritePreamble();
+    std::int64_t running_until_ns = 0;
     for (const TraceLayout::Slice& slice : layout_.slices()) {
       const Result& result = data_.results[slice.result];
       // An event's end can prove a little earlier than the time up to which it seemed to run.
       if (stream_ != nullptr && result.duration_ns() >= kLongRunningNs / 2) ShowRunning(result);
-      if (IsWritten(result)) WriteSlice(slice);
+      if (IsWritten(result)) {
+        WriteSlice(slice);
+      } else {
+        running_until_ns = result.end_ns;
+      }
       flush_if_full();
     }
     for (const auto& sequence : sequences_) {
@@ -87,6 +92,13 @@ class PerfettoWriter {
         out_.Fixed64(pf::event::kRealCounterValue, absl::bit_cast<std::uint64_t>(counter.value));
       });
       flush_if_full();
+    }
+    if (stream_ != nullptr && !stream_->running_.empty()) {
+      // If the process is killed, this says for how long the running events had gone on.
+      out_.Message(pf::trace::kPacket, [&] {
+        out_.Varint(pf::packet::kTimestamp, running_until_ns);
+        out_.Varint(pf::packet::kSequenceId, pf::kLooseSequence);
+      });
     }
     sink(out_.bytes());
   }
@@ -110,7 +122,7 @@ class PerfettoWriter {
     });
   }
 
-  void WriteSlice(TraceLayout::Slice slice) {
+  [[gnu::flatten]] void WriteSlice(TraceLayout::Slice slice) {
     const Result& result = data_.results[slice.result];
     const auto start_ns = static_cast<std::uint64_t>(result.start_ns - base_ns_);
     if (sequences_[slice.lane] == nullptr) StartSequence(slice.lane, start_ns);
@@ -145,7 +157,7 @@ class PerfettoWriter {
     return from.start_ns <= to.start_ns && IsWritten(from) && IsWritten(to);
   }
 
-  void StartSequence(Index lane, std::uint64_t start_ns) {
+  [[gnu::noinline]] void StartSequence(Index lane, std::uint64_t start_ns) {
     const PerfettoTracks::Descriptor track = tracks_.OfLane(lane);
     sequences_[lane] = std::make_unique<PerfettoSequence>(data_, out_, lane + 1);
     // Perfetto refuses a clock that goes back, so each batch starts its own from the same time.
@@ -170,7 +182,7 @@ class PerfettoWriter {
   // In a stream, the event that handed work over may have been written already. So the arrow starts
   // at an instant inside that, and goes to a worker's first event. Returns its id, or 0 for a later
   // one.
-  std::uint64_t WriteHandOver(const Result& child) {
+  [[gnu::noinline]] std::uint64_t WriteHandOver(const Result& child) {
     const Adoption& adoption = *data_.AdoptionOf(child);
     if (std::exchange(latest_hand_overs_[child.track], adoption.ns) == adoption.ns ||
         adoption.ns > child.start_ns)
@@ -198,7 +210,7 @@ class PerfettoWriter {
     std::string json =
         absl::StrCat(R"("ph": "B", "cat": ")", kCategories[CategoryOf(result)], R"(", "name": )",
                      support::JsonString(name), ", ", preamble_.PlaceOf(track),
-                     R"(, "args": {"External id": )", result.correlation_id);
+                     R"(, "args": {"finished": false, "External id": )", result.correlation_id);
     if (const auto* const graph = result.As<GraphPayload>())
       absl::StrAppend(&json, R"(, "Is graph": true, "Graph id": )", graph->id);
     const std::uint64_t lane = stream_->running_[result.correlation_id] =

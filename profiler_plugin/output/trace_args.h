@@ -78,11 +78,19 @@ class SharedArgsCache {
  public:
   template <class Encode>
   const std::string& Get(SharedArgs args, Encode encode) {
-    constexpr std::size_t kMaxEntries = 1 << 14;
     const std::uint64_t key = (std::uint64_t{args.id} << 8) | static_cast<unsigned char>(args.kind);
     Entry*& recent =
         recent_[(args.id + (static_cast<std::size_t>(args.kind) * 7)) % recent_.size()];
     if (recent != nullptr && recent->first == key) return recent->second;
+    return Find(key, encode, recent);
+  }
+
+ private:
+  using Entry = std::pair<const std::uint64_t, std::string>;
+
+  template <class Encode>
+  [[gnu::noinline]] const std::string& Find(std::uint64_t key, Encode encode, Entry*& recent) {
+    constexpr std::size_t kMaxEntries = 1 << 14;
     if (entries_.size() == kMaxEntries) {
       entries_.clear();
       recent_ = {};
@@ -92,9 +100,6 @@ class SharedArgsCache {
     recent = &*entry;
     return entry->second;
   }
-
- private:
-  using Entry = std::pair<const std::uint64_t, std::string>;
 
   support::HashMap<std::uint64_t, std::string> entries_;
   std::array<Entry*, 32> recent_ = {};

@@ -11,6 +11,7 @@
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
+#include "keyway/support/big_vector.h"
 
 namespace keyway::profiler::internal {
 namespace {
@@ -54,7 +55,7 @@ class LanePicker {
     return static_cast<Index>(lanes_.size() - 1);
   }
 
-  Index FreeLane(const Result& result, Lane::Kind kind) {
+  [[gnu::noinline]] Index FreeLane(const Result& result, Lane::Kind kind) {
     Pool& pool = pools_[{result.track, kind}];
     const bool is_free = !pool.empty() && pool.top().first <= result.start_ns;
     const Index lane = is_free ? pool.top().second : NewLane(result, kind);
@@ -75,22 +76,30 @@ bool ComesFromEarlier(const TraceLayout::Arrow& a, const TraceLayout::Arrow& b) 
 
 }  // namespace
 
-TraceLayout::TraceLayout(const ProfileData& data) : data_(data) {
+[[gnu::flatten]] TraceLayout::TraceLayout(const ProfileData& data) : data_(data) {
   LanePicker picker(data, lanes_);
-  slices_.reserve(data.results.size());
-  for (const Index frame : data.frame_order)
-    slices_.push_back({frame, picker.Pick(data.results[frame])});
+  support::ReserveToFill(slices_, data.results.size());
+  const auto place = [&](Index index) {
+    const Index lane = picker.Pick(data.results[index]);
+    Slice& slice = slices_.emplace_back();
+    slice.result = index;
+    slice.lane = lane;
+    ForEachArrowTo(index, [this](const Arrow& arrow) { arrows_.push_back(arrow); });
+  };
+  for (const Index frame : data.frame_order) place(frame);
   // Parents go first, so that a reader nests events with equal times as we did.
   std::vector<bool> is_placed(data.results.size());
   std::vector<Index> pending;
   for (const Index next : data.order) {
+    if (data.is_order_depth_first) {
+      place(next);
+      continue;
+    }
     for (Index i = next; i != kNone && !is_placed[i]; i = data.results[i].parent)
       pending.push_back(i);
     for (; !pending.empty(); pending.pop_back()) {
-      const Result& result = data.results[pending.back()];
       is_placed[pending.back()] = true;
-      slices_.push_back({pending.back(), picker.Pick(result)});
-      ForEachArrowTo(pending.back(), [this](const Arrow& arrow) { arrows_.push_back(arrow); });
+      place(pending.back());
     }
   }
   if (arrows_.empty()) return;

@@ -51,19 +51,24 @@ class OpenStarts {
  private:
   static bool HasEnded(const Start& start) { return start.end == nullptr; }
 
+  // Most records are a short start and then its own short end, which need never go on the stack.
+  static const Word* SkipLeaves(const Word* first, const Word* end, Position& position) {
+    std::uint64_t ticks = 0;
+    const Word* at = first;
+    for (; end - at >= 2 && ((at[0] >> 30) | ((at[1] ^ kShortEndBit) >> kEndTickBits)) == 0;
+         at += 2)
+      ticks += LowBits(at[0], kStartTickBits) + (at[1] ^ kShortEndBit);
+    position.ticks += ticks;
+    position.number += (at - first) / 2;
+    return at;
+  }
+
   void Read(const Chunk& chunk) {
     const Word* const end = chunk.words + chunk.size;
     Position position = chunk.first;
     for (const Word* at = chunk.words; at != end;) {
-      // Most records are a start and then its own end, which need never go on the stack.
-      if (end - at >= 2 && IsShortStart(at[0]) &&
-          at[1] >> kEndTickBits == kShortEndBit >> kEndTickBits) {
-        position.ticks += LowBits(at[0], kStartTickBits) + LowBits(at[1], kEndTickBits);
-        ++position.number;
-        at += 2;
-      } else {
-        at = ReadRecord(at, end, position, *this);
-      }
+      at = SkipLeaves(at, end, position);
+      if (at != end) at = ReadRecord(at, end, position, *this);
     }
     for (const ForeignEnd* each = chunk.foreign_ends; each != nullptr; each = each->next)
       OnEnd(each->number, each->ticks);

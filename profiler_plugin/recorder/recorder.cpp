@@ -181,6 +181,9 @@ void CountInterruption(std::size_t slot) {
 template <TickSource kSource, bool kQuick, bool kShapes>
 [[gnu::aligned(64)]] std::uint64_t StartQuickly(const Event& event, void* context) {
   constexpr std::size_t kWords = kMaxStartWords + (kShapes ? WordsFor(kUsualInputBytes) : 0);
+  // Reading the counter takes so long that the rest is done in its shadow, if it comes first.
+  // Shapes take longer still, and must not count as the operator's time.
+  const std::uint64_t ticks = kShapes ? 0 : ReadTicks(kSource);
   ThreadLogs& logs = Logs<kQuick>();
   ThreadLog* const log = logs.writable[SlotOf(context)];
   if (__builtin_expect(log == nullptr, 0)) return StartAny(event, context);
@@ -205,7 +208,7 @@ template <TickSource kSource, bool kQuick, bool kShapes>
     *end = Head(Tag::kInputs, static_cast<Word>(encoder.bytes().size()));
     end += WordsFor(encoder.bytes().size());
   }
-  return log->CommitStart(subject, details, end, ReadTicks(kSource));
+  return log->CommitStart(subject, details, end, kShapes ? ReadTicks(kSource) : ticks);
 }
 
 [[gnu::cold, gnu::noinline]] void EndSlowly(std::size_t slot, std::uint64_t token,

@@ -26,16 +26,16 @@ class SharedNumber {
 
 // All in ticks. It starts as zeroed pages, of which only those that are touched take memory.
 struct Tally {
-  // Each power of two has 32 buckets, so a bucket's middle is within 1.6% of all that is in it. The
-  // last one is reached after about two weeks.
+  // Each power of two has 32 buckets, so a bucket's middle is within 1.6% of all that is in it. A
+  // time counts as at most kMaxTicks, which is several years.
   static constexpr int kFractionBits = 5;
-  static constexpr int kMaxTickBits = 51;
+  static constexpr int kMaxTickBits = 58;
+  static constexpr std::uint64_t kMaxTicks = (std::uint64_t{1} << kMaxTickBits) - 1;
   static constexpr std::size_t kBucketCount = (kMaxTickBits - kFractionBits + 1) << kFractionBits;
 
   static std::size_t BucketOf(std::uint64_t ticks) {
-    const int shift = 63 - kFractionBits - absl::countl_zero(ticks | (1U << kFractionBits));
-    return std::min((std::size_t{static_cast<unsigned>(shift)} << kFractionBits) + (ticks >> shift),
-                    kBucketCount - 1);
+    const std::size_t shift = 63 - kFractionBits - absl::countl_zero(ticks | (1U << kFractionBits));
+    return (shift << kFractionBits) + (ticks >> shift);
   }
   static std::uint64_t LeastIn(std::size_t bucket) {
     const std::size_t shift = std::max<std::size_t>(bucket >> kFractionBits, 1) - 1;

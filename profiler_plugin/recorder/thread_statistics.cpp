@@ -124,7 +124,7 @@ Tally* ThreadStatistics::TallyOf(NameNumber name, bool is_async) {
 
 [[gnu::always_inline]] inline void ThreadStatistics::Pop(Open& open, std::uint64_t ticks) {
   const std::uint64_t in_children = covered_ticks_ - open.covered_before;
-  const std::uint64_t elapsed = std::max(Between(open.start_ticks, ticks), in_children);
+  const std::uint64_t elapsed = ticks - open.start_ticks;
   Tally& tally = *open.tally;
   // Both replace what the events inside this one have added, since its own time includes theirs.
   covered_ticks_ = open.covered_before + elapsed;
@@ -138,7 +138,7 @@ Tally* ThreadStatistics::TallyOf(NameNumber name, bool is_async) {
 void ThreadStatistics::CountAsync(NameNumber name, std::uint64_t ticks) {
   if (Tally* const tally = TallyOf(name, true)) {
     tally->total.Add(ticks);
-    tally->Count(ticks);
+    tally->Count(std::min(ticks, Tally::kMaxTicks));
   }
 }
 
@@ -171,7 +171,9 @@ void ThreadStatistics::EndOutOfOrder(Open& open, std::uint64_t ticks) {
     keeps_its_place &= !innermost_->is_operator;
     Unnest(*innermost_);
   }
-  if (keeps_its_place) return Pop(open, ticks);
+  if (keeps_its_place)
+    return Pop(open,
+               std::min(std::max(ticks, EarliestEnd(open)), open.start_ticks + Tally::kMaxTicks));
   CountAsync(open.name, Between(open.start_ticks, ticks));
   Unnest(open);
   Free(open);
@@ -213,13 +215,15 @@ void ThreadStatistics::EndOutOfOrder(Open& open, std::uint64_t ticks) {
 template <TickSource kSource, bool kQuick>
 [[gnu::aligned(64)]] std::uint64_t ThreadStatistics::StartQuickly(const Event& event,
                                                                   void* /*context*/) {
+  // First, so that the rest is done while the counter is being read.
+  const std::uint64_t ticks = ReadTicks(kSource);
   ThreadStatistics* const own = OfThisThread<kQuick>();
   if (__builtin_expect(own == nullptr, 0)) return StartAny(event);
   const NameNumber name = KnownNameOf(event).load(std::memory_order_relaxed);
   Tally* const tally = own->tallies_[0][name].load(std::memory_order_relaxed);
   if (__builtin_expect(tally == nullptr || own->free_ == nullptr, 0)) return StartAny(event);
   Open& open = own->Push(name, event.kind() == Event::Kind::kOperator, *tally);
-  open.start_ticks = ReadTicks(kSource);
+  open.start_ticks = ticks;
   return reinterpret_cast<std::uintptr_t>(&open);
 }
 
@@ -231,7 +235,11 @@ template <TickSource kSource, bool kQuick>
   if (__builtin_expect(own == nullptr || reinterpret_cast<std::uintptr_t>(own->innermost_) != state,
                        0))
     return EndAny(event, state, ticks);
-  own->Pop(*own->innermost_, ticks);
+  Open& open = *own->innermost_;
+  if (__builtin_expect(
+          ticks < own->EarliestEnd(open) || ticks - open.start_ticks > Tally::kMaxTicks, 0))
+    return EndAny(event, state, ticks);
+  own->Pop(open, ticks);
 }
 
 Callbacks ThreadStatistics::MakeCallbacks() {

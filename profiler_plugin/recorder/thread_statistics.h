@@ -78,6 +78,10 @@ class ThreadStatistics {
   Tally* TallyOf(NameNumber name, bool is_async);
 
   Open& Push(NameNumber name, bool is_operator, Tally& tally);
+  // An event lasts at least as long as its children, even if the counter has gone back.
+  std::uint64_t EarliestEnd(const Open& open) const {
+    return open.start_ticks + (covered_ticks_ - open.covered_before);
+  }
   void Pop(Open& open, std::uint64_t ticks);
   void CountAsync(NameNumber name, std::uint64_t ticks);
   void EndOutOfOrder(Open& open, std::uint64_t ticks);

@@ -120,10 +120,11 @@ class PerfettoSource final : public ByteSource {
     bytes_.erase(0, bytes_.size() - rest.size());
     if (!has_ended_) return;
     if (!has_preamble_) file_.FailCutOff();
-    for (const auto& [track, members] : running_)
-      absl::StrAppend(&json_, ",\n{", members, ",\"keyway_lane\":", track, "}");
-    // Half a packet becomes an element that is no event, and so is counted in a warning.
-    json_ += bytes_.empty() ? "]}" : ",0]}";
+    for (const auto& [track, members] : running_) {
+      absl::StrAppend(&json_, ",\n{", members, ",\"keyway_lane\":", track, R"(},{"ph":"E")", TimeMember(latest_ns_), ",\"keyway_lane\":", track, "}");
+    }
+    // Half a packet becomes an event that has no time, and so is counted in a warning.
+    json_ += bytes_.empty() ? "]}" : R"(,{"ph":"X"}]})";
   }
 
   void ReadPacket(std::string_view packet) {
@@ -149,6 +150,7 @@ class PerfettoSource final : public ByteSource {
       }
     }
     if (!packet.empty() || (!event.empty() && !has_preamble_)) FailDamaged();
+    latest_ns_ = std::max(latest_ns_, sequence.now_ns);
     if (event.empty()) return;
     id == pf::kLooseSequence ? ReadLooseEvent(event, sequence.now_ns) : WriteEvent(event, sequence);
   }
@@ -259,6 +261,7 @@ class PerfettoSource final : public ByteSource {
   // By uuid: the JSON members of each track for loose events, and of each event that is running.
   support::HashMap<std::uint64_t, std::string> loose_tracks_;
   std::map<std::uint64_t, std::string> running_;
+  std::uint64_t latest_ns_ = 0;
   bool has_preamble_ = false;
   bool has_ended_ = false;
 };

@@ -67,7 +67,7 @@ TEST(StatisticsTest, EveryTimeIsWithinTwoPercentOfItsBucketsMiddle) {
     ASSERT_TRUE(least <= ticks && ticks <= most) << ticks;
     ASSERT_LE((most - least + 1) / 2 * 50, ticks) << ticks;
   }
-  EXPECT_EQ(Tally::BucketOf(UINT64_MAX), Tally::kBucketCount - 1);
+  EXPECT_EQ(Tally::BucketOf(Tally::kMaxTicks), Tally::kBucketCount - 1);
 }
 
 // Each event is inside the one session's and around the other's, whatever the scheduler does.

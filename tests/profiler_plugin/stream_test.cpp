@@ -190,6 +190,7 @@ TEST(AlwaysOnTest, AStreamOutlivesKillAndShowsWhatWasRunning) {
       testing::MatchesRegex("serving\\+\\((request\\(run\\(leaf\\)\\) ){50}graph_7_stuck\\+\\)"));
   EXPECT_EQ(EventNamed(read, "graph_7_stuck").graph_id(), 7);
   EXPECT_EQ(read.counters().size(), 50U);
+  EXPECT_GT(EventNamed(read, "graph_7_stuck").duration_ns(), 300'000'000);
 
   // The kill may also come in the middle of a write.
   const std::string bytes = ReadFile(TempPath("killed.pftrace"));
