@@ -75,8 +75,8 @@ class OpenStarts {
   }
 
   void Write(const Start& start) {
-    const std::size_t most =
-        WordsFor(sizeof(start.number)) + kMaxStartWords + (start.end - start.details);
+    std::size_t most = WordsFor(sizeof(start.number)) + kMaxStartWords;
+    start.ForEachDetail([&most](Record detail) { most += WordsFor(detail.bytes().size()); });
     if (most > kMaxWords - word_count_) return static_cast<void>(is_complete_ = false);
     Word* out = PutBytes(words_.data() + word_count_, Tag::kNumber, BytesOf(start.number));
     out = PutLongStart(out, start.subject);

@@ -175,40 +175,55 @@ void CountInterruption(std::size_t slot) {
              log->CommitStart(subject, first_detail, end, ReadTicks(ChooseTickSource()));
 }
 
-// The short way, for an operator or a repeated scope that fits the current chunk, is on the
-// thread's own stack, and needs no stack trace. An operator's shapes, if any, are written straight
-// into the log.
+// These two are the short ways. Reading the counter takes so long that the rest is done in its
+// shadow, if it comes first.
+
+// For a repeated scope without arguments that fits the current chunk, and needs no stack trace.
+template <TickSource kSource, bool kQuick>
+[[gnu::noinline]] std::uint64_t StartScopeQuickly(const Event& event, void* context) {
+  const std::uint64_t ticks = ReadTicks(kSource);
+  ThreadLog* const log = Logs<kQuick>().writable[SlotOf(context)];
+  if (__builtin_expect(log == nullptr, 0)) return StartAny(event, context);
+  Word* const at = log->cursor();
+  const Subject subject{false, event.scope_id(), 0};
+  if (__builtin_expect(
+          subject.id == 0 || !event.scope_arguments().empty() || !log->HasRoom(at, kMaxStartWords),
+          0))
+    return StartAny(event, context);
+  Word* const end = log->PutStart(at, subject);
+  return log->CommitStart(subject, end, end, ticks);
+}
+
+// Likewise for an operator that is on the thread's own stack. Its shapes, if any, are written
+// straight into the log, and before the clock is read, since they are no part of its time.
 template <TickSource kSource, bool kQuick, bool kShapes>
 [[gnu::aligned(64)]] std::uint64_t StartQuickly(const Event& event, void* context) {
+  if (__builtin_expect(event.kind() != Event::Kind::kOperator, 0))
+    return StartScopeQuickly<kSource, kQuick>(event, context);
   constexpr std::size_t kWords = kMaxStartWords + (kShapes ? WordsFor(kUsualInputBytes) : 0);
-  // Reading the counter takes so long that the rest is done in its shadow, if it comes first.
-  // Shapes take longer still, and must not count as the operator's time.
   const std::uint64_t ticks = kShapes ? 0 : ReadTicks(kSource);
+  const Subject subject = SubjectOf(event);
   ThreadLogs& logs = Logs<kQuick>();
   ThreadLog* const log = logs.writable[SlotOf(context)];
   if (__builtin_expect(log == nullptr, 0)) return StartAny(event, context);
   Word* const at = log->cursor();
-  const bool is_operator = event.kind() == Event::Kind::kOperator;
-  const bool is_plain = is_operator ? log->IsOnOwnStack(__builtin_dwarf_cfa())
-                                    : event.scope_id() != 0 && event.scope_arguments().empty();
-  if (__builtin_expect(!log->HasRoom(at, kWords) || !is_plain, 0)) return StartAny(event, context);
-  const Subject subject = SubjectOf(event);
+  // The event is in a frame of the operator's call. If it seems not to be, StartAny looks closer.
+  if (__builtin_expect(!log->HasRoom(at, kWords) || !log->IsOnOwnStack(&event), 0))
+    return StartAny(event, context);
   Word* const details = log->PutStart(at, subject);
-  Word* end = details;
-  if (kShapes && is_operator) {
-    char* const in_place = reinterpret_cast<char*>(end + 1);
-    const Describing describing(logs);
-    InputEncoder encoder(in_place, kUsualInputBytes);
-    try {
-      Encode(event.args(), encoder);
-    } catch (const std::bad_alloc&) {
-      return log->losses.Add(Loss::kNoMemory), 0;
-    }
-    if (encoder.bytes().data() != in_place) return StartAny(event, context);
-    *end = Head(Tag::kInputs, static_cast<Word>(encoder.bytes().size()));
-    end += WordsFor(encoder.bytes().size());
+  if (!kShapes) return log->CommitStart(subject, details, details, ticks);
+
+  char* const in_place = reinterpret_cast<char*>(details + 1);
+  const Describing describing(logs);
+  InputEncoder encoder(in_place, kUsualInputBytes);
+  try {
+    Encode(event.args(), encoder);
+  } catch (const std::bad_alloc&) {
+    return log->losses.Add(Loss::kNoMemory), 0;
   }
-  return log->CommitStart(subject, details, end, kShapes ? ReadTicks(kSource) : ticks);
+  if (encoder.bytes().data() != in_place) return StartAny(event, context);
+  Word* const end = log->FinishInputs(details, encoder.bytes().size(), subject.id);
+  return log->CommitStart(subject, details, end, ReadTicks(kSource));
 }
 
 [[gnu::cold, gnu::noinline]] void EndSlowly(std::size_t slot, std::uint64_t token,

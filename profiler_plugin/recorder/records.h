@@ -39,6 +39,7 @@ enum class Tag : unsigned char {
   kName,
   kGraphId,
   kInputs,      // As InputEncoder writes them.
+  kSameInputs,  // How many words back in this chunk there is a kInputs that stands for it.
   kArgument,    // One of a scope's: an ArgumentRecord, its name, and any text.
   kFiber,       // The stack pointer of an operator that is not on its thread's own stack.
   kHostStack,   // The address of a StackFrame.
@@ -200,15 +201,19 @@ class Record {
 
 // A start and its details.
 struct Start {
+  static Record Follow(const Word* detail) {
+    return Record(Record(detail).tag() == Tag::kSameInputs ? detail - detail[1] : detail);
+  }
+
   template <class Visit>
   void ForEachDetail(Visit visit) const {
-    for (const Word* at = details; at != end; at = Record(at).end()) visit(Record(at));
+    for (const Word* at = details; at != end; at = Record(at).end()) visit(Follow(at));
   }
 
   // The detail with this tag, or a null view.
   std::string_view Detail(Tag tag) const {
     for (const Word* at = details; at != end; at = Record(at).end()) {
-      if (Record(at).tag() == tag) return Record(at).bytes();
+      if (Follow(at).tag() == tag) return Follow(at).bytes();
     }
     return {};
   }

@@ -65,6 +65,7 @@ Word* ThreadLog::MoveOnTo(Chunk* chunk, bool only_ends) noexcept {
   (newest_ != nullptr ? newest_->newer : oldest_) = chunk;
   newest_ = chunk;
   bytes_ += chunk->bytes();
+  chunk_begin_ = chunk->words;
   chunk_end_ = chunk->words + chunk->capacity;
   number_limit_.store(is_full() || only_ends ? 0 : chunk->first.number + chunk->most_events(),
                       std::memory_order_relaxed);

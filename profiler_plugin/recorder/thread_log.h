@@ -77,10 +77,29 @@ class alignas(64) ThreadLog {
 
   // Writes the head of a start at the cursor, which is `at`. Returns where its details go.
   [[gnu::always_inline]] Word* PutStart(Word* at, Subject subject) const {
-    if (subject.id >= kShortIdLimit || (subject.is_operator && subject.keys != latest_keys_))
+    if (__builtin_expect(
+            subject.id >= kShortIdLimit || (subject.is_operator && subject.keys != latest_keys_),
+            0))
       return PutLongStart(at, subject);
     *at = (subject.is_operator ? 0 : kShortScopeBit) | (subject.id << kStartTickBits);
     return at + 1;
+  }
+  // Completes a kInputs record at `at`, whose `size` bytes are in place, and returns its end. An
+  // operator mostly has the same inputs as before, and then gets a shorter record that says so.
+  [[gnu::always_inline]] Word* FinishInputs(Word* at, std::size_t size, Word operator_id) {
+    const std::size_t words = WordsFor(size);
+    at[0] = Head(Tag::kInputs, static_cast<Word>(size));
+    Word& earlier = earlier_inputs_[(operator_id + (size * 7)) % earlier_inputs_.size()];
+    const auto place = static_cast<Word>(at - chunk_begin_);
+    // `earlier` may be left from another chunk. Any equal words before this record will do.
+    if (size > sizeof(Word) && earlier + words <= place &&
+        std::memcmp(chunk_begin_ + earlier, at, sizeof(Word) + size) == 0) {
+      at[0] = Head(Tag::kSameInputs, sizeof(Word));
+      at[1] = place - earlier;
+      return at + 2;
+    }
+    earlier = place;
+    return at + words;
   }
   // Gives that start its time, commits it with its details up to `end`, and returns its token.
   [[gnu::always_inline]] std::uint64_t CommitStart(Subject subject, Word* details, Word* end,
@@ -216,6 +235,8 @@ class alignas(64) ThreadLog {
   std::atomic<bool> is_full_{false};
   std::atomic<bool> is_reusing_{false};
   std::atomic<bool> is_closed_{false};
+  const Word* chunk_begin_ = nullptr;
+  std::array<Word, 64> earlier_inputs_{};  // Places in the chunk, by a hash.
 
  public:
   const Detail detail;

@@ -121,7 +121,8 @@ class PerfettoSource final : public ByteSource {
     if (!has_ended_) return;
     if (!has_preamble_) file_.FailCutOff();
     for (const auto& [track, members] : running_) {
-      absl::StrAppend(&json_, ",\n{", members, ",\"keyway_lane\":", track, R"(},{"ph":"E")", TimeMember(latest_ns_), ",\"keyway_lane\":", track, "}");
+      absl::StrAppend(&json_, ",\n{", members, ",\"keyway_lane\":", track, R"(},{"ph":"E")",
+                      TimeMember(latest_ns_), ",\"keyway_lane\":", track, "}");
     }
     // Half a packet becomes an event that has no time, and so is counted in a warning.
     json_ += bytes_.empty() ? "]}" : R"(,{"ph":"X"}]})";

@@ -5,6 +5,7 @@
 #include <string>
 #include <thread>
 
+#include "keyway/dispatcher/library.h"
 #include "keyway/dispatcher/scope.h"
 #include "keyway/tests/testing/allocations.h"
 #include "keyway/tests/testing/fixtures.h"
@@ -87,6 +88,26 @@ TEST(RingTest, ASnapshotHasNoTornEvent) {
   }
   done = true;
   writer.join();
+}
+
+TEST(RingTest, InputsThatRepeatStayRightWhenTheirFirstUseIsOverwritten) {
+  static keyway::Op<void(const Tensor&, const Body&)> op{"ring::op"};
+  keyway::Library lib;
+  lib.Default(op, [](const Tensor&, const Body& body) { body(); });
+  kp::Options options;
+  options.ring_bytes = 1 << 16;
+  options.record_shapes = true;
+  kp::Session session(options);
+  const auto call = [](std::int64_t i, const Body& body) { op(Cpu(0, {i / 3 % 5, 100}), body); };
+  for (std::int64_t i = 0; i < 1000; ++i) call(i, [] {});
+  call(1000, [&] {
+    for (std::int64_t i = 0; i < 20'000; ++i) call(i, [] {});
+  });
+  const kp::EventRange events = session.Stop().events();
+  EXPECT_THAT(events[0].shapes()[0], testing::ElementsAre(3, 100));
+  for (std::size_t back = 1; back < events.size(); ++back)
+    ASSERT_EQ(events[events.size() - back].shapes()[0][0],
+              static_cast<std::int64_t>(20'000 - back) / 3 % 5);
 }
 
 TEST(RingTest, AllocatesNothingOnceItHasGoneRound) {

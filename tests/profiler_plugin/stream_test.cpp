@@ -182,7 +182,8 @@ Outcome Serve(const std::string& value, const std::string& rest) {
 
 TEST(AlwaysOnTest, AStreamOutlivesKillAndShowsWhatWasRunning) {
   Serve("killed.pftrace,stream",
-        "50 hang & until grep -qa 'running: graph_7' killed.pftrace; do sleep 0.05; done; kill -9 "
+        "50 hang & until grep -qa 'running: graph_7' killed.pftrace; do sleep 0.05; done; sleep "
+        "0.3; kill -9 "
         "$!; wait");
   const kp::Profile read = kp::ReadChromeTrace(TempPath("killed.pftrace"));
   EXPECT_THAT(
