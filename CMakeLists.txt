@@ -114,11 +114,16 @@ else()
 endif()
 keyway_linked_whole(cupti cuda_tracer)
 
+keyway_library(nvtx_ranges SOURCES ${plugin}/nvtx/*.cpp DEPS keyway_dispatcher ${CMAKE_DL_LIBS})
+target_include_directories(keyway_nvtx_ranges SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+keyway_linked_whole(nvtx nvtx_ranges)
+
 keyway_library(trace_reader SOURCES ${plugin}/trace_reader/*.cpp
   DEPS keyway_output ${KEYWAY_SIMDJSON} ${KEYWAY_ZLIB})
 
 # libkeyway.so is made of the objects of these, so that nothing is compiled twice.
-set(parts support error dispatcher model analysis output recorder assemble capture probes cuda_tracer)
+set(parts support error dispatcher model analysis output recorder assemble capture probes cuda_tracer
+  nvtx_ranges)
 list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:keyway_\\0>" OUTPUT_VARIABLE objects)
 add_library(keyway_shared SHARED ${objects})
 target_link_libraries(keyway_shared PUBLIC keyway_headers

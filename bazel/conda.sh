@@ -52,7 +52,8 @@ libraries_env() { # Only what the library itself needs, for CMake.
   conda_env libraries "${packages[@]}"
 }
 cuda12_env() {
-  conda_env cuda12 cuda-cupti-dev=12.9 cuda-cudart-dev=12.9 cuda-crt-dev_linux-64=12.9
+  conda_env cuda12 cuda-cupti-dev=12.9 cuda-cudart-dev=12.9 cuda-crt-dev_linux-64=12.9 \
+    cuda-nvtx-dev=12.9
 }
 
 create_conda_env() {

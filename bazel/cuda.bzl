@@ -17,6 +17,10 @@ cc_library(
 )
 """
 
+# A distribution's toolkit is in /usr/include. The C library's headers there must be left out, or they
+# would come before the C++ library's of the same names.
+_CUDA_PREFIXES = ("builtin_", "channel_", "cu", "device_", "driver_", "generated_", "host_", "library_", "surface_", "texture_", "vector_")
+
 def _roots(ctx):
     for variable in ["CUDA_HOME", "CUDA_PATH"]:
         if ctx.os.environ.get(variable):
@@ -41,7 +45,7 @@ def _cuda_repository_impl(ctx):
             continue
         headers = {path.basename: path for folder in folders for path in ctx.path(folder).readdir()}
         for name, path in headers.items():
-            if name.endswith(".h") or name == "crt":
+            if name in ["crt", "nvtx3"] or (name.endswith(".h") and name.startswith(_CUDA_PREFIXES)):
                 ctx.symlink(path, "include/" + name)
         libraries = ["lib64", "lib", "lib/x86_64-linux-gnu"]
         found["HAS_CUPTI"] = True

@@ -55,9 +55,21 @@ struct DeviceTrace {
   std::vector<std::string> warnings;
 };
 
+struct DeviceOptions {
+  // Whether stopping waits for the work that is still running, which is otherwise lost. Turn it off
+  // if a thread may then be capturing a CUDA graph that it began before the session: waiting breaks
+  // that.
+  bool wait_at_stop = true;
+  // Whether stopping also detaches the vendor's library, which otherwise can go on slowing
+  // launches. No other thread may use the device meanwhile.
+  bool tear_down = false;
+};
+
 // One session at a time holds a tracer, so Start and Stop alternate and never overlap.
 class DeviceTracer {
  public:
+  // Comes before each Start.
+  virtual void Configure(const DeviceOptions& /*options*/) {}
   // Throws an exception that says why, if the device cannot be traced.
   virtual void Start() = 0;
   // Waits for the device's work, and returns all of it.

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "keyway/dispatcher/version.h"
+#include "keyway/profiler_plugin/device_tracer.h"
 #include "keyway/profiler_plugin/profile.h"
 
 namespace keyway::profiler {
@@ -75,6 +76,8 @@ struct Options {
   // operator never waits for the disk: if that is slow or full, events are dropped and counted, and
   // Stop() returns only those counts. It cannot go with a ring, a schedule, a device or Snapshot().
   std::string stream_to;
+
+  DeviceOptions device_options;  // For `device`.
 };
 
 // Records from its construction until Stop(). Each thread writes to a buffer of its own, with no

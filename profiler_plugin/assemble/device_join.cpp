@@ -48,14 +48,18 @@ class DeviceResults {
       attributes_.push_back(data.attributes.Add(ToAttributes(set)));
     }
     for (Index i = 0; i < data.tracks.size(); ++i) tracks_[{kHostTrack, data.tracks[i].tid}] = i;
+    if (trace.calls.empty()) return;
+    has_async_events_.resize(data.tracks.size());
+    for (const Result& result : data.results) {
+      if (result.is_async) has_async_events_[result.track] = true;
+    }
   }
 
-  void Add(const DeviceTrace::Call& call, const TokenIndices& owners) {
+  void Add(const DeviceTrace::Call& call, Index owner) {
     Result* const result = AddCommon(call, kHostTrack, call.thread_id);
     if (result == nullptr) return;
     result->Set(RuntimePayload{call.is_driver, attributes_[call.attributes]});
-    const auto owner = owners.find(call.external_id);
-    if (owner != owners.end() && owner->second != kNone) Adopt(owner->second, *result);
+    if (owner != kNone) PlaceUnder(owner, *result);
   }
 
   void Add(const DeviceTrace::Activity& activity) {
@@ -66,8 +70,6 @@ class DeviceResults {
 
  private:
   static constexpr int kHostTrack = -1;
-  // How far converting ticks may put an event from where the system clock would have.
-  static constexpr std::int64_t kClockSlackNs = 20'000;
 
   template <class Record>
   Result* AddCommon(const Record& record, int device, std::int64_t tid) {
@@ -88,13 +90,13 @@ class DeviceResults {
     return &result;
   }
 
-  // An id can be stale, if a scope ended out of order. Then the call is placed by its time.
-  void Adopt(Index index, Result& call) const {
+  // The tracer keeps a stack of ids for each thread. Only an async event can upset that stack, and
+  // leave a stale id on top. So only on a thread that has one is an id checked against the time. A
+  // call that fails the check is later placed by its time.
+  void PlaceUnder(Index index, Result& call) const {
     const Result& owner = data_.results[index];
-    if (owner.is_async || call.start_ns < owner.start_ns - kClockSlackNs ||
-        call.start_ns > owner.end_ns + kClockSlackNs) {
-      return;
-    }
+    const bool is_outside = call.start_ns < owner.start_ns || call.start_ns > owner.end_ns;
+    if (owner.is_async || (has_async_events_[owner.track] && is_outside)) return;
     call.parent = index;
     call.track = owner.track;
     call.start_ns = std::clamp(call.start_ns, owner.start_ns, owner.end_ns);
@@ -103,6 +105,7 @@ class DeviceResults {
 
   const TickConverter& clock_;
   ProfileData& data_;
+  std::vector<bool> has_async_events_;  // By track.
   std::vector<Id> names_;
   std::vector<Id> attributes_;
   support::HashMap<std::pair<int, std::int64_t>, Index> tracks_;
@@ -110,7 +113,7 @@ class DeviceResults {
 
 }  // namespace
 
-void AddDeviceTrace(const DeviceTrace& trace, const TickConverter& clock,
+void AddDeviceTrace(const DeviceTrace& trace, const ClockSample& first, const ClockSample& last,
                     const TokenIndices& owners, ProfileData& data) {
   const std::uint64_t dropped_before = data.dropped_events;
   data.dropped_events += trace.dropped_records;
@@ -118,9 +121,25 @@ void AddDeviceTrace(const DeviceTrace& trace, const TickConverter& clock,
   for (const auto& device : trace.device_properties) {
     data.device_properties.push_back(ToAttributes(device));
   }
+  const TickConverter clock(first, last);
   DeviceResults results(trace, clock, data);
-  for (const DeviceTrace::Call& call : trace.calls) results.Add(call, owners);
-  for (const DeviceTrace::Activity& activity : trace.activities) results.Add(activity);
+  // What began before the recording is a warm-up's. Work goes with its launch, whenever it ran.
+  const auto is_early = [&first](const auto& record) {
+    return record.start_ns > 0 && record.start_ns < first.monotonic_ns;
+  };
+  support::HashMap<std::uint64_t, bool> is_launched_early;
+  for (const DeviceTrace::Call& call : trace.calls) {
+    const auto found = owners.find(call.external_id);
+    const Index owner = found != owners.end() ? found->second : kNone;
+    const bool is_left_out = owner == kNone && is_early(call);
+    if (call.correlation_id != 0) is_launched_early[call.correlation_id] = is_left_out;
+    if (!is_left_out) results.Add(call, owner);
+  }
+  for (const DeviceTrace::Activity& activity : trace.activities) {
+    const auto launch = is_launched_early.find(activity.correlation_id);
+    if (!(launch != is_launched_early.end() ? launch->second : is_early(activity)))
+      results.Add(activity);
+  }
   if (!trace.calls.empty() || !trace.activities.empty()) Link(data, 0, false);
   if (data.dropped_events == dropped_before) return;
   data.warnings.push_back(absl::StrCat(data.dropped_events - dropped_before,

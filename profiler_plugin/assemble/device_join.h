@@ -12,7 +12,7 @@ namespace keyway::profiler::internal {
 
 // Adds the calls and activities of `trace` to a decoded recording. `owners` has the results of its
 // external ids.
-void AddDeviceTrace(const DeviceTrace& trace, const TickConverter& clock,
+void AddDeviceTrace(const DeviceTrace& trace, const ClockSample& first, const ClockSample& last,
                     const TokenIndices& owners, ProfileData& data);
 
 }  // namespace keyway::profiler::internal

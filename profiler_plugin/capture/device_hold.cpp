@@ -22,6 +22,12 @@
 #include "keyway/support/settings_lock.h"
 #include "keyway/support/try.h"
 
+// Null unless @keyway//:cupti is linked. KEYWAY_PROFILE may start a session before that library's
+// own constructor has run. Only the first call does anything.
+namespace keyway::cupti {
+[[gnu::weak]] void RegisterTracer();
+}  // namespace keyway::cupti
+
 namespace keyway::profiler {
 namespace internal {
 
@@ -54,8 +60,9 @@ Device* FindDevice(std::string_view name) {
 
 }  // namespace
 
-DeviceHold::DeviceHold(const std::string& name) {
+DeviceHold::DeviceHold(const std::string& name, const DeviceOptions& options) {
   if (name.empty()) return;
+  if (&cupti::RegisterTracer != nullptr) cupti::RegisterTracer();
   Device* const device = FindDevice(name);
   std::string problem;
   if (device == nullptr) {
@@ -64,6 +71,7 @@ DeviceHold::DeviceHold(const std::string& name) {
     problem = "another session is tracing it. Stop that one first.";
   } else {
     try {
+      device->tracer.Configure(options);
       device->tracer.Start();
       device_ = device;
       return;

@@ -15,7 +15,7 @@ struct Device;
 class DeviceHold {
  public:
   // Starts the tracer called `name`. With an empty name it holds nothing.
-  explicit DeviceHold(const std::string& name);
+  DeviceHold(const std::string& name, const DeviceOptions& options);
   DeviceHold(const DeviceHold&) = delete;
   DeviceHold& operator=(const DeviceHold&) = delete;
   ~DeviceHold();

@@ -79,6 +79,7 @@ class WholeRunCapture {
     }
   }
 
+  bool has_device() const { return !request_.options.device.empty(); }
   bool has_output() const { return keeps_a_profile() || stream_ || statistics_; }
 
   // It must not allocate, since the program's allocator may still be locked for the fork.
@@ -132,6 +133,10 @@ class WholeRunCapture {
       PrintTable(KeyAverages(profile, grouping), false);
     }
     if (request_.path.empty()) return;
+    if (has_device() && !request_.table) {
+      for (const std::string& warning : profile.warnings())
+        Say("keyway: " + support::Printable(warning));
+    }
     if (has_own_file || TakeSharedName())
       return static_cast<void>(ExportForThisProcess(profile, request_.path, "exit"));
     const std::string path = ExportForThisProcess(profile, WithProcessId(request_.path), "exit");
@@ -186,6 +191,9 @@ void StartCapture(std::string_view value) noexcept {
     capture = new WholeRunCapture(ParseRequest(value));
     support::SetForkHandlers(support::ForkStage::kCapture, kForkHandlers);
     if (capture->has_output()) ArrangeLastWords([] { capture->Finish(); });
+    // The vendor's library has just been loaded. This runs before its destructors, while
+    // FinishAtExit would run after them.
+    if (capture->has_device()) static_cast<void>(std::atexit(&FinishCapture));
   });
   if (started) return;
   Say(absl::StrCat("keyway: ignoring KEYWAY_PROFILE: ", absl::StripPrefix(error, "keyway: "), " ",

@@ -34,10 +34,15 @@ bool ParseItem(std::string_view item, Request& request) {
   std::string_view word = lower;
   Options& options = request.options;
   const std::pair<std::string_view, bool*> switches[] = {
-      {"table", &request.table},      {"shapes", &options.record_shapes},
-      {"flops", &options.with_flops}, {"memory", &options.profile_memory},
-      {"stack", &options.with_stack}, {"crash", &request.crash},
-      {"stats", &request.stats},      {"stream", &request.stream}};
+      {"table", &request.table},
+      {"shapes", &options.record_shapes},
+      {"flops", &options.with_flops},
+      {"memory", &options.profile_memory},
+      {"stack", &options.with_stack},
+      {"crash", &request.crash},
+      {"stats", &request.stats},
+      {"stream", &request.stream},
+      {"teardown", &options.device_options.tear_down}};
   for (const auto& [name, value] : switches) {
     if (word == name) return *value = true;
   }
@@ -58,6 +63,7 @@ bool ParseItem(std::string_view item, Request& request) {
     return absl::SimpleAtod(word, &request.every_seconds) && request.every_seconds > 0 &&
            request.every_seconds < 1e9;
   }
+  if (word == "nowait") return !(options.device_options.wait_at_stop = false);
   if (absl::ConsumePrefix(&word, "device=")) return !(options.device = word).empty();
   if (word == "ring" || absl::ConsumePrefix(&word, "ring=")) {
     options.ring_bytes = word == "ring" ? kDefaultRing : ParseBytes(word);

@@ -13,7 +13,8 @@ namespace keyway::profiler::internal {
 
 inline constexpr std::string_view kValidForms =
     "Valid forms: table, stats, metrics=FILE, FILE.json, FILE.json.gz, FILE.pftrace or file=PATH, "
-    "and any of shapes, flops, memory, stack, device=cuda, stream, every=SECONDS, max=BYTES, ring, "
+    "and any of shapes, flops, memory, stack, device=cuda, nowait, teardown, stream, "
+    "every=SECONDS, max=BYTES, ring, "
     "ring=BYTES, signal=USR1, signal=USR2 and crash, separated by commas.";
 
 inline constexpr std::size_t kDefaultRing = std::size_t{1} << 20;

@@ -103,7 +103,7 @@ Profile Build(const Options& options, Committed& committed, const DeviceTrace& d
   for (const DeviceTrace::Call& call : device.calls) owners[call.external_id] = internal::kNone;
   internal::Decode(committed, *data, owners);
   if (options.with_flops) internal::CountFlops(*data);
-  internal::AddDeviceTrace(device, {committed.first, committed.last}, owners, *data);
+  internal::AddDeviceTrace(device, committed.first, committed.last, owners, *data);
   return ProfileData::Finish(std::move(data));
 }
 
@@ -122,10 +122,13 @@ Profile ExplainingOutOfMemory(Function build) {
 // A recording with its callbacks and its device, from start to stop.
 class Run {
  public:
-  Run(const Options& options, pthread_t starter) : device_(options.device) {
+  Run(const Options& options, pthread_t starter) : device_(options.device, options.device_options) {
     internal::RecordingOptions recorded;
     recorded.detail = {options.record_shapes || options.with_flops, options.with_stack,
                        options.profile_memory};
+    // A device reports CLOCK_MONOTONIC. NTP speeds that up and slows it down, so no line would map
+    // the cycle counter onto it.
+    if (!device_.is_tracing()) recorded.detail.clock = internal::ChooseTickSource();
     recorded.tokens = device_.is_tracing();
     recorded.only_thread = options.all_threads ? pthread_t() : starter;
     recorded.is_stream = !options.stream_to.empty();
@@ -141,7 +144,7 @@ class Run {
   }
 
   void MarkStep(std::int64_t finished_step) const {
-    const internal::StepRecord record{ReadTicks(internal::ChooseTickSource()), finished_step};
+    const internal::StepRecord record{0, finished_step};
     internal::Append(1U << recording_->slot(), internal::Tag::kStep, internal::BytesOf(record));
   }
 
@@ -202,7 +205,9 @@ class Session::Impl {
     const StepAction ending = std::exchange(action_, ActionOf(options_, step_ + 1));
     if (run_) run_->MarkStep(step_);
     ++step_;
-    if (ending == StepAction::kWarmUp && action_ != ending) run_.reset();
+    if (ending == StepAction::kWarmUp && action_ == StepAction::kSkip) run_.reset();
+    // The device goes on, since to start it again would undo what the warm-up was for.
+    if (ending == StepAction::kWarmUp && is_active()) ForgetEvents();
     if (run_ && was_active && (ending == StepAction::kRecordAndFinish || !is_active())) {
       const Profile finished = latest_ = FinishRun();
       // Before the next recording starts, so that it does not hold the time that this takes.

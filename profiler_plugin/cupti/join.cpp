@@ -16,9 +16,9 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "keyway/profiler_plugin/cupti/driver.h"
 #include "keyway/profiler_plugin/cupti/libraries.h"
 #include "keyway/profiler_plugin/cupti/records.h"
 #include "keyway/profiler_plugin/device_tracer.h"
@@ -34,26 +34,6 @@ std::string Demangle(const std::string& name) {
   const std::unique_ptr<char, decltype(&std::free)> text(
       abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), &std::free);
   return text != nullptr ? text.get() : name;
-}
-
-// "cudaLaunchKernel_v7000" is "cudaLaunchKernel", but "cuMemAlloc_v2" keeps its name.
-std::string_view WithoutVersion(std::string_view name) {
-  const std::size_t mark = name.rfind("_v");
-  const bool is_version = mark != std::string_view::npos && name.size() - mark >= 6 &&
-                          std::all_of(name.begin() + mark + 2, name.end(), absl::ascii_isdigit);
-  return is_version ? name.substr(0, mark) : name;
-}
-
-// Whether a call that launched nothing is still worth a place in the profile.
-bool IsOfInterest(std::string_view name, bool is_driver) {
-  if (is_driver) {
-    return absl::StartsWith(name, "cuMem") || absl::StrContains(name, "Launch") ||
-           absl::StrContains(name, "Synchronize");
-  }
-  const auto noise = {"cudaGetDevice",       "cudaSetDevice",   "cudaGetLastError",
-                      "cudaPeekAtLastError", "cudaEventCreate", "cudaEventCreateWithFlags",
-                      "cudaEventDestroy"};
-  return std::find(noise.begin(), noise.end(), name) == noise.end();
 }
 
 // The share of a multiprocessor's threads that the kernel can keep busy.
@@ -74,6 +54,8 @@ int OccupancyPercent(const Description& kernel, const DeviceInfo& device, int th
       device.Get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
   properties.sharedMemPerBlockOptin =
       device.Get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  properties.reservedSharedMemPerBlock =
+      device.Get(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK);
   properties.numSms = device.Get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   cudaOccFuncAttributes function;
   function.maxThreadsPerBlock = properties.maxThreadsPerBlock;
@@ -135,7 +117,7 @@ class Joiner {
     }
   }
 
-  // The first pass.
+  // The first pass, which also learns what the second needs to know of the calls.
   void AddActivities(const Batch& batch) {
     std::vector<Label> labels(batch.descriptions.size());
     for (const auto& [description, index] : batch.descriptions) {
@@ -157,15 +139,13 @@ class Joiner {
     if (batch.is_cut_short) ++trace_.dropped_records;
   }
 
-  // The second.
+  // The second pass. A driver call that a runtime call makes for it is left out.
   void AddCalls(const Batch& batch, std::int64_t stop_ns) {
     for (DeviceTrace::Call call : batch.calls) {
       std::tie(call.name, call.attributes) = LabelOfCall(call.is_driver, call.name);
       const bool launched = call.correlation_id != 0 && launches_.count(call.correlation_id) != 0;
       const bool serves_runtime = call.is_driver && runtime_calls_.count(call.correlation_id) != 0;
-      const bool wanted =
-          call.start_ns <= stop_ns && IsOfInterest(trace_.names[call.name], call.is_driver);
-      if (serves_runtime || !(launched || wanted)) continue;
+      if (serves_runtime || (!launched && call.start_ns > stop_ns)) continue;
       const auto external = external_ids_.find(call.correlation_id);
       if (external != external_ids_.end()) call.external_id = external->second;
       trace_.calls.push_back(call);
@@ -186,13 +166,9 @@ class Joiner {
   Label LabelOfCall(bool is_driver, std::uint32_t id) {
     const auto [entry, is_new] = call_labels_.try_emplace({is_driver, id});
     if (!is_new) return entry->second;
-    const char* name = nullptr;
-    const auto domain = is_driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API;
-    const bool known =
-        cupti_.get_callback_name(domain, id, &name) == CUPTI_SUCCESS && name != nullptr;
+    const std::string name = cupti_.NameOf(is_driver, id);
     return entry->second =
-               NewLabel(known ? std::string(WithoutVersion(name)) : absl::StrCat("CUDA call ", id),
-                        {{"cbid", id}});
+               NewLabel(name.empty() ? absl::StrCat("CUDA call ", id) : name, {{"cbid", id}});
   }
 
   const Cupti& cupti_;

@@ -2,81 +2,127 @@
 
 #include <cupti.h>
 #include <dlfcn.h>
+#include <unistd.h>
 
-#include <array>
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "keyway/dispatcher/error.h"
 
 namespace keyway::cupti {
 namespace {
 
 template <class Function>
-void Find(void* library, const char* name, Function& function) {
+bool FindIfThere(void* library, const char* name, Function& function) {
   function = reinterpret_cast<Function>(dlsym(library, name));
-  if (function == nullptr) throw Error(absl::StrCat(name, " is missing. Use CUDA 12 or later."));
+  return function != nullptr;
+}
+
+template <class Function>
+void Find(void* library, const char* name, Function& function) {
+  if (!FindIfThere(library, name, function))
+    throw Error(absl::StrCat(name, " is missing. Use CUDA 12 or later."));
+}
+
+std::vector<std::filesystem::path> LoadedLibraries() {
+  // Unlike dl_iterate_phdr, this holds none of the loader's locks while it allocates.
+  std::vector<std::filesystem::path> paths;
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    if (const std::size_t root = line.find('/'); root != std::string::npos)
+      paths.emplace_back(line.substr(root));
+  }
+  paths.erase(std::unique(paths.begin(), paths.end()), paths.end());
+  return paths;
+}
+
+// In the order of preference.
+std::vector<std::string> Candidates() {
+  const char* const chosen = secure_getenv("KEYWAY_CUPTI_LIBRARY");
+  if (chosen != nullptr && *chosen != '\0') return {chosen};
+
+  // The records that we read are laid out alike in CUDA 12 and 13.
+  const std::string ours = absl::StrCat("libcupti.so.", CUDA_VERSION / 1000);
+  const std::string names[] = {ours,
+                               CUDA_VERSION / 1000 == 12 ? "libcupti.so.13" : "libcupti.so.12"};
+  std::vector<std::string> loaded;
+  std::vector<std::string> nearby;
+  for (const std::filesystem::path& library : LoadedLibraries()) {
+    const std::string file = library.filename();
+    // Two copies in a process would not know of each other.
+    if (absl::StartsWith(file, "libcupti")) loaded.push_back(library);
+    if (!absl::StartsWith(file, "libcudart") && file != "libkeyway.so") continue;
+    // Where toolkits keep it, and where pip does, seen from its CUDA runtime and from keyway's
+    // package.
+    for (const char* folder : {".", "../extras/CUPTI/lib64", "../../cuda_cupti/lib",
+                               "../nvidia/cu13/lib", "../nvidia/cuda_cupti/lib"}) {
+      for (const std::string& name : names) nearby.push_back(library.parent_path() / folder / name);
+    }
+  }
+  loaded.insert(loaded.end(), nearby.begin(), nearby.end());
+  loaded.insert(loaded.end(),
+                {ours, absl::StrCat(KEYWAY_CUPTI_DIR "/", ours), names[1], "libcupti.so"});
+  return loaded;
 }
 
 void* OpenCupti() {
-  // The records that we read are laid out alike in CUDA 12 and 13.
-  const std::string ours = absl::StrCat("libcupti.so.", CUDA_VERSION / 1000);
-  std::vector<std::string> names = {ours, absl::StrCat(KEYWAY_CUPTI_DIR "/", ours),
-                                    "libcupti.so.13", "libcupti.so.12", "libcupti.so"};
-  const char* const chosen = secure_getenv("KEYWAY_CUPTI_LIBRARY");
-  if (chosen != nullptr && *chosen != '\0') names = {chosen};
-  // One that the process already has comes first, since two would not know of each other.
-  for (const int only_loaded : {RTLD_NOLOAD, 0}) {
-    for (const std::string& name : names) {
-      if (void* const library = dlopen(name.c_str(), RTLD_NOW | only_loaded)) return library;
-    }
+  std::string problem;
+  for (const std::string& name : Candidates()) {
+    if (void* const library = dlopen(name.c_str(), RTLD_NOW)) return library;
+    // A file that is there and does not load says more than one that is missing.
+    const bool is_first_by_name = problem.empty() && !absl::StrContains(name, '/');
+    const std::string error = dlerror();  // NOLINT(concurrency-mt-unsafe): it is for each thread.
+    if (is_first_by_name || access(name.c_str(), F_OK) == 0 ||
+        secure_getenv("KEYWAY_CUPTI_LIBRARY") != nullptr)
+      problem = error;
   }
-  throw Error(absl::StrCat("cannot load ", names[0], ". Put its folder in LD_LIBRARY_PATH, or its ",
-                           "path in KEYWAY_CUPTI_LIBRARY."));
+  throw Error(absl::StrCat(
+      "cannot load ", problem,
+      ". Put libcupti's folder in LD_LIBRARY_PATH, or its path in KEYWAY_CUPTI_LIBRARY."));
 }
 
-// Calls a function of the driver, and returns whether it succeeded. The header turns some names
-// into those of their versions, such as cuCtxPushCurrent_v2, so the name is expanded first.
-#define KEYWAY_NAME_OF(function) #function
-#define KEYWAY_DRIVER_CALL(driver, function, ...) \
-  CallDriver<decltype(&(function))>(driver, KEYWAY_NAME_OF(function), ##__VA_ARGS__)
-
-template <class Function, class... Args>
-bool CallDriver(void* driver, const char* name, Args... args) {
-  const auto function = reinterpret_cast<Function>(dlsym(driver, name));
-  return function != nullptr && function(args...) == CUDA_SUCCESS;
-}
-
-void SynchronizePrimaryContext(void* driver, CUdevice device) {
-  unsigned flags = 0;
-  int is_active = 0;
-  CUcontext context = nullptr;
-  if (!KEYWAY_DRIVER_CALL(driver, cuDevicePrimaryCtxGetState, device, &flags, &is_active) ||
-      is_active == 0 || !KEYWAY_DRIVER_CALL(driver, cuDevicePrimaryCtxRetain, &context, device)) {
-    return;
+// The numbers are CUptiResults, some of which older headers lack.
+std::string_view AdviceFor(int result) {
+  switch (result) {
+    case CUPTI_ERROR_NOT_INITIALIZED:
+      return "the NVIDIA driver is too old for this libcupti; update it, or name an older library "
+             "in KEYWAY_CUPTI_LIBRARY";
+    case CUPTI_ERROR_MAX_LIMIT_REACHED:
+    case CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED:
+      return "another tool, such as Nsight, cuda-gdb or torch.profiler, holds CUPTI; run without "
+             "it";
+    case CUPTI_ERROR_INSUFFICIENT_PRIVILEGES:
+      return "this user may not profile the GPU; run as root, or load the driver with "
+             "NVreg_RestrictProfilingToAdminUsers=0";
+    case 33:
+    case 40:
+      return "this virtual GPU does not allow profiling; have its host enable that";
+    case 41:
+      return "CUPTI does not work under confidential computing; use the GPU's devtools mode";
+    case 42:
+      return "CUPTI does not work on a mining GPU; use another";
+    case 43:
+      return "this CUPTI does not work under MIG; use a whole GPU, or a newer libcupti";
+    case 44:
+      return "CUPTI does not work under SLI; turn that off";
+    case 45:
+      return "this CUPTI does not work under WSL; update the Windows driver and libcupti";
+    case CUPTI_ERROR_UNKNOWN:
+      return "there is no usable NVIDIA driver or GPU; check nvidia-smi";
+    default:
+      return "";
   }
-  if (KEYWAY_DRIVER_CALL(driver, cuCtxPushCurrent, context)) {
-    KEYWAY_DRIVER_CALL(driver, cuCtxSynchronize);
-    KEYWAY_DRIVER_CALL(driver, cuCtxPopCurrent, &context);
-  }
-  KEYWAY_DRIVER_CALL(driver, cuDevicePrimaryCtxRelease, device);
-}
-
-DeviceInfo Inspect(void* driver, CUdevice device) {
-  DeviceInfo info;
-  std::array<char, 256> name{};
-  KEYWAY_DRIVER_CALL(driver, cuDeviceGetName, name.data(), static_cast<int>(name.size() - 1),
-                     device);
-  info.name = name.data();
-  KEYWAY_DRIVER_CALL(driver, cuDeviceTotalMem, &info.memory_bytes, device);
-  for (const auto& attribute : kDeviceAttributes) {
-    int value = 0;
-    KEYWAY_DRIVER_CALL(driver, cuDeviceGetAttribute, &value, attribute.first, device);
-    info.attributes.emplace_back(attribute.first, value);
-  }
-  return info;
 }
 
 }  // namespace
@@ -99,35 +145,32 @@ Cupti Cupti::Load() {
   Find(library, "cuptiActivityGetNumDroppedRecords", api.get_dropped_records);
   Find(library, "cuptiActivityPushExternalCorrelationId", api.push_external_id);
   Find(library, "cuptiActivityPopExternalCorrelationId", api.pop_external_id);
+  FindIfThere(library, "cuptiActivityEnableRuntimeApi", api.enable_runtime_call);
+  FindIfThere(library, "cuptiActivityEnableDriverApi", api.enable_driver_call);
+  FindIfThere(library, "cuptiEnableCallback", api.enable_callback);
+  FindIfThere(library, "cuptiFinalize", api.finalize);
   return api;
 }
 
 std::string Cupti::Describe(CUptiResult result) const {
   const char* text = nullptr;
-  if (get_result_string(result, &text) == CUPTI_SUCCESS && text != nullptr) return text;
-  return absl::StrCat("error ", result);
+  const bool is_named = get_result_string(result, &text) == CUPTI_SUCCESS && text != nullptr;
+  const std::string name = is_named ? text : absl::StrCat("error ", result);
+  return AdviceFor(result).empty() ? name : absl::StrCat(name, ": ", AdviceFor(result));
 }
 
-int DeviceInfo::Get(CUdevice_attribute attribute) const {
-  for (const auto& [which, value] : attributes) {
-    if (which == attribute) return value;
-  }
-  return 0;
-}
-
-std::vector<DeviceInfo> SynchronizeDevices() {
-  std::vector<DeviceInfo> devices;
-  void* const driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-  int count = 0;
-  if (driver == nullptr || !KEYWAY_DRIVER_CALL(driver, cuDeviceGetCount, &count)) return devices;
-  KEYWAY_DRIVER_CALL(driver, cuCtxSynchronize);  // Fails harmlessly if this thread has no context.
-  for (int ordinal = 0; ordinal < count; ++ordinal) {
-    CUdevice device = 0;
-    if (!KEYWAY_DRIVER_CALL(driver, cuDeviceGet, &device, ordinal)) break;
-    SynchronizePrimaryContext(driver, device);
-    devices.push_back(Inspect(driver, device));
-  }
-  return devices;
+std::string Cupti::NameOf(bool is_driver, std::uint32_t id) const {
+  const char* text = nullptr;
+  const auto domain = is_driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API;
+  if (get_callback_name(domain, id, &text) != CUPTI_SUCCESS || text == nullptr) return "";
+  // nvcc 13 launches through __cudaLaunchKernel, and tools look for the name without the
+  // underscores.
+  const std::string_view name = absl::StripPrefix(text, "__");
+  // "cudaLaunchKernel_v7000" is "cudaLaunchKernel", but "cuMemAlloc_v2" keeps its name.
+  const std::size_t mark = name.rfind("_v");
+  const bool is_version = mark != std::string_view::npos && name.size() - mark >= 6 &&
+                          std::all_of(name.begin() + mark + 2, name.end(), absl::ascii_isdigit);
+  return std::string(is_version ? name.substr(0, mark) : name);
 }
 
 }  // namespace keyway::cupti

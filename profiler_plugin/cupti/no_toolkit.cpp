@@ -19,10 +19,12 @@ class NoToolkit final : public profiler::DeviceTracer {
   void PopExternalId() noexcept override {}
 };
 
-[[gnu::constructor(101)]] void Register() {
+}  // namespace
+
+[[gnu::constructor(101)]] void RegisterTracer() {
   static absl::NoDestructor<NoToolkit> tracer;
-  profiler::RegisterDeviceTracer("cuda", *tracer);
+  [[maybe_unused]] static const bool kOnce =
+      (profiler::RegisterDeviceTracer("cuda", *tracer), true);
 }
 
-}  // namespace
 }  // namespace keyway::cupti

@@ -3,16 +3,20 @@
 
 #include <cupti.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <string>
+#include <string_view>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/profiler_plugin/cupti/libraries.h"
 #include "keyway/profiler_plugin/cupti/records.h"
 #include "keyway/profiler_plugin/device_tracer.h"
+#include "keyway/support/hash_map.h"
 
 namespace keyway::cupti {
 namespace {
@@ -109,12 +113,33 @@ void Add(Batch& batch, const CUpti_Activity* record) {
 
 }  // namespace
 
+bool IsNoise(std::string_view name, bool is_driver) {
+  if (name.empty()) return false;
+  if (is_driver) {
+    return !absl::StartsWith(name, "cuMem") && !absl::StrContains(name, "Launch") &&
+           !absl::StrContains(name, "Synchronize") && !absl::StartsWith(name, "cuGraphUpload");
+  }
+  const auto noise = {"cudaGetDevice",       "cudaSetDevice",   "cudaGetLastError",
+                      "cudaPeekAtLastError", "cudaEventCreate", "cudaEventCreateWithFlags",
+                      "cudaEventDestroy"};
+  return std::find(noise.begin(), noise.end(), name) != noise.end();
+}
+
 Batch Batch::Parse(const Cupti& cupti, std::uint8_t* buffer, std::size_t size) {
   Batch batch;
   if (size == 0) return batch;
   CUpti_Activity* record = nullptr;
   CUptiResult result = CUPTI_SUCCESS;
+  // A library that is older than CUDA 12.5 cannot switch the noise off at its source.
+  support::HashMap<std::pair<bool, std::uint32_t>, bool> is_noise;
   while ((result = cupti.get_next_record(buffer, size, &record)) == CUPTI_SUCCESS) {
+    const bool is_driver = record->kind == CUPTI_ACTIVITY_KIND_DRIVER;
+    if (is_driver || record->kind == CUPTI_ACTIVITY_KIND_RUNTIME) {
+      const std::uint32_t id = As<CUpti_ActivityAPI>(record).cbid;
+      const auto [known, is_new] = is_noise.try_emplace({is_driver, id});
+      if (is_new) known->second = IsNoise(cupti.NameOf(is_driver, id), is_driver);
+      if (known->second) continue;
+    }
     Add(batch, record);
   }
   batch.is_cut_short = result != CUPTI_ERROR_MAX_LIMIT_REACHED;

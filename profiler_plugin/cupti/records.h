@@ -9,10 +9,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
 
+#include "keyway/profiler_plugin/cupti/driver.h"
 #include "keyway/profiler_plugin/cupti/libraries.h"
 #include "keyway/profiler_plugin/device_tracer.h"
 #include "keyway/support/hash_map.h"
@@ -45,7 +47,11 @@ struct Description {
   int shared_bytes = 0;
 };
 
-// The contents of one buffer.
+// Whether an API function starts no work and waits for none, and is so frequent that its calls
+// would only crowd out the rest.
+bool IsNoise(std::string_view name, bool is_driver);
+
+// The contents of one buffer, less the noise.
 struct Batch {
   // Reads the first `size` bytes. It calls CUPTI, so no lock of ours may be held.
   static Batch Parse(const Cupti& cupti, std::uint8_t* buffer, std::size_t size);
@@ -59,7 +65,8 @@ struct Batch {
   bool is_cut_short = false;                                          // By an unfinished record.
 };
 
-// Linked records may be in any batches, in any order. Calls that began after `stop_ns` are ours.
+// Linked records may be in any batches, in any order. A call that began after `stop_ns` and
+// launched nothing is left out, as it is part of the tracer's own wait for the devices.
 profiler::DeviceTrace Join(const Cupti& cupti, const std::vector<Batch>& batches,
                            const std::vector<DeviceInfo>& devices, std::int64_t stop_ns);
 

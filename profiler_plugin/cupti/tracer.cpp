@@ -2,13 +2,13 @@
 
 #include <cupti.h>
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <mutex>
-#include <new>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -16,26 +16,31 @@
 #include "absl/base/no_destructor.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "absl/types/span.h"
 #include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/cupti/buffers.h"
+#include "keyway/profiler_plugin/cupti/driver.h"
+#include "keyway/profiler_plugin/cupti/graph_captures.h"
 #include "keyway/profiler_plugin/cupti/libraries.h"
 #include "keyway/profiler_plugin/cupti/records.h"
 #include "keyway/profiler_plugin/device_tracer.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/support/fork_handlers.h"
-#include "keyway/support/hash_map.h"
+#include "keyway/support/helper_thread.h"
+#include "keyway/support/try.h"
 
 namespace keyway::cupti {
 namespace {
 
 using profiler::internal::MonotonicNs;
 
-// CUPTI may hold a buffer for each thread, so they are small and many: 128 MiB in all.
-constexpr std::size_t kBufferBytes = std::size_t{1} << 20;
-constexpr std::size_t kMaxBuffers = 128;
-// Of about 60 bytes each.
-constexpr std::size_t kMaxEvents = std::size_t{8} << 20;
 // Before CUDA 12.9, CUPTI can crash if it is refused a buffer.
-constexpr std::uint32_t kFirstVersionThatTakesNo = 27;
+constexpr std::uint32_t kMinVersionAllowingNullBuffer = 27;
+// Before CUDA 13.1 Update 1, a graph's kernels can have the wrong launch in any session but the
+// first.
+constexpr std::uint32_t kMinVersionLinkingGraphsAgain = 130101;
+// Far above the ids of either API's functions, to which each release adds some.
+constexpr std::uint32_t kFunctionIdLimit = 2048;
 
 constexpr CUpti_ActivityKind kKinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
                                          CUPTI_ACTIVITY_KIND_MEMCPY,
@@ -45,6 +50,11 @@ constexpr CUpti_ActivityKind kKinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
                                          CUPTI_ACTIVITY_KIND_DRIVER,
                                          CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION};
 
+bool HasGraphWork(const Batch& batch) {
+  return std::any_of(batch.descriptions.begin(), batch.descriptions.end(),
+                     [](const auto& entry) { return entry.first.graph != 0; });
+}
+
 class Tracer final : public profiler::DeviceTracer {
  public:
   // Never destroyed: CUPTI may call back during exit.
@@ -53,25 +63,25 @@ class Tracer final : public profiler::DeviceTracer {
     return *tracer;
   }
 
+  void Configure(const profiler::DeviceOptions& options) override { options_ = options; }
+
   void Start() override {
     if (is_forked_) throw Error(kForkedText);
     if (!cupti_) {
       cupti_ = Cupti::Load();
       static constexpr support::ForkHandlers kHandlers = {
-          nullptr, nullptr, [] { Get().is_forked_ = Get().has_traced_.load(); }};
+          nullptr, nullptr, [] { Get().is_forked_ = Get().session_count_ > 0; }};
       support::SetForkHandlers(support::ForkStage::kDevice, kHandlers);
     }
-    Subscribe();
-    has_traced_ = true;
+    captures_.Clear();
+    warnings_.clear();
+    Check("cuptiSubscribe", cupti_->subscribe(&subscriber_, &OnCall, nullptr));
+    ++session_count_;
     absl::Cleanup undo = [this] { static_cast<void>(Finish()); };
-    std::uint32_t version = 0;
-    cupti_->get_version(&version);
-    {
-      const std::scoped_lock lock(mutex_);
-      may_refuse_ = version >= kFirstVersionThatTakesNo;
-      is_collecting_ = true;
-    }
-    Check("cuptiSetThreadIdType", cupti_->set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM));
+    cupti_->get_version(&version_);
+    buffers_.StartCollecting(version_ >= kMinVersionAllowingNullBuffer);
+    Warn("Calls outside every operator may be on the wrong thread: cuptiSetThreadIdType",
+         cupti_->set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM));
     Check("cuptiActivityRegisterTimestampCallback", cupti_->register_timestamp_callback([] {
       return static_cast<std::uint64_t>(MonotonicNs());
     }));
@@ -80,16 +90,39 @@ class Tracer final : public profiler::DeviceTracer {
       Check("cuptiActivityEnable", cupti_->enable(kind));
       enabled_.push_back(kind);
     }
+    ChooseFunctions(false, cupti_->enable_runtime_call);
+    ChooseFunctions(true, cupti_->enable_driver_call);
+    helper_.emplace("cupti", bell_, [this] { LookAfterSession(); });
     std::move(undo).Cancel();
   }
 
   profiler::DeviceTrace Stop() override {
+    helper_.reset();
     if (is_forked_) throw Error(kForkedText);
     const std::int64_t stop_ns = MonotonicNs();
-    const std::vector<DeviceInfo> devices = SynchronizeDevices();
-    const Collected collected = Finish();
-    profiler::DeviceTrace trace = Join(*cupti_, collected.batches, devices, stop_ns);
+    absl::Cleanup undo = [this] { static_cast<void>(Finish()); };
+    const bool is_idle = WaitForDevices();
+    if (std::vector<DeviceInfo> devices = ListDevices(); !devices.empty())
+      devices_ = std::move(devices);
+    std::move(undo).Cancel();
+    const Buffers::Collected collected = Finish();
+    if (options_.tear_down && is_idle && cupti_->finalize != nullptr) {
+      Warn("CUPTI was not torn down: cuptiFinalize", cupti_->finalize());
+    } else if (options_.tear_down) {
+      warnings_.emplace_back(
+          "CUPTI was not torn down, which is safe only once the devices are idle.");
+    }
+    if (session_count_ > 1 && version_ < kMinVersionLinkingGraphsAgain &&
+        std::any_of(collected.batches.begin(), collected.batches.end(), &HasGraphWork)) {
+      warnings_.emplace_back(
+          "The kernels of CUDA graphs may be under the wrong operators: before CUDA 13.1 Update 1, "
+          "CUPTI links them well only in a process's first GPU session. Use one session, or a "
+          "newer libcupti.");
+    }
+
+    profiler::DeviceTrace trace = Join(*cupti_, collected.batches, devices_, stop_ns);
     trace.dropped_records += collected.dropped;
+    trace.warnings = std::move(warnings_);
     return trace;
   }
 
@@ -105,106 +138,119 @@ class Tracer final : public profiler::DeviceTracer {
   static constexpr const char* kForkedText =
       "CUPTI does not survive a fork. Fork before the first GPU session, or use exec.";
 
-  struct Collected {
-    std::vector<Batch> batches;
-    std::size_t events = 0;
-    std::uint64_t dropped = 0;
-  };
-  struct Loan {
-    std::unique_ptr<std::uint64_t[]> memory;  // Records are aligned to eight bytes.
-    bool is_over_limit;
-  };
-
   void Check(std::string_view call, CUptiResult result) const {
-    if (result != CUPTI_SUCCESS) {
+    if (result != CUPTI_SUCCESS)
       throw Error(absl::StrCat(call, " gave ", cupti_->Describe(result), "."));
+  }
+  void Warn(std::string_view call, CUptiResult result) {
+    if (result != CUPTI_SUCCESS)
+      warnings_.push_back(absl::StrCat(call, " gave ", cupti_->Describe(result), "."));
+  }
+
+  // Switches off the records of one API's noisy functions, and asks to hear of graph captures. It
+  // must follow the enabling of the kinds, which would undo it.
+  void ChooseFunctions(bool is_driver, decltype(Cupti::enable_driver_call) enable_records) const {
+    if (enable_records == nullptr && cupti_->enable_callback == nullptr) return;
+    for (std::uint32_t id = 1; id < kFunctionIdLimit; ++id) {
+      const std::string name = cupti_->NameOf(is_driver, id);
+      if (enable_records != nullptr && IsNoise(name, is_driver)) enable_records(id, 0);
+      if (cupti_->enable_callback != nullptr &&
+          (GraphCaptures::Begins(name) || GraphCaptures::Ends(name))) {
+        cupti_->enable_callback(
+            1, subscriber_, is_driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API,
+            id);
+      }
     }
   }
 
-  void Subscribe() {
-    const CUptiResult result = cupti_->subscribe(
-        &subscriber_, [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}, nullptr);
-    if (result == CUPTI_SUCCESS) return;
-    const bool is_taken = result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED ||
-                          result == CUPTI_ERROR_MAX_LIMIT_REACHED;
-    throw Error(absl::StrCat(is_taken ? "another tool, such as Nsight or cuda-gdb, holds CUPTI"
-                                      : "there is no usable NVIDIA driver or GPU; check nvidia-smi",
-                             " (", cupti_->Describe(result), ")."));
+  // On the helper thread.
+  void LookAfterSession() noexcept {
+    if (is_forked_) return;
+    // A thread keeps its buffer until that is full, even if the thread has ended. This flush takes
+    // only buffers whose records are all complete, and waits for no device.
+    if (buffers_.AreManyLent()) cupti_->flush_all(0);
+    // A session that ends with the process can no longer ask the driver by then.
+    if (devices_.empty()) support::Try(nullptr, [this] { devices_ = ListDevices(); });
   }
 
-  // No lock is held across a call to CUPTI, whose callbacks take it.
-  Collected Finish() {
+  // Returns whether the devices have finished their work.
+  bool WaitForDevices() {
+    constexpr std::string_view kCost = "GPU work that was still running is missing: ";
+    if (!options_.wait_at_stop) return false;
+    CUresult result = CUDA_SUCCESS;
+    if (!captures_.RunBetweenCaptures(std::chrono::seconds(1),
+                                      [&result] { result = SynchronizeDevices(); })) {
+      warnings_.push_back(absl::StrCat(kCost,
+                                       "a thread was capturing a CUDA graph, which waiting for the "
+                                       "devices would have broken. Stop between captures."));
+      return false;
+    }
+    if (result != CUDA_SUCCESS)
+      warnings_.push_back(
+          absl::StrCat(kCost, "waiting for a device gave CUDA error ", result, "."));
+    return result == CUDA_SUCCESS;
+  }
+
+  Buffers::Collected Finish() {
     std::size_t dropped = 0;
+    CUptiResult flushed = CUPTI_SUCCESS;
     for (const CUpti_ActivityKind kind : enabled_) cupti_->disable(kind);
     if (!std::exchange(enabled_, {}).empty()) {
-      cupti_->flush_all(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+      flushed = cupti_->flush_all(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
       cupti_->get_dropped_records(nullptr, 0, &dropped);
     }
     cupti_->unsubscribe(subscriber_);
-    const std::scoped_lock lock(mutex_);
-    is_collecting_ = false;
-    collected_.dropped += dropped;
-    return std::exchange(collected_, {});
+    Buffers::Collected collected = buffers_.StopCollecting();
+    collected.dropped += dropped;
+    support::Try(nullptr, [&] { Warn("GPU activity is missing: cuptiActivityFlushAll", flushed); });
+    return collected;
   }
 
-  // CUPTI calls these two on any thread, and they must not throw.
+  // CUPTI calls these three on any thread, and they must not throw.
+
+  static void CUPTIAPI OnCall(void* /*context*/, CUpti_CallbackDomain domain,
+                              CUpti_CallbackId /*id*/, const void* data) {
+    const bool is_call =
+        domain == CUPTI_CB_DOMAIN_DRIVER_API || domain == CUPTI_CB_DOMAIN_RUNTIME_API;
+    if (is_call && !Get().is_forked_)
+      Get().captures_.OnCallback(domain, *static_cast<const CUpti_CallbackData*>(data));
+  }
 
   static void CUPTIAPI OnRequest(std::uint8_t** buffer, std::size_t* size,
                                  std::size_t* max_records) {
-    *buffer = nullptr;
-    *size = *max_records = 0;
-    Tracer& self = Get();
-    try {
-      const std::scoped_lock lock(self.mutex_);
-      const bool is_over_limit = self.loans_.size() >= kMaxBuffers;
-      if (is_over_limit && self.may_refuse_) return;
-      Loan loan{std::make_unique<std::uint64_t[]>(kBufferBytes / 8), is_over_limit};
-      auto* const address = reinterpret_cast<std::uint8_t*>(loan.memory.get());
-      self.loans_.emplace(address, std::move(loan));
-      *buffer = address;
-      *size = kBufferBytes;
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): CUPTI counts what it drops.
-    }
+    const absl::Span<std::uint8_t> lent = Get().buffers_.Lend();
+    *buffer = lent.data();
+    *size = lent.size();
+    *max_records = 0;
   }
 
   static void CUPTIAPI OnComplete(CUcontext /*context*/, std::uint32_t /*stream*/,
                                   std::uint8_t* buffer, std::size_t /*size*/, std::size_t used) {
-    Tracer& self = Get();
-    std::unique_lock lock(self.mutex_);
-    const auto loan = self.loans_.extract(buffer);
-    if (loan.empty()) return;  // Another tool's.
-    try {
-      lock.unlock();
-      Batch batch = Batch::Parse(*self.cupti_, buffer, used);
-      lock.lock();
-      if (!self.is_collecting_) return;
-      Collected& collected = self.collected_;
-      if (loan.mapped().is_over_limit || collected.events >= kMaxEvents) {
-        collected.dropped += batch.event_count();
-      } else {
-        collected.events += batch.event_count();
-        collected.batches.push_back(std::move(batch));
-      }
-    } catch (const std::bad_alloc&) {
-      if (!lock) lock.lock();
-      ++self.collected_.dropped;
-    }
+    Get().buffers_.TakeBack(*Get().cupti_, buffer, used);
   }
 
   std::optional<Cupti> cupti_;  // Set once, before any callback.
+  std::atomic<int> session_count_{0};
+  std::atomic<bool> is_forked_{false};
+  Buffers buffers_;
+  GraphCaptures captures_;
+
+  // Only Start and Stop use these, but for `devices_`, which is the helper's while that runs.
+  profiler::DeviceOptions options_;
+  std::uint32_t version_ = 0;
   CUpti_SubscriberHandle subscriber_ = nullptr;
   std::vector<CUpti_ActivityKind> enabled_;
-  std::atomic<bool> has_traced_{false};
-  std::atomic<bool> is_forked_{false};
-
-  std::mutex mutex_;  // Guards the rest.
-  bool may_refuse_ = false;
-  bool is_collecting_ = false;
-  support::HashMap<const std::uint8_t*, Loan> loans_;
-  Collected collected_;
+  std::vector<DeviceInfo> devices_;
+  std::vector<std::string> warnings_;
+  support::Bell bell_;
+  std::optional<support::HelperThread> helper_;
 };
 
-[[gnu::constructor(101)]] void Register() { profiler::RegisterDeviceTracer("cuda", Tracer::Get()); }
-
 }  // namespace
+
+[[gnu::constructor(101)]] void RegisterTracer() {
+  [[maybe_unused]] static const bool kOnce =
+      (profiler::RegisterDeviceTracer("cuda", Tracer::Get()), true);
+}
+
 }  // namespace keyway::cupti

@@ -49,8 +49,9 @@ LinkDoubts Link(ProfileData& data, Index first, bool nest_all) {
   doubts.overlaps = NestByTime(data, sorted, [&](Index index, Index around) {
     Result& result = results[index];
     const bool is_call = result.kind() == EventKind::kRuntimeCall;
-    // A driver call inside a runtime call is that call's child, whichever operator both belong to.
-    const bool inside_call = around != kNone && !results[around].can_own();
+    // A driver call inside a runtime call is that call's child, if both belong to one operator.
+    const bool inside_call = around != kNone && !results[around].can_own() &&
+                             data.OwnerOf(results[around]) == result.parent;
     // A step pushes no id, so a call directly inside one has been given the step's own parent.
     const bool inside_step = is_call && around != kNone &&
                              results[around].parent == result.parent &&

@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "absl/base/casts.h"
-#include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/profiler_plugin/recorder/recorder.h"
 #include "keyway/profiler_plugin/recorder/recording.h"
 #include "keyway/profiler_plugin/recorder/records.h"
@@ -20,8 +19,8 @@ using internal::Tag;
 void Report(const void* address, std::int64_t bytes, int device) {
   const unsigned slots = Recording::memory_slots.load(std::memory_order_relaxed);
   if (slots == 0) return;
-  const internal::AllocationRecord record{internal::ReadTicks(internal::ChooseTickSource()),
-                                          reinterpret_cast<std::uintptr_t>(address), bytes, device};
+  const internal::AllocationRecord record{0, reinterpret_cast<std::uintptr_t>(address), bytes,
+                                          device};
   internal::Append(slots, Tag::kAllocation, internal::BytesOf(record));
 }
 
@@ -47,8 +46,7 @@ void ReportFree(const void* address, std::size_t bytes, int device) noexcept {
 void ReportCounter(std::string_view name, double value) noexcept {
   const unsigned slots = Recording::taken_slots.load(std::memory_order_relaxed);
   if (slots == 0) return;
-  const internal::CounterRecord record{internal::ReadTicks(internal::ChooseTickSource()),
-                                       absl::bit_cast<std::uint64_t>(value)};
+  const internal::CounterRecord record{0, absl::bit_cast<std::uint64_t>(value)};
   internal::Append(slots, Tag::kCounter, internal::BytesOf(record), name);
 }
 

@@ -59,7 +59,9 @@ ClockSample ClockSample::Take(TickSource source) noexcept {
     const std::int64_t last = MonotonicNs();
     if (last - before >= least_gap) continue;
     least_gap = last - before;
-    const std::int64_t middle = before + ((after - before) / 2);
+    const std::int64_t middle = source == TickSource::kSystemClock
+                                    ? static_cast<std::int64_t>(ticks)
+                                    : before + ((after - before) / 2);
     best = {ticks, middle, unix_ns - (after + ((last - after) / 2) - middle)};
   }
   return best;

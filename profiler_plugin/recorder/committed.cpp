@@ -63,7 +63,7 @@ bool Committed::TryTake(Recording& recording, bool stop) {
   lost_ends = recording.lost_ends();
   options = recording.options();
   first = recording.first_sample();
-  last = ClockSample::Take(ChooseTickSource());
+  last = ClockSample::Take(options.detail.clock);
   if (stop) recording.Stop();
   return true;
 }

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <new>
 #include <optional>
 #include <string_view>
@@ -172,7 +173,7 @@ void CountInterruption(std::size_t slot) {
   Word* const first_detail = log->PutStart(at, subject);
   Word* const end = PutArguments(details.Write(first_detail), event.scope_arguments());
   return log->latest_token =
-             log->CommitStart(subject, first_detail, end, ReadTicks(ChooseTickSource()));
+             log->CommitStart(subject, first_detail, end, ReadTicks(log->detail.clock));
 }
 
 // These two are the short ways. Reading the counter takes so long that the rest is done in its
@@ -268,7 +269,12 @@ void AppendTo(std::size_t slot, Tag tag, std::string_view bytes, std::string_vie
     if (Word* const at =
             Reserve(slot, *log, WordsFor(bytes.size() + text.size()), is_event, during_fork)) {
       if (is_event) log->NextToken();
-      log->Commit(PutBytes(at, tag, bytes, text));
+      Word* const end = PutBytes(at, tag, bytes, text);
+      if (is_event || tag == Tag::kHandOver) {
+        const std::uint64_t ticks = ReadTicks(log->detail.clock);
+        std::memcpy(at + 1, &ticks, sizeof(ticks));
+      }
+      log->Commit(end);
     }
   }
   std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -281,9 +287,8 @@ std::uint64_t HandOver(void* context) noexcept {
   constexpr std::uint64_t kCountMask = (std::uint64_t{1} << Recording::kIdShift) - 1;
   const std::size_t slot = SlotOf(context);
   if (!IsThisThreadWanted(slot)) return 0;
-  const HandOverRecord record{ReadTicks(ChooseTickSource()),
-                              (Recording::InSlot(slot).id() << Recording::kIdShift) |
-                                  (count.fetch_add(1, std::memory_order_relaxed) & kCountMask)};
+  const HandOverRecord record{0, (Recording::InSlot(slot).id() << Recording::kIdShift) |
+                                     (count.fetch_add(1, std::memory_order_relaxed) & kCountMask)};
   Append(1U << slot, Tag::kHandOver, BytesOf(record));
   return record.id;
 }
@@ -313,7 +318,7 @@ void TakeOver(void* context, std::uint64_t id, bool begins) noexcept {
 Callbacks RecorderCallbacks(std::size_t slot, const RecordingOptions& options) {
   const bool shapes = options.detail.shapes;
   Callbacks callbacks = QuickCallbacks<TickSource::kSystemClock, false>(shapes);
-  if (ChooseTickSource() == TickSource::kCycleCounter) {
+  if (options.detail.clock == TickSource::kCycleCounter) {
     callbacks = ThisThreadsLogs::Prepare()
                     ? QuickCallbacks<TickSource::kCycleCounter, true>(shapes)
                     : QuickCallbacks<TickSource::kCycleCounter, false>(shapes);

@@ -18,8 +18,9 @@ namespace keyway::profiler::internal {
 Callbacks RecorderCallbacks(std::size_t slot, const RecordingOptions& options);
 
 // Writes a record without an end to this thread's log in each of `slots`, which is a set of bits.
-// The record holds `bytes` and then `text`. It calls nothing of the program's, and waits for no
-// lock of the program's.
+// The record holds `bytes` and then `text`. If its struct begins with
+// `ticks`, those are filled in here, since each recording has a clock of its own choice. It calls
+// nothing of the program's, and waits for no lock of the program's.
 void Append(unsigned slots, Tag tag, std::string_view bytes, std::string_view text = {}) noexcept;
 
 // For a callback that runs after those of a recording with RecordingOptions::tokens: the token of

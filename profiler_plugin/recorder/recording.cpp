@@ -58,7 +58,6 @@ bool Recording::WantsThisThread(std::uint64_t guest_of) const {
 
 Recording& Recording::Start(const RecordingOptions& options) {
   PrepareRecorderLock();
-  ChooseTickSource();  // The first call allocates.
   {
     const RecorderLock lock;
     for (Recording& recording : recordings) {
@@ -95,7 +94,7 @@ void Recording::Restart() noexcept {
   shared_bytes_ = options_.max_bytes;
   losses_.Clear();
   id_ = last_id = (last_id % kMaxRecordingId) + 1;
-  first_ = ClockSample::Take(ChooseTickSource());
+  first_ = ClockSample::Take(options_.detail.clock);
 }
 
 void Recording::OnForkInChild() noexcept {

@@ -15,6 +15,7 @@
 
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/recorder/chunk.h"
+#include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/profiler_plugin/recorder/losses.h"
 #include "keyway/profiler_plugin/recorder/records.h"
 
@@ -25,6 +26,7 @@ struct Detail {
   bool shapes = false;
   bool stacks = false;
   bool memory = false;
+  TickSource clock = TickSource::kSystemClock;
 };
 
 struct ThreadIdentity {

@@ -104,11 +104,16 @@ class StepAction(Enum):
     RECORD = 2
     RECORD_AND_SAVE = 3
 
+class DeviceOptions:
+    wait_at_stop: bool
+    tear_down: bool
+
 class Options:
     record_shapes: bool
     with_flops: bool
     with_stack: bool
     device: str
+    device_options: DeviceOptions
     max_bytes: int
     ring_bytes: int
     stream_to: str

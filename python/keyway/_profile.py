@@ -39,9 +39,11 @@ class profile:
     """Records PyTorch's operators on every thread, from start() to stop() or inside a `with`.
 
     The arguments mean what they do in torch.profiler.profile, and `schedule` is what
-    torch.profiler.schedule returns. Those that keyway lacks raise ValueError. It adds four:
+    torch.profiler.schedule returns. Those that keyway lacks raise ValueError. It adds these:
 
     device: "cuda" records the GPU too, as ProfilerActivity.CUDA does. The default is the CPU alone.
+    wait_at_stop: False spares a CUDA graph that another thread began to capture before the start.
+    tear_down: detach CUPTI at the end, which otherwise can go on slowing launches.
     ring_bytes: keep only each thread's latest events, in a ring of this size.
     max_bytes: the cap on all threads' buffers, past which events are dropped and counted.
     stream_to: write the events to this .pftrace file as they come, and keep none.
@@ -60,6 +62,8 @@ class profile:
         with_stack: bool = False,
         with_flops: bool = False,
         device: str | None = None,
+        wait_at_stop: bool = True,
+        tear_down: bool = False,
         ring_bytes: int = 0,
         max_bytes: int | None = None,
         stream_to: str | os.PathLike[str] = "",
@@ -83,6 +87,8 @@ class profile:
         # A torch.device or "cuda:1" will do, since every device of a kind is recorded.
         kind = str(device or _device_of(activities or ())).partition(":")[0]
         self._options.device = "" if kind == "cpu" else kind
+        self._options.device_options.wait_at_stop = bool(wait_at_stop)
+        self._options.device_options.tear_down = bool(tear_down)
         self._options.ring_bytes = ring_bytes
         self._options.stream_to = os.fspath(stream_to)
         if max_bytes is not None:

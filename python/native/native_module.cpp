@@ -123,12 +123,17 @@ void BindSession(nb::module_& module) {
       .value("RECORD", StepAction::kRecord)
       .value("RECORD_AND_SAVE", StepAction::kRecordAndFinish);
 
+  nb::class_<DeviceOptions>(module, "DeviceOptions")
+      .def_rw("wait_at_stop", &DeviceOptions::wait_at_stop)
+      .def_rw("tear_down", &DeviceOptions::tear_down);
+
   nb::class_<Options>(module, "Options")
       .def(nb::init<>())
       .def_rw("record_shapes", &Options::record_shapes)
       .def_rw("with_flops", &Options::with_flops)
       .def_rw("with_stack", &Options::with_stack)
       .def_rw("device", &Options::device)
+      .def_rw("device_options", &Options::device_options)
       .def_rw("max_bytes", &Options::max_bytes)
       .def_rw("ring_bytes", &Options::ring_bytes)
       .def_rw("stream_to", &Options::stream_to)

@@ -1,9 +1,18 @@
+#include <math.h>  // NOLINT(modernize-deprecated-headers)
+
 #include <iostream>
 #include <string>
+#include <type_traits>
 
 #include "absl/strings/str_cat.h"
 #include "keyway/profiler_plugin/profiler.h"
 #include "ops.h"
+
+// run.sh puts this among CUDA's headers.
+#if __has_include(<cuda_of_the_distribution.h>)
+#error "CUDA's folder of headers has reached a consumer"
+#endif
+static_assert(std::is_same_v<decltype(abs(-0.5)), double>, "math.h is the C library's alone");
 
 int main() {
   namespace kp = keyway::profiler;

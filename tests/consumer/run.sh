@@ -17,6 +17,14 @@ abseil=$(cd "$root" && ./bazelw query --output=location @abseil-cpp//:abseil 2>/
 cp -R "$(realpath "${abseil%%/BUILD.bazel:*}")" "$work/abseil"
 echo 'filegroup(name = "the_frameworks_own")' >>"$work/abseil/BUILD.bazel"
 
+# As with a distribution's package, CUDA's headers are among those of the C library.
+# shellcheck source=bazel/conda.sh
+source "$root/bazel/conda.sh"
+export CUDA_HOME=$work/usr
+mkdir -p "$CUDA_HOME/include"
+ln -sf "$(cuda12_env)"/targets/x86_64-linux/include/* /usr/include/*.h "$CUDA_HOME/include"
+touch "$CUDA_HOME/include/cuda_of_the_distribution.h"
+
 cd "$work/consumer"
 check() {
   echo "consumer: $1"

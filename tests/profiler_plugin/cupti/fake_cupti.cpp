@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <iterator>
 #include <map>
 #include <mutex>
 #include <random>
@@ -19,35 +20,14 @@
 #include <utility>
 #include <vector>
 
+#include "keyway/tests/profiler_plugin/cupti/fake_state.h"
+
 namespace fake_cupti {
 namespace {
 
-using Bytes = std::vector<std::uint8_t>;
-constexpr int kDevices = 2;
-
-struct State {
-  Behaviour behaviour;
-  std::vector<std::string> violations;
-  bool is_subscribed = false;
-  bool has_system_thread_ids = false;
-  CUpti_TimestampCallbackFunc clock = nullptr;
-  CUpti_BuffersCallbackRequestFunc request = nullptr;
-  CUpti_BuffersCallbackCompleteFunc complete = nullptr;
-  std::set<int> enabled;
-  std::uint32_t correlation = 0;
-  std::set<std::string> names;
-  std::map<std::uint32_t, std::vector<Bytes>> running;  // By device.
-  std::vector<Bytes> ready;
-  std::size_t dropped = 0;
-  int retained_contexts = 0;
-};
-
-std::mutex mutex;
-State state;
 const pid_t kFirstProcess = getpid();
 std::atomic<int> pushed_ids{0};
 thread_local std::vector<std::uint64_t> external_ids;
-thread_local int current_device = -1;
 
 // Runs one API function, under the lock that CUPTI also holds while it calls back.
 template <class Body>
@@ -60,6 +40,18 @@ CUptiResult Api(const char* name, Body body) {
   require(state.is_subscribed, "needs a subscription");
   body(require);
   return CUPTI_SUCCESS;
+}
+
+std::uint64_t Now() { return state.clock() + state.behaviour.clock_error_ns; }
+
+bool IsOfDriver(Call call) { return call == Call::kDriverLaunch || call >= Call::kGetContext; }
+
+CUptiResult SwitchRecords(bool is_driver, CUpti_CallbackId id, bool is_on) {
+  if (!state.behaviour.can_filter_calls) return CUPTI_ERROR_NOT_SUPPORTED;
+  return Api("A function's switch", [&](auto require) {
+    require(IsOfDriver(static_cast<Call>(id)) == is_driver && !is_on, "is for another function");
+    state.switched_off.insert(static_cast<Call>(id));
+  });
 }
 
 template <class Record>
@@ -92,13 +84,13 @@ Record CopyRecord(Record record, CUpti_ActivityMemcpyKind direction,
 
 void EmitWork(const Work& work, std::uint32_t correlation, bool in_graph) {
   std::vector<Bytes>& queue = state.running[work.device];
-  const std::uint64_t now = state.clock();
+  const std::uint64_t now = Now();
   if (work.kind == Work::Kind::kKernel) {
     auto kernel = WorkRecord<CUpti_ActivityKernel9>(work, now, correlation);
     kernel.name = work.name.empty() ? nullptr : state.names.insert(work.name).first->c_str();
-    kernel.gridX = 200, kernel.blockX = 128, kernel.registersPerThread = 32;
+    kernel.gridX = work.grid, kernel.blockX = 128, kernel.registersPerThread = 32;
     kernel.gridY = kernel.gridZ = kernel.blockY = kernel.blockZ = 1;
-    kernel.staticSharedMemory = 16, kernel.dynamicSharedMemory = 32;
+    kernel.staticSharedMemory = 16, kernel.dynamicSharedMemory = work.shared_bytes - 16;
     kernel.graphId = in_graph ? 3 : 0;
     Emit(queue, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, kernel);
   } else if (work.kind == Work::Kind::kCopy) {
@@ -130,16 +122,11 @@ std::size_t SizeOf(CUpti_ActivityKind kind) {
 }
 
 // Under the lock.
-void Deliver() {
-  struct Buffer {
-    std::uint8_t* data;
-    std::size_t size;
-    std::size_t used;
-  };
+void FillBuffers() {
   const Behaviour& behaviour = state.behaviour;
   std::shuffle(state.ready.begin(), state.ready.end(), std::mt19937(7));
   const std::size_t per_buffer = behaviour.hoards_buffers ? 1 : 1 + (state.ready.size() / 40);
-  std::vector<Buffer> buffers;
+  std::vector<Buffer>& buffers = state.buffers;
   for (std::size_t i = 0; i < state.ready.size(); ++i) {
     if (i % per_buffer == 0 || buffers.back().used + 1024 > buffers.back().size) {
       std::size_t max_records = 1;
@@ -160,6 +147,14 @@ void Deliver() {
     std::memcpy(buffer.data + buffer.used, state.ready[i].data(), state.ready[i].size());
     buffer.used += SizeOf(reinterpret_cast<CUpti_Activity*>(buffer.data + buffer.used)->kind);
   }
+  state.ready.clear();
+}
+
+// Under the lock.
+void Deliver() {
+  FillBuffers();
+  const Behaviour& behaviour = state.behaviour;
+  std::vector<Buffer> buffers = std::exchange(state.buffers, {});
   if (behaviour.ends_in_an_unfinished_record) {
     std::memset(buffers.back().data + std::exchange(buffers.back().used, buffers.back().used + 64),
                 0, 64);
@@ -171,22 +166,21 @@ void Deliver() {
       if (buffer.data != nullptr) state.complete(nullptr, 0, buffer.data, buffer.size, buffer.used);
     }
   }).join();
-  state.ready.clear();
-  state.names.clear();  // They must have been copied by now.
+  if (state.running.empty()) state.names.clear();  // They must have been copied by now.
 }
 
 }  // namespace
 
 void Launch(Call call, const std::vector<Work>& work) {
   const std::scoped_lock lock(mutex);
-  if (state.enabled.empty()) return;
+  if (state.enabled.empty() || state.switched_off.count(call) != 0) return;
   CUpti_ActivityAPI api{};
   api.correlationId = ++state.correlation;
   api.cbid = static_cast<std::uint32_t>(call);
   api.threadId = static_cast<std::uint32_t>(syscall(SYS_gettid));
-  api.start = state.clock();
+  api.start = Now();
   for (const Work& each : work) EmitWork(each, api.correlationId, call == Call::kGraphLaunch);
-  api.end = state.clock();
+  api.end = Now();
   if (call == Call::kNone) return;
   if (!external_ids.empty()) {
     CUpti_ActivityExternalCorrelation link{};
@@ -195,14 +189,21 @@ void Launch(Call call, const std::vector<Work>& work) {
     link.correlationId = api.correlationId;
     Emit(state.ready, CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION, link);
   }
-  Emit(state.ready,
-       call == Call::kDriverLaunch ? CUPTI_ACTIVITY_KIND_DRIVER : CUPTI_ACTIVITY_KIND_RUNTIME, api);
+  Emit(state.ready, IsOfDriver(call) ? CUPTI_ACTIVITY_KIND_DRIVER : CUPTI_ACTIVITY_KIND_RUNTIME,
+       api);
+  ++state.counts.call_records;
+  if (state.behaviour.hoards_buffers) FillBuffers();
 }
 
 void Reset(const Behaviour& behaviour) {
   const std::scoped_lock lock(mutex);
   state = {};
   state.behaviour = behaviour;
+}
+
+Counts CountsSoFar() {
+  const std::scoped_lock lock(mutex);
+  return state.counts;
 }
 
 std::vector<std::string> Violations() {
@@ -218,16 +219,41 @@ std::vector<std::string> Violations() {
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {
 
-CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc, void*) {
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback, void*) {
   const std::scoped_lock lock(mutex);
-  const bool taken =
-      state.behaviour.held_by_another_tool || std::exchange(state.is_subscribed, true);
-  return taken ? CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED : CUPTI_SUCCESS;
+  if (state.behaviour.subscribe_error != 0)
+    return static_cast<CUptiResult>(state.behaviour.subscribe_error);
+  if (std::exchange(state.is_subscribed, true))
+    return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  state.callback = callback;
+  ++state.counts.subscriptions;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(std::uint32_t, CUpti_SubscriberHandle, CUpti_CallbackDomain,
+                                CUpti_CallbackId id) {
+  return Api(__func__, [&](auto) { state.with_callbacks.insert(static_cast<Call>(id)); });
+}
+
+CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, std::uint8_t is_on) {
+  return SwitchRecords(false, id, is_on != 0);
+}
+CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, std::uint8_t is_on) {
+  return SwitchRecords(true, id, is_on != 0);
+}
+
+CUptiResult cuptiFinalize() {
+  const std::scoped_lock lock(mutex);
+  if (!state.running.empty() || !state.ready.empty())
+    state.violations.emplace_back("finalised too soon");
+  ++state.counts.finalizations;
+  return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
   return Api(__func__, [](auto require) {
     require(state.enabled.empty() && state.ready.empty(), "comes after disabling and flushing");
+    state.with_callbacks.clear();
     state.is_subscribed = false;
     state.clock = nullptr;
   });
@@ -262,22 +288,25 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
     require(state.has_system_thread_ids && state.clock && state.request, "comes after the set-up");
     require(kind != CUPTI_ACTIVITY_KIND_KERNEL, "would serialise kernels");
     state.enabled.insert(kind);
+    state.switched_off.clear();
   });
 }
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
   return Api(__func__, [&](auto require) {
-    require(state.running.empty(), "comes after synchronising every device");
     require(state.enabled.erase(kind) == 1, "of a kind that is not enabled");
   });
 }
 
 CUptiResult cuptiActivityFlushAll(std::uint32_t flag) {
-  return Api(__func__, [&](auto require) {
-    require(flag == CUPTI_ACTIVITY_FLAG_FLUSH_FORCED && state.enabled.empty(),
-            "is forced, at the end");
+  Api(__func__, [&](auto require) {
+    require((flag == CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) == state.enabled.empty(),
+            "is forced at the end, and only then");
+    if (!state.enabled.empty()) ++state.counts.flushes_while_tracing;
+    if (state.behaviour.flush_error != 0) state.ready.clear();
     Deliver();
   });
+  return static_cast<CUptiResult>(state.behaviour.flush_error);
 }
 
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, std::uint32_t, std::size_t* dropped) {
@@ -312,57 +341,20 @@ CUptiResult cuptiGetResultString(CUptiResult, const char**) {
   return CUPTI_ERROR_INVALID_PARAMETER;
 }
 
-CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain, std::uint32_t id, const char** name) {
-  static constexpr const char* kNames[] = {"cudaLaunchKernel_v7000", "cudaGraphLaunch_v10000",
-                                           "cuLaunchKernel", "cudaGetDevice_v3020"};
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, std::uint32_t id, const char** name) {
+  static constexpr const char* kNames[] = {"",
+                                           "__cudaLaunchKernel_v13000",
+                                           "cudaGraphLaunch_v10000",
+                                           "cuLaunchKernel",
+                                           "cudaGetDevice_v3020",
+                                           "cuCtxGetCurrent",
+                                           "cuStreamBeginCapture_v2",
+                                           "cuStreamEndCapture"};
+  if (id >= std::size(kNames) ||
+      IsOfDriver(static_cast<Call>(id)) != (domain == CUPTI_CB_DOMAIN_DRIVER_API))
+    return CUPTI_ERROR_INVALID_PARAMETER;
   *name = kNames[id];
   return CUPTI_SUCCESS;
-}
-
-// The driver. A context is its device's number, plus one.
-
-CUresult cuDeviceGetCount(int* count) { return *count = kDevices, CUDA_SUCCESS; }
-CUresult cuDeviceGet(CUdevice* device, int ordinal) { return *device = ordinal, CUDA_SUCCESS; }
-CUresult cuDeviceGetName(char* name, int size, CUdevice) {
-  return std::strncpy(name, "Fake", size), CUDA_SUCCESS;
-}
-CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice) { return *bytes = 1 << 30, CUDA_SUCCESS; }
-CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned*, int* active) {
-  return *active = 1, CUDA_SUCCESS;
-}
-CUresult cuDevicePrimaryCtxRelease(CUdevice) { return --state.retained_contexts, CUDA_SUCCESS; }
-CUresult cuCtxPopCurrent(CUcontext*) { return current_device = -1, CUDA_SUCCESS; }
-
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
-  ++state.retained_contexts;
-  *context =
-      reinterpret_cast<CUcontext>(std::intptr_t{device} + 1);  // NOLINT(performance-no-int-to-ptr)
-  return CUDA_SUCCESS;
-}
-
-CUresult cuCtxPushCurrent(CUcontext context) {
-  current_device = static_cast<int>(reinterpret_cast<std::intptr_t>(context) - 1);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuCtxSynchronize() {
-  if (current_device < 0) return CUDA_ERROR_INVALID_CONTEXT;
-  const std::scoped_lock lock(mutex);
-  for (Bytes& record : state.running[current_device]) state.ready.push_back(std::move(record));
-  state.running.erase(current_device);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
-  static const std::map<int, int> kValues = {
-      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 8},
-      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
-      {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024},
-      {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 2048},
-      {CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
-      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 100}};
-  *value = kValues.count(attribute) != 0 ? kValues.at(attribute) : 65536;
-  return CUDA_SUCCESS;
 }
 
 }  // extern "C"

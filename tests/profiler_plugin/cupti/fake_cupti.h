@@ -20,24 +20,55 @@ struct Work {
   std::uint32_t device = 0;
   std::uint32_t stream = 7;
   bool has_times = true;
+  int grid = 200;
+  int shared_bytes = 48;
 };
 
-enum class Call : std::uint8_t { kLaunchKernel, kGraphLaunch, kDriverLaunch, kGetDevice, kNone };
+enum class Call : std::uint8_t {
+  kNone,
+  kLaunchKernel,
+  kGraphLaunch,
+  kDriverLaunch,
+  kGetDevice,
+  kGetContext,
+  kBeginCapture,
+  kEndCapture
+};
 
 // One API call on this thread, and the work that it starts. With kNone, the work alone.
 void Launch(Call call, const std::vector<Work>& work);
 
+// A graph capture on this thread. Its end returns false if a wait for a device has broken it.
+void BeginCapture();
+bool EndCapture();
+
+// As cudaDeviceSynchronize, for each device.
+void Synchronize();
+
 struct Behaviour {
-  std::uint32_t version = 130001;
-  bool held_by_another_tool = false;
+  std::uint32_t version = 130101;
+  int subscribe_error = 0;
   int failing_kind = -1;
+  int wait_error = 0;
+  int flush_error = 0;
+  bool can_filter_calls = true;
+  std::int64_t clock_error_ns = 0;  // What it adds to the times of the clock that it is given.
   bool delivers_a_foreign_buffer = false;
   bool ends_in_an_unfinished_record = false;
-  // Takes a buffer for each record, as if each came from a new thread, and returns none until the
-  // end.
+  // Takes a buffer for each record, as if each came from a new thread, and returns none until a
+  // flush.
   bool hoards_buffers = false;
 };
 void Reset(const Behaviour& behaviour = {});
+
+// Since the last Reset.
+struct Counts {
+  int subscriptions = 0;
+  int call_records = 0;
+  int flushes_while_tracing = 0;
+  int finalizations = 0;
+};
+Counts CountsSoFar();
 
 // The rules that have been broken since the last Reset, and whatever is still not undone.
 std::vector<std::string> Violations();

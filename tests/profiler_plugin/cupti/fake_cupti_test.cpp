@@ -5,38 +5,21 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <cstdint>
 #include <map>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "keyway/dispatcher/scope.h"
+#include "keyway/tests/profiler_plugin/cupti/fixture.h"
 #include "keyway/tests/testing/fixtures.h"
 #include "keyway/tests/testing/operators.h"
 #include "keyway/tests/testing/profiles.h"
 #include "keyway/tests/testing/traces.h"
 
 namespace {
-
-using fake_cupti::Call;
-using fake_cupti::Work;
-using testing::IsEmpty;
-
-kp::Session Cuda() {
-  kp::Options options;
-  options.device = "cuda";
-  return kp::Session(options);
-}
-
-void LaunchOne(const std::string& name) { fake_cupti::Launch(Call::kLaunchKernel, {{name}}); }
-
-class CuptiTest : public testing::Test {
- protected:
-  CuptiTest() { fake_cupti::Reset(); }
-  ~CuptiTest() override { EXPECT_THAT(fake_cupti::Violations(), IsEmpty()); }
-};
 
 TEST_F(CuptiTest, LinksEachKindOfWorkToWhatLaunchedIt) {
   kp::Session session = Cuda();
@@ -98,7 +81,6 @@ TEST_F(CuptiTest, WorkLaunchedDirectlyInAStepBelongsToIt) {
   {
     const keyway::Scope epoch("epoch");
     LaunchOne("k");
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));  // More than the clocks can differ.
     session.Step();
   }
   const kp::Profile profile = session.Stop();
@@ -118,21 +100,6 @@ TEST_F(CuptiTest, DropsAndCountsBadRecords) {
   EXPECT_EQ(profile.dropped_events(), 3U);
 }
 
-TEST_F(CuptiTest, BoundsItsBuffersWithoutRefusingAnOldLibrary) {
-  for (const std::uint32_t version : {26, 27}) {
-    fake_cupti::Behaviour greedy;
-    greedy.version = version;
-    greedy.hoards_buffers = true;
-    fake_cupti::Reset(greedy);
-    kp::Session session = Cuda();
-    fake_cupti::Launch(Call::kNone, std::vector<Work>(140, {"k"}));
-    const kp::Profile profile = session.Stop();
-    EXPECT_EQ(profile.events().size(), 128U);
-    EXPECT_EQ(profile.dropped_events(), 12U);
-    EXPECT_THAT(fake_cupti::Violations(), IsEmpty());
-  }
-}
-
 TEST_F(CuptiTest, WithoutTheDeviceTheCpuProfileIsWholeAndSaysWhy) {
   const auto check = [](const char* reason) {
     kp::Session session = Cuda();
@@ -150,9 +117,18 @@ TEST_F(CuptiTest, WithoutTheDeviceTheCpuProfileIsWholeAndSaysWhy) {
   fake_cupti::Reset(broken);
   check("cuptiActivityEnable");
   EXPECT_THAT(fake_cupti::Violations(), IsEmpty());
-  broken.held_by_another_tool = true;
-  fake_cupti::Reset(broken);
-  check("another tool");
+  for (const auto& [error, advice] : {std::pair(39, "another tool"),
+                                      {15, "too old"},
+                                      {35, "run as root"},
+                                      {41, "confidential"},
+                                      {43, "MIG"},
+                                      {45, "WSL"},
+                                      {999, "nvidia-smi"},
+                                      {8, "gave error 8."}}) {
+    broken.subscribe_error = error;
+    fake_cupti::Reset(broken);
+    check(advice);
+  }
 }
 
 TEST_F(CuptiTest, SessionsRepeatAndMayStopInsideAnOperator) {

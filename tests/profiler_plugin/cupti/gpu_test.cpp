@@ -1,9 +1,16 @@
-// The CUDA tracer, and the example's CUDA backend, on a real GPU.
+// The CUDA tracer, and the example's CUDA backend, on a real GPU. Some tests need to be their
+// process's first session, so Bazel and the bundle give each a process of its own.
 
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
+#include <future>
+#include <iostream>
 #include <map>
 #include <string>
+#include <thread>
+#include <utility>
+#include <vector>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -14,11 +21,31 @@
 
 namespace {
 
+constexpr const char* kNoGpu = "This machine has no NVIDIA GPU.";
+
 class GpuTest : public testing::Test {
  protected:
   void SetUp() override {
-    if (!gpu::IsPresent()) GTEST_SKIP() << "This machine has no NVIDIA GPU.";
+    if (!gpu::IsPresent()) {
+      ASSERT_EQ(std::getenv("KEYWAY_REQUIRE_GPU"), nullptr) << kNoGpu;
+      GTEST_SKIP() << kNoGpu;
+    }
     options.device = "cuda";
+  }
+
+  // An old CUPTI may mislink a graph in a later session. That is no fault if the profile says so.
+  static void ExpectGraphUnderItsScope(const kp::Profile& profile) {
+    EXPECT_EQ(RowNamed(kp::KeyAverages(profile), "Spin").count, 3);
+    if (!profile.warnings().empty()) {
+      EXPECT_THAT(profile.warnings(), testing::ElementsAre(testing::HasSubstr("13.1 Update 1")));
+      return;
+    }
+    EXPECT_EQ(DeviceTotalsOf(profile)["operator\tgraph"], DeviceTotalsOf(profile)["device\tSpin"]);
+  }
+
+  static void RunGraphInAScope() {
+    const keyway::Scope scope("graph");
+    gpu::RunGraph();
   }
 
   kp::Options options;
@@ -67,6 +94,83 @@ TEST_F(GpuTest, TheExampleTrainsAndItsOperatorsOwnTheirKernels) {
   EXPECT_GT(model.Accuracy(), 0.95);
   EXPECT_EQ(totals.count("operator\ttiny::matmul"), 1U);
   EXPECT_EQ(totals.count("unattributed\t-"), 0U);
+}
+
+TEST_F(GpuTest, AGraphIsLinkedAfterAWarmUp) {
+  options.schedule = kp::Schedule{/*wait=*/1, /*warmup=*/1, /*active=*/1, /*repeat=*/1};
+  kp::Session session(options);
+  for (int step = 0; step < 3; ++step) {
+    RunGraphInAScope();
+    session.Step();
+  }
+  const kp::Profile profile = session.Stop();
+  EXPECT_THAT(profile.warnings(), testing::IsEmpty());
+  ExpectGraphUnderItsScope(profile);
+}
+
+TEST_F(GpuTest, AGraphIsLinkedInASecondSessionOrTheProfileSaysWhyNot) {
+  gpu::RunGraph();
+  for (int round = 0; round < 2; ++round) {
+    kp::Session session(options);
+    RunGraphInAScope();
+    ExpectGraphUnderItsScope(session.Stop());
+  }
+}
+
+TEST_F(GpuTest, TwoHundredThreadsEachOwnTheirKernels) {
+  gpu::RunNothing();
+  kp::Session session(options);
+  std::promise<void> all_have_run;
+  const std::shared_future<void> may_end = all_have_run.get_future();
+  std::vector<std::thread> threads;
+  for (int i = 0; i < 200; ++i) {
+    std::promise<void> has_run;
+    std::future<void> wait = has_run.get_future();
+    threads.emplace_back([may_end, done = std::move(has_run)]() mutable {
+      const keyway::Scope scope("worker");
+      for (int launch = 0; launch < 10; ++launch) gpu::RunNothing();
+      done.set_value();
+      may_end.wait();
+    });
+    wait.wait();
+  }
+  all_have_run.set_value();
+  for (std::thread& thread : threads) thread.join();
+  const kp::Profile profile = session.Stop();
+  EXPECT_EQ(profile.dropped_events(), 0U);
+  EXPECT_EQ(RowNamed(kp::KeyAverages(profile), "Nothing").count, 2000);
+  EXPECT_EQ(DeviceTotalsOf(profile)["operator\tworker"],
+            DeviceTotalsOf(profile)["device\tNothing"]);
+}
+
+TEST_F(GpuTest, StoppingLeavesAnotherThreadsCaptureWhole) {
+  gpu::RunNothing();
+  for (const bool began_earlier : {false, true}) {
+    options.device_options.wait_at_stop = !began_earlier;
+    if (began_earlier) gpu::BeginCapture();
+    kp::Session session(options);
+    if (!began_earlier) gpu::BeginCapture();
+    std::thread([&] {
+      EXPECT_EQ(session.Stop().warnings().size(), began_earlier ? 0U : 1U);
+    }).join();
+    EXPECT_TRUE(gpu::EndCapture()) << began_earlier;
+  }
+}
+
+// The costs are printed for the manual, and not judged.
+TEST_F(GpuTest, EveryLaunchIsRecordedBeforeAndAfterATeardown) {
+  gpu::RunNothing();
+  std::cout << "us a launch, before any session: " << gpu::LaunchCostUs() << "\n";
+  for (const bool tear_down : {false, true, false}) {
+    options.device_options.tear_down = tear_down;
+    kp::Session session(options);
+    const double during = gpu::LaunchCostUs();
+    const kp::Profile profile = session.Stop();
+    std::cout << "during: " << during << "; after" << (tear_down ? " a teardown: " : ": ")
+              << gpu::LaunchCostUs() << "\n";
+    EXPECT_THAT(profile.warnings(), testing::IsEmpty());
+    EXPECT_EQ(RowNamed(kp::KeyAverages(profile), "Nothing").count, 10'100);
+  }
 }
 
 }  // namespace

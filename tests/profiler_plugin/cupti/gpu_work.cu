@@ -1,7 +1,10 @@
 #include <cuda_runtime.h>
 
+#include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <stdexcept>
+#include <vector>
 
 #include "keyway/tests/profiler_plugin/cupti/gpu_work.h"
 
@@ -10,6 +13,8 @@ extern "C" __global__ void Spin() {
   while (clock64() - start < 10'000'000) {
   }
 }
+
+extern "C" __global__ void Nothing() {}
 
 namespace gpu {
 namespace {
@@ -74,6 +79,40 @@ double RunGraph() {
     Check(cudaGraphInstantiate(&executable, graph));
   }
   return Timed(Stream(0), [] { Check(cudaGraphLaunch(executable, Stream(0))); });
+}
+
+void RunNothing() {
+  Nothing<<<1, 32, 0, cudaStreamPerThread>>>();
+  Check(cudaStreamSynchronize(cudaStreamPerThread));
+}
+
+double LaunchCostUs() {
+  constexpr int kLaunches = 100;
+  std::vector<double> samples(101);
+  for (double& us : samples) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < kLaunches; ++i) Nothing<<<1, 32, 0, cudaStreamPerThread>>>();
+    us =
+        std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+    Check(cudaStreamSynchronize(cudaStreamPerThread));
+  }
+  std::sort(samples.begin(), samples.end());
+  return samples[samples.size() / 2] / kLaunches;
+}
+
+void BeginCapture() {
+  Check(cudaStreamBeginCapture(Stream(1), cudaStreamCaptureModeThreadLocal));
+  Nothing<<<1, 32, 0, Stream(1)>>>();
+}
+
+bool EndCapture() {
+  Nothing<<<1, 32, 0, Stream(1)>>>();
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  return cudaStreamEndCapture(Stream(1), &graph) == cudaSuccess &&
+         cudaGraphInstantiate(&executable, graph) == cudaSuccess &&
+         cudaGraphLaunch(executable, Stream(1)) == cudaSuccess &&
+         cudaStreamSynchronize(Stream(1)) == cudaSuccess;
 }
 
 }  // namespace gpu

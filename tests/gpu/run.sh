@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# run.sh [FOLDER]: runs every test of this bundle, and saves the log and the traces in FOLDER. A test
+# that cannot run fails. It needs an NVIDIA GPU, g++, and a python3 (or $PYTHON) with its headers and
+# PyTorch.
+set -uo pipefail
+bundle=$(dirname "$(realpath "$0")")
+results=$(realpath -m "${1:-results}")
+mkdir -p "$results" && cd "$results" || exit
+python=${PYTHON:-python3}
+package=$bundle/site/keyway
+export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} KEYWAY_REQUIRE_GPU=1
+
+# shellcheck disable=SC2317,SC2329  # `check` calls these.
+{
+  # PyTorch brings a CUPTI of its own, so only these programs get the bundle's.
+  with_cupti() { LD_LIBRARY_PATH=$bundle/cupti:$LD_LIBRARY_PATH "$@"; }
+
+  train() {
+    with_cupti "$bundle/bin/train_cuda" --cuda --trace=train.json &&
+      "$bundle/bin/keyway-trace" summary train.json | grep 'Self CUDA time total' &&
+      "$bundle/bin/keyway-trace" devices train.json
+  }
+
+  train_from_environment() {
+    KEYWAY_PROFILE=whole.pftrace,device=cuda with_cupti "$bundle/bin/train_cuda" --cuda --steps=5 >/dev/null &&
+      "$bundle/bin/keyway-trace" summary whole.pftrace | grep 'Self CUDA time total'
+  }
+
+  build_package() (
+    set -o pipefail
+    read -r version torch headers < <("$python" -c 'import sysconfig, torch
+print(torch.__version__.partition("+")[0], torch.__path__[0], sysconfig.get_path("include"))') || exit
+    rm -rf "$package" && mkdir -p "$bundle/site" && cd "$bundle/src" && cp -R keyway/python/keyway "$package" || exit
+    # conda-forge keeps PyTorch's headers in the environment's own folder.
+    flags=(-fPIC -O1 -DNDEBUG -DNB_DOMAIN=keyway "-DKEYWAY_TORCH_VERSION=\"$version\"" -fno-strict-aliasing -I.
+      -Inanobind/{include,ext/robin_map/include} -isystem{"$headers","$torch/include"} -idirafter"$torch/../../../../include")
+    gcc "${flags[@]}" -c keyway/python/native/interpreter_frames.c &&
+      printf '%s\n' keyway/{python/native,profiler_plugin/torch}/*.cpp nanobind/src/nb_combined.cpp |
+      xargs -n1 -P"$(nproc)" g++ -std=c++20 "${flags[@]}" -c || exit
+    g++ -shared native_module.o nb_combined.o -L"$bundle/lib" -lkeyway -o "$package/_native.so" && rm native_module.o &&
+      g++ -shared ./*.o -L"$bundle/lib" -lkeyway -L"$torch/lib" -ltorch_cpu -lc10 -o "$package/_torch.so"
+  )
+
+  with_package() { PYTHONPATH=$bundle/site "$python" "$@"; }
+}
+
+failed=()
+check() { # check NAME COMMAND...
+  echo "=== $1"
+  "${@:2}" || failed+=("$1")
+}
+
+{
+  nvidia-smi
+  tests=$("$bundle/bin/gpu_test" --gtest_list_tests | awk '/^  / { print $1 }')
+  check "listing the tests" test -n "$tests"
+  for test in $tests; do
+    check "$test" with_cupti timeout 120 "$bundle/bin/gpu_test" --gtest_filter="*.$test"
+  done
+  check train_cuda train
+  check KEYWAY_PROFILE train_from_environment
+  check "building the Python package" build_package
+  check "PyTorch on the CPU" with_package "$bundle/compare_with_torch.py" cpu
+  check "PyTorch on the GPU" with_package "$bundle/compare_with_torch.py" cuda
+  for name in "${failed[@]}"; do echo "FAILED: $name"; done
+  ((${#failed[@]} == 0)) && echo "All passed."
+} 2>&1 | tee log.txt
