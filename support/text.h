@@ -34,7 +34,8 @@ std::string ValidUtf8(std::string_view text);
 // A JSON string literal. Invalid UTF-8 becomes U+FFFD, and what a terminal would act on is escaped.
 std::string JsonString(std::string_view text);
 
-// The terminal columns that a character or printable text takes, whatever the locale.
+// The terminal columns that a character or printable text takes, whatever the program's locale.
+// On a system without the C.UTF-8 locale, every character counts as one column.
 std::size_t DisplayWidth(char32_t code);
 std::size_t DisplayWidth(std::string_view text);
 

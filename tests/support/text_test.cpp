@@ -1,5 +1,8 @@
 #include "keyway/support/text.h"
 
+#include <clocale>
+#include <cstdlib>
+
 #include "gtest/gtest.h"
 
 namespace {
@@ -21,6 +24,13 @@ TEST(TextTest, MeasuresColumns) {
   EXPECT_EQ(DisplayWidth("größe"), 5U);
   EXPECT_EQ(DisplayWidth("日本🙂"), 6U);
   EXPECT_EQ(DisplayWidth("e\xcc\x81"), 1U);
+  EXPECT_EQ(DisplayWidth(char32_t{0x10FFFF}), 1U);  // Never to be assigned.
+}
+
+TEST(TextTest, MeasuringLeavesTheLocaleAlone) {
+  EXPECT_EQ(DisplayWidth("日本"), 4U);
+  EXPECT_STREQ(std::setlocale(LC_CTYPE, nullptr), "C");
+  EXPECT_EQ(MB_CUR_MAX, 1U);  // This one follows the thread's locale.
 }
 
 TEST(TextTest, FormatsDoublesShortly) {
