@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "absl/base/no_destructor.h"
+#include "absl/base/thread_annotations.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
@@ -22,14 +23,13 @@
 #include "keyway/dispatcher/runtime/interest_hook.h"
 #include "keyway/dispatcher/runtime/locks.h"
 #include "keyway/dispatcher/runtime/observer.h"
+#include "keyway/dispatcher/runtime/process_state.h"
 #include "keyway/support/hash_map.h"
+#include "keyway/support/mutex.h"
 
 namespace keyway {
 namespace internal {
 namespace {
-
-constexpr std::uint64_t kDown = 0;
-constexpr std::uint64_t kUp = 1;
 
 // It never allocates, so that removing a pair need not.
 using Pairs = absl::InlinedVector<Callbacks, kMaxCallbacks>;
@@ -54,14 +54,12 @@ struct PairsKey {
   absl::Span<const Callbacks> pairs;
 };
 
-constexpr CallbackList kNoCallbacks = {{{}, &kUp}, {{}, &kUp}, nullptr, 0};
-
 // The one word that says whether any of `pairs` may want an event of either kind.
 Gate SharedGate(const Pairs& pairs, Event::Kind kind, Event::Kind other_kind) {
-  Gate shared = &kDown;
+  Gate shared = &kGateDown;
   for (const Callbacks& pair : pairs) {
     if (!Wants(pair, kind) && !Wants(pair, other_kind)) continue;
-    if (pair.gate == nullptr || (shared != &kDown && shared != pair.gate)) return &kUp;
+    if (pair.gate == nullptr || (shared != &kGateDown && shared != pair.gate)) return &kGateUp;
     shared = pair.gate;
   }
   return shared;
@@ -73,7 +71,7 @@ SoleCallbacks FindSole(Pairs pairs, Event::Kind kind, Event::Kind other_kind) {
     return Wants(pair, kind) && Wants(pair, other_kind) && pair.gate == nullptr &&
            pair.sample_one_in <= 1;
   });
-  if (found == pairs.end()) return {{}, &kUp};
+  if (found == pairs.end()) return {{}, &kGateUp};
   const Callbacks sole = *found;
   pairs.erase(found);
   return {sole, SharedGate(pairs, kind, other_kind)};
@@ -85,8 +83,8 @@ CallbackList MakeList(const Pairs& pairs, const Callbacks* kept) {
           FindSole(pairs, Event::Kind::kScope, Event::Kind::kGraph), kept, pairs.size()};
 }
 
-// Null if there are none. Needs Mutex::kCallbacks.
-const CallbackList* ListOf(const Pairs& pairs) {
+// Null if there are none.
+const CallbackList* ListOf(const Pairs& pairs) ABSL_EXCLUSIVE_LOCKS_REQUIRED(CallbacksMutex()) {
   if (pairs.empty()) return nullptr;
   static absl::NoDestructor<support::HashMap<PairsKey, CallbackList>> lists;
   if (const auto found = lists->find({pairs}); found != lists->end()) return &found->second;
@@ -100,7 +98,8 @@ const CallbackList* ListOf(const Pairs& pairs) {
 }
 
 // The same for a destructor, which cannot fail. Without memory, it uses a reserve of static lists.
-const CallbackList* ListOfWithoutFail(const Pairs& pairs) noexcept {
+const CallbackList* ListOfWithoutFail(const Pairs& pairs) noexcept
+    ABSL_EXCLUSIVE_LOCKS_REQUIRED(CallbacksMutex()) {
   struct Reserved {
     CallbackList list;
     std::array<Callbacks, kMaxCallbacks> pairs;
@@ -120,7 +119,8 @@ Pairs PairsOf(const CallbackList* list) {
   return list == nullptr ? Pairs() : Pairs(list->callbacks, list->callbacks + list->size);
 }
 
-const CallbackList* With(const CallbackList* list, const Callbacks& added) {
+const CallbackList* With(const CallbackList* list, const Callbacks& added)
+    ABSL_EXCLUSIVE_LOCKS_REQUIRED(CallbacksMutex()) {
   Pairs pairs = PairsOf(list);
   if (pairs.size() == kMaxCallbacks) {
     throw Error(absl::StrCat("keyway: ", kMaxCallbacks, " pairs of callbacks are registered, ",
@@ -130,7 +130,8 @@ const CallbackList* With(const CallbackList* list, const Callbacks& added) {
   return ListOf(pairs);
 }
 
-const CallbackList* Without(const CallbackList* list, const Callbacks& removed) {
+const CallbackList* Without(const CallbackList* list, const Callbacks& removed)
+    ABSL_EXCLUSIVE_LOCKS_REQUIRED(CallbacksMutex()) {
   Pairs pairs = PairsOf(list);
   const auto found = std::find_if(pairs.rbegin(), pairs.rend(), [&](const Callbacks& pair) {
     return Identity(pair) == Identity(removed);
@@ -139,7 +140,7 @@ const CallbackList* Without(const CallbackList* list, const Callbacks& removed) 
   return ListOfWithoutFail(pairs);
 }
 
-void PublishForProcess(const CallbackList* list) {
+void PublishForProcess(const CallbackList* list) ABSL_EXCLUSIVE_LOCKS_REQUIRED(CallbacksMutex()) {
   using Kind = Event::Kind;
   const Pairs pairs = PairsOf(list);
   process_callbacks.store(list != nullptr ? list : &kNoCallbacks, std::memory_order_release);
@@ -160,15 +161,12 @@ Callbacks Completed(Callbacks callbacks) {
 
 }  // namespace
 
-ProcessContext process_context = {0, &kDown, &kDown, 0};
-std::atomic<const CallbackList*> process_callbacks{&kNoCallbacks};
-
 }  // namespace internal
 
 CallbackRegistration AddCallbacks(const Callbacks& callbacks) {
   const Callbacks pair = internal::Completed(callbacks);
   {
-    const auto lock = internal::Lock(internal::Mutex::kCallbacks);
+    const support::MutexLock lock(internal::CallbacksMutex());
     internal::PublishForProcess(internal::With(internal::process_callbacks, pair));
   }
   internal::NotifyInterestWatches();
@@ -178,7 +176,7 @@ CallbackRegistration AddCallbacks(const Callbacks& callbacks) {
 CallbackRegistration AddThreadCallbacks(const Callbacks& callbacks) {
   const Callbacks pair = internal::Completed(callbacks);
   {
-    const auto lock = internal::Lock(internal::Mutex::kCallbacks);
+    const support::MutexLock lock(internal::CallbacksMutex());
     internal::thread_context.callbacks = internal::With(internal::thread_context.callbacks, pair);
   }
   internal::CountThreadCallbacks(pair, 1);
@@ -187,15 +185,18 @@ CallbackRegistration AddThreadCallbacks(const Callbacks& callbacks) {
 
 CallbackRegistration::~CallbackRegistration() {
   if (reach_ == Reach::kNone) return;
-  auto lock = internal::Lock(internal::Mutex::kCallbacks);
   if (reach_ == Reach::kProcess) {
-    internal::PublishForProcess(internal::Without(internal::process_callbacks, callbacks_));
-    lock.unlock();
+    {
+      const support::MutexLock lock(internal::CallbacksMutex());
+      internal::PublishForProcess(internal::Without(internal::process_callbacks, callbacks_));
+    }
     internal::NotifyInterestWatches();
   } else {
-    internal::thread_context.callbacks =
-        internal::Without(internal::thread_context.callbacks, callbacks_);
-    lock.unlock();
+    {
+      const support::MutexLock lock(internal::CallbacksMutex());
+      internal::thread_context.callbacks =
+          internal::Without(internal::thread_context.callbacks, callbacks_);
+    }
     internal::CountThreadCallbacks(callbacks_, -1);
   }
 }

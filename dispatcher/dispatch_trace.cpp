@@ -15,7 +15,6 @@
 #include <cstdlib>
 #include <initializer_list>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,6 +22,7 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
+#include "absl/base/thread_annotations.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -40,6 +40,7 @@
 #include "keyway/dispatcher/runtime/dispatch.h"
 #include "keyway/dispatcher/runtime/key_registry.h"
 #include "keyway/dispatcher/runtime/locks.h"
+#include "keyway/dispatcher/runtime/process_state.h"
 #include "keyway/dispatcher/runtime/registry.h"
 #include "keyway/dispatcher/runtime/strings.h"
 #include "keyway/dispatcher/runtime/trace_hook.h"
@@ -48,6 +49,7 @@
 #include "keyway/dispatcher/value.h"
 #include "keyway/support/interruptions.h"
 #include "keyway/support/loaded_code.h"
+#include "keyway/support/mutex.h"
 #include "keyway/support/stack_trace.h"
 #include "keyway/support/text.h"
 
@@ -247,7 +249,7 @@ std::string Format(const Options& options, const Decision& decision, int depth) 
 
 struct Tracer {
   Options options;
-  ScopedDispatchTrace::Sink sink;
+  ScopedDispatchTrace::Sink sink ABSL_GUARDED_BY(TraceMutex());  // Null once the trace has ended.
 };
 
 namespace {
@@ -265,14 +267,18 @@ std::atomic<int>& ThisThreadsDepth() {
 
 __thread bool reporting = false;  // A sink or a Describe may call operators itself.
 
-// Needs Mutex::kTrace.
-std::vector<std::shared_ptr<Tracer>>& Tracers() {
+std::vector<std::shared_ptr<Tracer>>& Tracers() ABSL_EXCLUSIVE_LOCKS_REQUIRED(TraceMutex()) {
   static absl::NoDestructor<std::vector<std::shared_ptr<Tracer>>> tracers;
   return *tracers;
 }
 
-// Needs Mutex::kTrace. With the tables emptied, the fast path needs no test for the trace.
-void UpdateSwitch() {
+std::vector<std::shared_ptr<Tracer>> CopyTracers() {
+  const support::MutexLock lock(TraceMutex());
+  return Tracers();
+}
+
+// With the tables emptied, the fast path needs no test for the trace.
+void UpdateSwitch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(TraceMutex()) {
   tracing = !Tracers().empty();
   Registry::Locked()->SetFastPath(Tracers().empty());
 }
@@ -288,7 +294,7 @@ Tracer* StartTracer(std::string_view text, ScopedDispatchTrace::Sink sink) {
   } else if (!options.file.empty()) {
     throw Error("a trace goes to a file or to a sink, but not to both");
   }
-  const auto lock = Lock(Mutex::kTrace);
+  const support::MutexLock lock(TraceMutex());
   Tracers().push_back(std::make_shared<Tracer>(Tracer{std::move(options), std::move(sink)}));
   UpdateSwitch();
   return Tracers().back().get();
@@ -321,15 +327,12 @@ void Trace(const Decision& decision) noexcept {
   if (std::exchange(reporting, true)) return;
   const int callers_errno = errno;
   const support::CancellationBlocked blocked;  // The sink writes, and this must not unwind.
-  std::unique_lock lock = Lock(Mutex::kTrace);
-  const std::vector<std::shared_ptr<Tracer>> tracers = Tracers();
-  lock.unlock();
-  for (const auto& tracer : tracers) {
+  for (const auto& tracer : CopyTracers()) {
     try {
       if (!Selects(tracer->options, decision)) continue;
       // Without the lock, since a Describe and the symboliser may wait for other threads.
       const std::string lines = Format(tracer->options, decision, ThisThreadsDepth());
-      const auto sink_lock = Lock(Mutex::kTrace);
+      const support::MutexLock sink_lock(TraceMutex());
       if (tracer->sink) tracer->sink(lines);
     } catch (...) {  // NOLINT(bugprone-empty-catch): a fault in the trace never fails an operator.
     }
@@ -360,7 +363,7 @@ ScopedDispatchTrace::ScopedDispatchTrace(std::string_view options, Sink sink) {
 ScopedDispatchTrace::~ScopedDispatchTrace() {
   if (tracer_ == nullptr) return;
   Sink ended;  // The sink is destroyed after the lock is released.
-  const auto lock = internal::Lock(internal::Mutex::kTrace);
+  const support::MutexLock lock(internal::TraceMutex());
   auto& tracers = internal::Tracers();
   const auto found = std::find_if(tracers.begin(), tracers.end(),
                                   [this](const auto& tracer) { return tracer.get() == tracer_; });

@@ -7,12 +7,15 @@
 #include <utility>
 
 #include "absl/base/no_destructor.h"
+#include "absl/base/thread_annotations.h"
 #include "absl/types/span.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/runtime/interest_hook.h"
 #include "keyway/dispatcher/runtime/locks.h"
 #include "keyway/dispatcher/runtime/observer.h"
+#include "keyway/dispatcher/runtime/process_state.h"
 #include "keyway/support/helper_thread.h"
+#include "keyway/support/mutex.h"
 
 namespace keyway {
 namespace internal {
@@ -33,8 +36,7 @@ struct Listener {
   Interest last_told;
 };
 
-// Guarded by Mutex::kInterest.
-std::list<Listener>& Listeners() {
+std::list<Listener>& Listeners() ABSL_EXCLUSIVE_LOCKS_REQUIRED(InterestMutex()) {
   static absl::NoDestructor<std::list<Listener>> listeners;
   return *listeners;
 }
@@ -42,7 +44,7 @@ std::list<Listener>& Listeners() {
 }  // namespace
 
 void NotifyInterestWatches() noexcept {
-  const auto lock = Lock(Mutex::kInterest);
+  const support::MutexLock lock(InterestMutex());
   const Interest now = CurrentInterest();
   for (Listener& listener : Listeners()) {
     if (std::exchange(listener.last_told, now) != now) listener.on_change(now);
@@ -74,7 +76,7 @@ Interest CurrentInterest() noexcept {
 class InterestWatch::Impl {
  public:
   explicit Impl(std::function<void(Interest)> on_change) {
-    const auto lock = internal::Lock(internal::Mutex::kInterest);
+    const support::MutexLock lock(internal::InterestMutex());
     auto& listeners = internal::Listeners();
     listener_ = listeners.insert(listeners.end(), {std::move(on_change), CurrentInterest()});
     listener_->on_change(listener_->last_told);
@@ -82,7 +84,7 @@ class InterestWatch::Impl {
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl() {
-    const auto lock = internal::Lock(internal::Mutex::kInterest);
+    const support::MutexLock lock(internal::InterestMutex());
     internal::Listeners().erase(listener_);
   }
 

@@ -32,6 +32,7 @@
 #include "keyway/dispatcher/schema.h"
 #include "keyway/dispatcher/source_location.h"
 #include "keyway/dispatcher/string_ref.h"
+#include "keyway/support/mutex.h"
 #include "keyway/support/text.h"
 
 namespace keyway {
@@ -159,7 +160,7 @@ bool RunLibraryBlock(const char* name, void (*block)(Library&)) {
   const void* const binary = Pin(reinterpret_cast<const void*>(block));
   Library* library = nullptr;
   {
-    const auto lock = Lock(Mutex::kRegistry);
+    const support::MutexLock lock(RegistryMutex());
     static absl::NoDestructor<std::deque<Library>> permanent;
     library = &permanent->emplace_back();
   }

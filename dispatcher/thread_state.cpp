@@ -5,6 +5,7 @@
 
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/runtime/observer.h"
+#include "keyway/dispatcher/runtime/process_state.h"
 
 namespace keyway::internal {
 namespace {

@@ -5,7 +5,9 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
-#include <mutex>
+
+#include "absl/base/thread_annotations.h"
+#include "keyway/support/mutex.h"
 
 namespace keyway::support {
 namespace {
@@ -16,23 +18,23 @@ std::array<std::atomic<const ForkHandlers*>, kStageCount> registered;
 
 // The handlers of the fork that is under way. A stage that is set in the middle of a fork must not
 // be asked to release a lock that it never took.
-std::mutex fork_mutex;
-std::array<const ForkHandlers*, kStageCount> running;
+Mutex fork_mutex;
+std::array<const ForkHandlers*, kStageCount> running ABSL_GUARDED_BY(fork_mutex);
 
-void RunAll(void (*ForkHandlers::*which)()) {
+void RunAll(void (*ForkHandlers::*which)()) ABSL_EXCLUSIVE_LOCKS_REQUIRED(fork_mutex) {
   for (const ForkHandlers* handlers : running) {
     if (handlers != nullptr && handlers->*which != nullptr) (handlers->*which)();
   }
 }
 
-void Before() {
+void Before() ABSL_EXCLUSIVE_LOCK_FUNCTION(fork_mutex) {
   fork_mutex.lock();
   for (std::size_t i = 0; i < kStageCount; ++i) running[i] = registered[i];
   RunAll(&ForkHandlers::before);
 }
 
 template <void (*ForkHandlers::*kWhich)()>
-void After() {
+void After() ABSL_UNLOCK_FUNCTION(fork_mutex) {
   RunAll(kWhich);
   fork_mutex.unlock();
 }

@@ -4,6 +4,9 @@
 #ifndef KEYWAY_SUPPORT_FORK_HANDLERS_H_
 #define KEYWAY_SUPPORT_FORK_HANDLERS_H_
 
+#include "absl/base/thread_annotations.h"
+#include "keyway/support/mutex.h"
+
 namespace keyway::support {
 
 // The order in which the handlers run, both before a fork and after it. Code that holds one stage's
@@ -32,6 +35,18 @@ struct ForkHandlers {
 
 // Sets a stage's handlers, which must live for ever. Safe on any thread, and before main.
 void SetForkHandlers(ForkStage stage, const ForkHandlers& handlers);
+
+// Sets a stage's handlers to lock `kMutex` before a fork, and to unlock it in both processes
+// afterwards. The child then never inherits the mutex locked by a thread that it does not have.
+template <Mutex& kMutex>
+void HoldAcrossForks(ForkStage stage) {
+  struct Steps {
+    static void Lock() ABSL_NO_THREAD_SAFETY_ANALYSIS { kMutex.lock(); }
+    static void Unlock() ABSL_NO_THREAD_SAFETY_ANALYSIS { kMutex.unlock(); }
+  };
+  static constexpr ForkHandlers kHandlers = {&Steps::Lock, &Steps::Unlock, &Steps::Unlock};
+  SetForkHandlers(stage, kHandlers);
+}
 
 }  // namespace keyway::support
 

@@ -17,25 +17,26 @@
 #include <cstdlib>
 #include <ctime>
 #include <functional>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "keyway/support/fixed_text.h"
 #include "keyway/support/fork_handlers.h"
 #include "keyway/support/interruptions.h"
+#include "keyway/support/mutex.h"
 
 namespace keyway::support {
 namespace {
 
-std::mutex mutex;
+Mutex mutex;
 
-HelperThread* first_helper = nullptr;  // Guarded by `mutex`.
+HelperThread* first_helper ABSL_GUARDED_BY(mutex) = nullptr;
 
 enum class ThreadStatus : unsigned char { kEnded, kHelper, kProgram };
 
@@ -92,15 +93,9 @@ bool OnlyHelpersAreLeft() {
 
 HelperThread::HelperThread(const std::string& name, Bell& bell, std::function<void()> work)
     : name_("keyway:" + name), bell_(bell), work_(std::move(work)) {
-  static constexpr ForkHandlers kLock = {[] { mutex.lock(); }, [] { mutex.unlock(); },
-                                         [] { mutex.unlock(); }};
-  static constexpr ForkHandlers kRestart = {nullptr, nullptr, [] {
-                                              for (HelperThread* helper = first_helper;
-                                                   helper != nullptr; helper = helper->next_)
-                                                helper->Start();
-                                            }};
-  SetForkHandlers(ForkStage::kHelperThreadList, kLock);
-  const std::scoped_lock lock(mutex);
+  static constexpr ForkHandlers kRestart = {nullptr, nullptr, &RestartAllInChild};
+  HoldAcrossForks<mutex>(ForkStage::kHelperThreadList);
+  const MutexLock lock(mutex);
   SetForkHandlers(ForkStage::kHelperThreads, kRestart);
   if (const int error = Start(); error != 0) {
     throw std::system_error(error, std::generic_category(), "keyway: cannot start a thread");
@@ -112,7 +107,7 @@ void HelperThread::Stop() {
   if (stopping_.exchange(true)) return;
   {
     // The list never allocates or frees, since this may run after exit() in a signal handler.
-    const std::scoped_lock lock(mutex);
+    const MutexLock lock(mutex);
     HelperThread** link = &first_helper;
     while (*link != this) link = &(*link)->next_;
     *link = next_;
@@ -139,6 +134,13 @@ bool HelperThread::WaitUnlessStuck(const std::atomic<bool>& done,
     if (has_run || !IsWaitingForALock(thread_id_)) stuck = {};
   }
   return done;
+}
+
+// The child of a fork has only one thread, so the list can be read without the lock.
+ABSL_NO_THREAD_SAFETY_ANALYSIS void HelperThread::RestartAllInChild() {
+  for (HelperThread* helper = first_helper; helper != nullptr; helper = helper->next_) {
+    helper->Start();
+  }
 }
 
 int HelperThread::Start() {

@@ -48,6 +48,7 @@ class HelperThread {
   bool WaitUnlessStuck(const std::atomic<bool>& done, std::chrono::milliseconds patience) const;
 
  private:
+  static void RestartAllInChild();
   // Returns an errno value, or 0.
   int Start();
   void Run();

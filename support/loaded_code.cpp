@@ -10,7 +10,6 @@
 #include <fstream>
 #include <functional>
 #include <ios>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -18,9 +17,11 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
+#include "absl/base/thread_annotations.h"
 #include "absl/types/span.h"
 #include "keyway/support/fork_handlers.h"
 #include "keyway/support/interruptions.h"
+#include "keyway/support/mutex.h"
 
 namespace keyway::support {
 namespace {
@@ -34,7 +35,7 @@ struct Stay {
 };
 
 // It also keeps a fork from coming while the loader's own lock is held for us.
-std::mutex mutex;
+Mutex mutex;
 
 struct History {
   std::deque<Stay> stays;
@@ -42,11 +43,12 @@ struct History {
   std::uintptr_t version = 0;
 };
 
-History& LockedHistory(std::unique_lock<std::mutex>& lock) {
-  static constexpr ForkHandlers kHandlers = {[] { mutex.lock(); }, [] { mutex.unlock(); },
-                                             [] { mutex.unlock(); }};
-  SetForkHandlers(ForkStage::kLoadedCode, kHandlers);
-  lock = std::unique_lock(mutex);
+Mutex& HistoryMutex() {
+  HoldAcrossForks<mutex>(ForkStage::kLoadedCode);
+  return mutex;
+}
+
+History& TheHistory() ABSL_EXCLUSIVE_LOCKS_REQUIRED(HistoryMutex()) {
   static absl::NoDestructor<History> history;
   return *history;
 }
@@ -115,8 +117,8 @@ void Refresh(History& history, std::uintptr_t version) {
 }  // namespace
 
 std::uintptr_t CodeVersion() {
-  std::unique_lock<std::mutex> lock;
-  History& history = LockedHistory(lock);
+  const MutexLock lock(HistoryMutex());
+  History& history = TheHistory();
   std::uintptr_t version = 0;
   ForEachLoaded(
       [&](const dl_phdr_info& info) { return version = info.dlpi_adds + info.dlpi_subs, false; });
@@ -134,8 +136,8 @@ bool Binary::MatchesItsFile() const {
 const Binary* FindBinary(const void* address, std::uintptr_t version) {
   // An event in a signal handler would wait for this very lock.
   const SignalsBlocked blocked;
-  std::unique_lock<std::mutex> lock;
-  const History& history = LockedHistory(lock);
+  const MutexLock lock(HistoryMutex());
+  const History& history = TheHistory();
   const auto at = reinterpret_cast<std::uintptr_t>(address);
   for (const Stay& stay : history.stays) {
     if (stay.first_version <= version && version <= stay.last_version && stay.binary.begin <= at &&

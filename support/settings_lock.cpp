@@ -1,17 +1,18 @@
 #include "keyway/support/settings_lock.h"
 
-#include <mutex>
-
 #include "keyway/support/fork_handlers.h"
+#include "keyway/support/mutex.h"
 
 namespace keyway::support {
+namespace {
 
-std::unique_lock<std::mutex> LockSettings() {
-  static std::mutex mutex;
-  static constexpr ForkHandlers kHandlers = {[] { mutex.lock(); }, [] { mutex.unlock(); },
-                                             [] { mutex.unlock(); }};
-  SetForkHandlers(ForkStage::kSettings, kHandlers);
-  return std::unique_lock(mutex);
+Mutex mutex;
+
+}  // namespace
+
+Mutex& SettingsMutex() {
+  HoldAcrossForks<mutex>(ForkStage::kSettings);
+  return mutex;
 }
 
 }  // namespace keyway::support

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/base/no_destructor.h"
+#include "absl/base/thread_annotations.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -22,6 +22,7 @@
 #include "keyway/support/hash_map.h"
 #include "keyway/support/interruptions.h"
 #include "keyway/support/loaded_code.h"
+#include "keyway/support/mutex.h"
 #include "keyway/support/symbols.h"
 
 namespace keyway::support {
@@ -87,7 +88,10 @@ struct Symbol {
   bool is_table_entry = false;
 };
 
-Symbol LookUp(const Binary* binary, const void* address) {
+// Guards Symbolize's cache, and keeps FindSourcePlace to one thread at a time.
+Mutex mutex;
+
+Symbol LookUp(const Binary* binary, const void* address) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
   const auto at = reinterpret_cast<std::uintptr_t>(address);
   if (binary == nullptr) return {absl::StrCat("0x", absl::Hex(at))};
   // One byte back is still inside the call, and so on its line.
@@ -134,12 +138,9 @@ bool IsInSignalHandlerBelow(std::uintptr_t frame) noexcept {
 std::vector<std::string> Symbolize(absl::Span<const void* const> frames,
                                    std::uintptr_t code_version) {
   const CancellationBlocked blocked;  // libbacktrace reads files, and cannot be unwound through.
-  static std::mutex mutex;            // Also guards FindSourcePlace.
-  static constexpr ForkHandlers kHandlers = {[] { mutex.lock(); }, [] { mutex.unlock(); },
-                                             [] { mutex.unlock(); }};
-  SetForkHandlers(ForkStage::kSymbols, kHandlers);
+  HoldAcrossForks<mutex>(ForkStage::kSymbols);
+  const MutexLock lock(mutex);
   static absl::NoDestructor<support::HashMap<std::pair<const void*, std::uintptr_t>, Symbol>> cache;
-  const std::scoped_lock lock(mutex);
   constexpr std::size_t kMaxCached = 1 << 18;
   if (cache->size() > kMaxCached) cache->clear();
 

@@ -76,7 +76,7 @@ std::string WhyNoKey(const Decision& decision, const Arguments& arguments) {
 // "add" for "nn::add.out"
 std::string_view Stem(const Entry& entry) { return entry.name.substr(entry.name.rfind(':') + 1); }
 
-// Needs Mutex::kRegistry. A kernel for this key may have gone to an operator with a misspelt name.
+// Needs RegistryMutex(). A kernel for this key may have gone to an operator with a misspelt name.
 // Operators that are defined are often alike, so those count only if this one has no kernel at all.
 std::string NearMiss(const std::deque<Entry>& entries, const Entry& entry, Key key) {
   for (const Entry& other : entries) {
@@ -98,7 +98,7 @@ std::string NearMiss(const std::deque<Entry>& entries, const Entry& entry, Key k
   return "";
 }
 
-// Needs Mutex::kRegistry.
+// Needs RegistryMutex().
 std::string WhatThereIs(const Decision& decision) {
   const Registrations& list = decision.entry().registrations;
   const Key key = decision.keys.Highest();

@@ -16,6 +16,7 @@
 #include "keyway/dispatcher/runtime/diagnosis.h"
 #include "keyway/dispatcher/runtime/entry.h"
 #include "keyway/dispatcher/runtime/observer.h"
+#include "keyway/dispatcher/runtime/process_state.h"
 #include "keyway/dispatcher/runtime/registry.h"
 #include "keyway/dispatcher/runtime/rules.h"
 #include "keyway/dispatcher/runtime/table_writer.h"
@@ -51,7 +52,6 @@ Place HighestPlace(KeySet keys) {
 }  // namespace
 
 __thread ThreadContext thread_context;
-std::atomic<bool> tracing{false};
 
 const DispatchTable& Bind(const Handle& handle, const Signature& signature) {
   StartTraceFromEnvironment();  // No operator can be called before some handle is bound.

@@ -3,16 +3,11 @@
 #ifndef KEYWAY_DISPATCHER_RUNTIME_DISPATCH_H_
 #define KEYWAY_DISPATCHER_RUNTIME_DISPATCH_H_
 
-#include <atomic>
-
 #include "keyway/dispatcher/internal/call.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/runtime/entry.h"
 
 namespace keyway::internal {
-
-// Whether any dispatch trace is on. Relaxed: the trace's own state is behind Mutex::kTrace.
-extern std::atomic<bool> tracing;
 
 // How one dispatch came out, taken under the registry's lock so that its parts agree.
 struct Decision {

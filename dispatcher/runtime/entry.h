@@ -103,7 +103,7 @@ struct Entry : DispatchTable {
   // Stored with release, and emptied whenever the registrations change.
   mutable std::atomic<const KnownDecline*> declines{nullptr};
 
-  // These are guarded by Mutex::kRegistry.
+  // These are guarded by RegistryMutex().
   Registrations registrations;
   BackendTables* backend_tables = nullptr;  // What `by_backend` points into.
 };

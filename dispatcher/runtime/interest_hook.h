@@ -1,5 +1,5 @@
 // How the registration of callbacks tells interest.cpp of a change. Call these without
-// Mutex::kCallbacks.
+// CallbacksMutex().
 
 #ifndef KEYWAY_DISPATCHER_RUNTIME_INTEREST_HOOK_H_
 #define KEYWAY_DISPATCHER_RUNTIME_INTEREST_HOOK_H_

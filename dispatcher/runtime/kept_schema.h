@@ -20,7 +20,7 @@ class KeptSchema {
   // False while only the operator's name is known.
   bool has_value() const { return block_.load(std::memory_order_acquire) != kNothing; }
 
-  // Needs Mutex::kRegistry, and no value yet. `schema` is what `text` parses to.
+  // Needs RegistryMutex(), and no value yet. `schema` is what `text` parses to.
   void Set(const Schema& schema, std::string_view text);
 
   // The same for an external operator, which has no schema. Its text is empty.

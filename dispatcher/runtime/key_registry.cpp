@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/error.h"
@@ -20,6 +21,7 @@
 #include "keyway/dispatcher/runtime/strings.h"
 #include "keyway/dispatcher/source_location.h"
 #include "keyway/dispatcher/string_ref.h"
+#include "keyway/support/mutex.h"
 #include "keyway/support/text.h"
 
 namespace keyway::internal {
@@ -56,24 +58,26 @@ struct StandInNames {
 };
 constexpr StandInNames kStandIns;
 
-// Guarded by Mutex::kKeys. `name` may be read without it: its store releases the text.
+// Each key's current name, by key index. Stored with release under KeysMutex(), so that KeyName can
+// load it with acquire and needs no lock.
+std::array<std::atomic<const char*>, kKeyCount> names_by_index;
+
 struct KeyState {
-  std::atomic<const char*> name{nullptr};
   int claims = 0;
   SourceLocation claimed_at{};
   std::uint64_t released_at = 0;  // A count of releases, for reusing the longest-free key first.
   int inclusions = 0;
   SourceLocation included_at{};
 };
-std::array<KeyState, kKeyCount> states;
-std::uint64_t releases = 0;
+std::array<KeyState, kKeyCount> states ABSL_GUARDED_BY(KeysMutex());
+std::uint64_t releases ABSL_GUARDED_BY(KeysMutex()) = 0;
 
 // By Event::key_name_id(). A key's first name has the key's index, and later names come after
 // those. Stored with release.
 constexpr int kOverflowNameId = UINT8_MAX;
 std::array<std::atomic<const char*>, kOverflowNameId> names_by_id;
 
-std::uint8_t IdOfName(int index, const char* interned) {
+std::uint8_t IdOfName(int index, const char* interned) ABSL_EXCLUSIVE_LOCKS_REQUIRED(KeysMutex()) {
   for (int id = index; id < kOverflowNameId; id = std::max(id, kNoKeyIndex) + 1) {
     if (names_by_id[id] == nullptr) names_by_id[id].store(interned, std::memory_order_release);
     if (names_by_id[id] == interned) return static_cast<std::uint8_t>(id);
@@ -81,18 +85,20 @@ std::uint8_t IdOfName(int index, const char* interned) {
   return kOverflowNameId;
 }
 
-void Claim(int index, std::string_view name, SourceLocation where) {
+void Claim(int index, std::string_view name, SourceLocation where)
+    ABSL_EXCLUSIVE_LOCKS_REQUIRED(KeysMutex()) {
   KeyState& state = states[index];
   if (state.claims == 0) {
-    state.name.store(Intern(name), std::memory_order_release);
-    __atomic_store_n(&key_name_ids.by_index[index], IdOfName(index, state.name), __ATOMIC_RELAXED);
+    const char* const interned = Intern(name);
+    names_by_index[index].store(interned, std::memory_order_release);
+    __atomic_store_n(&key_name_ids.by_index[index], IdOfName(index, interned), __ATOMIC_RELAXED);
     state.claimed_at = Intern(where);
   }
   ++state.claims;
 }
 
 Key ClaimOneOf(KeySet candidates, std::string_view kind, std::string_view name,
-               SourceLocation where) {
+               SourceLocation where) ABSL_EXCLUSIVE_LOCKS_REQUIRED(KeysMutex()) {
   std::optional<Key> best;
   for (const Key key : candidates) {
     const KeyState& state = states[key.index()];
@@ -112,7 +118,7 @@ Key ClaimOneOf(KeySet candidates, std::string_view kind, std::string_view name,
 
 // Moves `key` right next to `neighbour`. No two other keys change order, so a call that does not
 // hold `key` is right whichever words it sees.
-void Rank(Key key, Key neighbour, bool above) {
+void Rank(Key key, Key neighbour, bool above) ABSL_EXCLUSIVE_LOCKS_REQUIRED(KeysMutex()) {
   std::vector<Key> order;
   for (const Key other : KeySet::All() - key) order.push_back(other);
   order.insert(std::find(order.begin(), order.end(), neighbour) + (above ? 0 : 1), key);
@@ -130,7 +136,7 @@ KeyNameIds key_name_ids = FirstNameIds();
 
 const char* KeyName(int index) noexcept {
   if (index == kNoKeyIndex) return "Undefined";
-  const char* const name = states[index].name.load(std::memory_order_acquire);
+  const char* const name = names_by_index[index].load(std::memory_order_acquire);
   return name != nullptr ? name : &kStandIns.names[index][0];
 }
 
@@ -142,7 +148,7 @@ void KeyPriorityIsOutOfRange(bool backend, int priority, const char* name) {
 }
 
 void ClaimKey(Key key, SourceLocation where) {
-  const auto lock = Lock(Mutex::kKeys);
+  const support::MutexLock lock(KeysMutex());
   KeyState& state = states[key.index()];
   const std::string_view name = key.name();
   if (state.claims > 0 && name != KeyName(key.index())) {
@@ -155,13 +161,13 @@ void ClaimKey(Key key, SourceLocation where) {
 }
 
 void ReleaseKey(Key key) {
-  const auto lock = Lock(Mutex::kKeys);
+  const support::MutexLock lock(KeysMutex());
   --states[key.index()].claims;
   states[key.index()].released_at = ++releases;
 }
 
 KeySet ClaimedKeys() {
-  const auto lock = Lock(Mutex::kKeys);
+  const support::MutexLock lock(KeysMutex());
   KeySet claimed;
   for (const Key key : KeySet::All()) {
     if (states[key.index()].claims > 0) claimed |= key;
@@ -170,7 +176,7 @@ KeySet ClaimedKeys() {
 }
 
 Key ClaimNewBackend(std::string_view name, SourceLocation where) {
-  const auto lock = Lock(Mutex::kKeys);
+  const support::MutexLock lock(KeysMutex());
   return ClaimOneOf(KeySet::FromBits(kRunTimeBackendBits), "backend", name, where);
 }
 
@@ -180,27 +186,27 @@ Key ClaimNewLayer(Key neighbour, bool above, std::string_view name, SourceLocati
                              Show(neighbour), ", which is not a layer. For the lowest layer, ",
                              "place it below Key::Layer(0, ...)."));
   }
-  const auto lock = Lock(Mutex::kKeys);
+  const support::MutexLock lock(KeysMutex());
   const Key key = ClaimOneOf(KeySet::FromBits(kRunTimeLayerBits) - neighbour, "layer", name, where);
   Rank(key, neighbour, above);
   return key;
 }
 
 void IncludeEverywhere(Key key, SourceLocation where) {
-  const auto lock = Lock(Mutex::kKeys);
+  const support::MutexLock lock(KeysMutex());
   KeyState& state = states[key.index()];
   if (state.inclusions++ == 0) state.included_at = Intern(where);
   __atomic_fetch_or(&process_context.included, KeySet(key).bits(), __ATOMIC_RELAXED);
 }
 
 void StopIncludingEverywhere(Key key) {
-  const auto lock = Lock(Mutex::kKeys);
+  const support::MutexLock lock(KeysMutex());
   if (--states[key.index()].inclusions > 0) return;
   __atomic_fetch_and(&process_context.included, ~KeySet(key).bits(), __ATOMIC_RELAXED);
 }
 
 std::optional<SourceLocation> WhereIncludedEverywhere(Key key) {
-  const auto lock = Lock(Mutex::kKeys);
+  const support::MutexLock lock(KeysMutex());
   const KeyState& state = states[key.index()];
   return state.inclusions > 0 ? std::optional(state.included_at) : std::nullopt;
 }

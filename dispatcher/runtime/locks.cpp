@@ -1,48 +1,39 @@
 #include "keyway/dispatcher/runtime/locks.h"
 
 #include <array>
-#include <cstddef>
-#include <mutex>
 
-#include "absl/base/no_destructor.h"
-#include "keyway/dispatcher/internal/state.h"
-#include "keyway/dispatcher/runtime/second_copy.h"
-#include "keyway/support/fork_handlers.h"
-#include "keyway/support/static_tls.h"
+#include "absl/base/thread_annotations.h"
+#include "keyway/dispatcher/runtime/startup.h"
+#include "keyway/support/mutex.h"
 
 namespace keyway::internal {
 namespace {
 
-struct Mutexes;
-Mutexes& AllMutexes();
+// In the order in which the locks may be taken.
+enum Index : unsigned char { kTrace, kInterest, kRegistry, kKeys, kCallbacks, kStrings, kCount };
 
-struct Mutexes : std::array<std::mutex, static_cast<std::size_t>(Mutex::kCount)> {
-  // Every use of the runtime begins with a lock, so this is where it starts up.
-  Mutexes() {
-    static constexpr support::ForkHandlers kHandlers = {&LockAll, &UnlockAll, &UnlockAll};
-    support::SetForkHandlers(support::ForkStage::kDispatcher, kHandlers);
-    ReportOtherRuntimes();
-    __atomic_store_n(&process_context.thread_context_offset,
-                     support::FindStaticTlsOffset(&thread_context), __ATOMIC_RELAXED);
-  }
-
-  static void LockAll() {
-    for (std::mutex& mutex : AllMutexes()) mutex.lock();
-  }
-  static void UnlockAll() {
-    for (std::mutex& mutex : AllMutexes()) mutex.unlock();
-  }
-};
-
-Mutexes& AllMutexes() {
-  static absl::NoDestructor<Mutexes> mutexes;
-  return *mutexes;
+std::array<support::Mutex, kCount>& AllMutexes() {
+  StartRuntimeOnce();
+  static std::array<support::Mutex, kCount> mutexes;
+  return mutexes;
 }
 
 }  // namespace
 
-std::unique_lock<std::mutex> Lock(Mutex mutex) {
-  return std::unique_lock(AllMutexes()[static_cast<std::size_t>(mutex)]);
+support::Mutex& TraceMutex() { return AllMutexes()[kTrace]; }
+support::Mutex& InterestMutex() { return AllMutexes()[kInterest]; }
+support::Mutex& RegistryMutex() { return AllMutexes()[kRegistry]; }
+support::Mutex& KeysMutex() { return AllMutexes()[kKeys]; }
+support::Mutex& CallbacksMutex() { return AllMutexes()[kCallbacks]; }
+support::Mutex& StringsMutex() { return AllMutexes()[kStrings]; }
+
+// The analysis cannot follow locks that are taken in a loop.
+ABSL_NO_THREAD_SAFETY_ANALYSIS void LockAllMutexes() {
+  for (support::Mutex& mutex : AllMutexes()) mutex.lock();
+}
+
+ABSL_NO_THREAD_SAFETY_ANALYSIS void UnlockAllMutexes() {
+  for (support::Mutex& mutex : AllMutexes()) mutex.unlock();
 }
 
 }  // namespace keyway::internal

@@ -1,24 +1,28 @@
+// The dispatcher's locks. An operator call takes none of them unless it is a handle's first call,
+// fails, or is traced.
+//
+// All are usable before main and after it, and are unlocked in the child of a fork. Asking for any
+// of them starts the runtime: see startup.h.
+
 #ifndef KEYWAY_DISPATCHER_RUNTIME_LOCKS_H_
 #define KEYWAY_DISPATCHER_RUNTIME_LOCKS_H_
 
-#include <mutex>
+#include "keyway/support/mutex.h"
 
 namespace keyway::internal {
 
-// The dispatcher's locks, in the order in which they may be taken. A call takes none of them unless
-// it is a handle's first, fails, or is traced.
-enum class Mutex : unsigned char {
-  kTrace,
-  kInterest,
-  kRegistry,
-  kKeys,
-  kCallbacks,
-  kStrings,
-  kCount
-};
+// A thread that holds one of these may take only those that are listed after it.
+support::Mutex& TraceMutex();      // The running dispatch traces and their sinks.
+support::Mutex& InterestMutex();   // The list of InterestWatches.
+support::Mutex& RegistryMutex();   // Operators and kernels. See Registry::Locked.
+support::Mutex& KeysMutex();       // Keys' names, claims and ranks.
+support::Mutex& CallbacksMutex();  // Changes to the lists of callbacks.
+support::Mutex& StringsMutex();    // The interned strings.
 
-// Usable before main and after it, and free in the child of a fork.
-[[nodiscard]] std::unique_lock<std::mutex> Lock(Mutex mutex);
+// The fork handlers. Holding every lock across a fork means that the child never inherits state
+// that another thread was in the middle of changing.
+void LockAllMutexes();
+void UnlockAllMutexes();
 
 }  // namespace keyway::internal
 

@@ -18,6 +18,7 @@
 #include "keyway/dispatcher/internal/observation.h"
 #include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/runtime/process_state.h"
 #include "keyway/support/fixed_text.h"
 #include "keyway/support/interruptions.h"
 #include "keyway/support/quiet_write.h"

@@ -17,6 +17,7 @@
 #include "keyway/dispatcher/internal/observation.h"
 #include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/runtime/process_state.h"
 #include "keyway/support/interruptions.h"
 
 namespace keyway::internal {
@@ -37,9 +38,6 @@ struct CallbackList {
   const Callbacks* callbacks;
   std::size_t size;
 };
-
-// Never null. Stored with release under Mutex::kCallbacks, and loaded with acquire.
-extern std::atomic<const CallbackList*> process_callbacks;
 
 inline bool Wants(const Callbacks& callbacks, Event::Kind kind) {
   if (kind == Event::Kind::kOperator) return callbacks.operators;

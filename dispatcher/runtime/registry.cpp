@@ -128,7 +128,7 @@ void Erase(Registrations& list, const Owner& owner) {
 const DispatchTable kUnboundTable = {
     {{}, KeySet::All().bits()}, 0, 0, false, false, &no_kernels[0], nullptr};
 
-Registry::Locked::Locked() : lock_(Lock(Mutex::kRegistry)) {
+Registry::Locked::Locked() : lock_(RegistryMutex()) {
   static absl::NoDestructor<Registry> registry;
   registry_ = registry.get();
 }

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,6 +20,7 @@
 #include "keyway/dispatcher/schema.h"
 #include "keyway/dispatcher/source_location.h"
 #include "keyway/support/hash_map.h"
+#include "keyway/support/mutex.h"
 
 namespace keyway::internal {
 
@@ -49,7 +49,7 @@ class Registry {
     Registry* operator->() const { return registry_; }
 
    private:
-    std::unique_lock<std::mutex> lock_;
+    support::MutexLock lock_;
     Registry* registry_;
   };
 

@@ -27,7 +27,7 @@ inline const Kernel* Newest(absl::Span<const Registration> list, Place place) {
 }
 
 // The first dispatch rule, for one operator. `backend` is always the call's highest, or Key(). It
-// borrows the registrations, and so needs Mutex::kRegistry.
+// borrows the registrations, and so needs RegistryMutex().
 class Rules {
  public:
   Rules(const Entry& entry, const Fallbacks& fallbacks)

@@ -53,7 +53,7 @@ struct KeptSignature {
   bool consumes_any;  // Of its arguments.
 };
 
-// Equal signatures give equal addresses. Needs Mutex::kRegistry.
+// Equal signatures give equal addresses. Needs RegistryMutex().
 const KeptSignature& Keep(const Signature& signature);
 
 // "const Tensor&"

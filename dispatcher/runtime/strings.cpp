@@ -11,12 +11,13 @@
 #include "keyway/dispatcher/source_location.h"
 #include "keyway/dispatcher/string_ref.h"
 #include "keyway/support/hash_map.h"
+#include "keyway/support/mutex.h"
 #include "keyway/support/text.h"
 
 namespace keyway::internal {
 
 const char* Intern(std::string_view text) {
-  const auto lock = Lock(Mutex::kStrings);
+  const support::MutexLock lock(StringsMutex());
   static absl::NoDestructor<support::HashSet<std::string>> strings;
   return strings->insert(std::string(text)).first->c_str();
 }

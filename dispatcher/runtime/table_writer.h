@@ -26,7 +26,7 @@ struct BackendTables {
   KeySet with_own_table;
 };
 
-// Needs Mutex::kRegistry.
+// Needs RegistryMutex().
 class TableWriter {
  public:
   // Without `fast_path`, every entry is left empty.
