@@ -30,7 +30,7 @@ class HiddenKernel<R(Args...)> {
   // first time after the operator's registrations have changed does it take a lock.
   R operator()(Args... args) const {
     void* arguments[] = {internal::AddressOf(args)..., nullptr};
-    internal::ResultSlot<R> result;
+    internal::ResultStorage<R> result;
     internal::Frame frame{&arguments[0],    table_,  &internal::kSignature<R, Args...>,
                           result.address(), nullptr, nullptr};
     internal::RunHidden(*declining_, frame, keys_);

@@ -54,12 +54,12 @@ class Op<R(Args...)> {
     const KeySet keys = table.WithoutFallthroughs(wanted);
     if (__builtin_expect(!internal::IsWatched(internal::process_context.operator_gate, thread),
                          1)) {
-      const internal::ErasedFunction slot = table.Slot(keys);
-      if (__builtin_expect(slot != nullptr, 1)) {
-        return Typed(slot)(static_cast<Args&&>(args)..., keys);
+      const internal::ErasedFunction function = table.FunctionFor(keys);
+      if (__builtin_expect(function != nullptr, 1)) {
+        return Typed(function)(static_cast<Args&&>(args)..., keys);
       }
     }
-    return Box<internal::Entrance::kCall>(static_cast<Args&&>(args)..., keys, handle_);
+    return SlowPath<internal::Entrance::kCall>(static_cast<Args&&>(args)..., keys, handle_);
   }
 
   // Runs the kernel for the highest of `keys`, less the fallthroughs. It reads no thread state and
@@ -70,11 +70,11 @@ class Op<R(Args...)> {
 #endif
     const internal::DispatchTable& table = *handle_.Table();
     const KeySet left = table.WithoutFallthroughs(keys);
-    const internal::ErasedFunction slot = table.Slot(left);
-    if (__builtin_expect(slot == nullptr, 0)) {
-      return Box<internal::Entrance::kRedispatch>(static_cast<Args&&>(args)..., keys, handle_);
+    const internal::ErasedFunction function = table.FunctionFor(left);
+    if (__builtin_expect(function == nullptr, 0)) {
+      return SlowPath<internal::Entrance::kRedispatch>(static_cast<Args&&>(args)..., keys, handle_);
     }
-    return Typed(slot)(static_cast<Args&&>(args)..., left);
+    return Typed(function)(static_cast<Args&&>(args)..., left);
   }
 
  private:
@@ -84,14 +84,14 @@ class Op<R(Args...)> {
 
   static const internal::Signature& signature() { return internal::kSignature<R, Args...>; }
 
-  static auto Typed(internal::ErasedFunction slot) {
-    return reinterpret_cast<R (*)(internal::Passed<Args>..., KeySet)>(slot);
+  static auto Typed(internal::ErasedFunction function) {
+    return reinterpret_cast<R (*)(internal::Passed<Args>..., KeySet)>(function);
   }
 
   // The way off the fast path: one copy for each signature, not for each operator or call site.
   template <internal::Entrance kEntrance>
-  [[gnu::noinline]] static R Box(internal::Passed<Args>... args, KeySet keys,
-                                 const internal::Handle& handle) {
+  [[gnu::noinline]] static R SlowPath(internal::Passed<Args>... args, KeySet keys,
+                                      const internal::Handle& handle) {
     const internal::DispatchTable& table = *handle.Table();
     const KeySet left = table.WithoutFallthroughs(keys);
     const internal::KernelCode* const kernel = table.KernelFor(left);
@@ -102,13 +102,13 @@ class Op<R(Args...)> {
           !(IsCall(kEntrance) &&
             IsWatched(internal::process_context.operator_gate, internal::ThisThread()))) {
         const KeySet own_keys = own->WithoutFallthroughs(left);
-        if (const internal::ErasedFunction slot = own->Slot(own_keys)) {
-          return Typed(slot)(static_cast<Args&&>(args)..., own_keys);
+        if (const internal::ErasedFunction function = own->FunctionFor(own_keys)) {
+          return Typed(function)(static_cast<Args&&>(args)..., own_keys);
         }
       }
     }
     void* arguments[sizeof...(Args) == 0 ? 1 : sizeof...(Args)] = {internal::AddressOf(args)...};
-    internal::ResultSlot<R> result;
+    internal::ResultStorage<R> result;
     internal::Frame frame;
     frame.arguments = &arguments[0];
     frame.table = &table;

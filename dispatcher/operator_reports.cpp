@@ -60,7 +60,7 @@ void FindSkippedLayers(const Entry& entry, const Rules& rules, std::vector<std::
     if (!IsFallthrough(skip)) continue;
     for (const Key backend : KeySet::Backends()) {
       if (rules.FusedKernel(backend)->kind != Kernel::Kind::kKernel ||
-          rules.EntryAt(layer, backend) != skip)
+          rules.KernelAt(layer, backend) != skip)
         continue;
       problems.push_back(absl::StrCat(
           Printable(entry.full_name), " has a default kernel and a ", Show(*skip), ", so ",
@@ -119,18 +119,18 @@ std::string Operator::DumpTable() const {
   std::string text = absl::StrCat(Printable(schema().ToString()), "\n");
   const KeySet named = internal::ClaimedKeys();
   for (const Key key : KeySet::All()) {
-    const Kernel* const kernel = rules.EntryAt(key, Key());
-    const bool is_everywhere = kernel == rules.EntryAt(Key(), Key()) && key.is_backend();
+    const Kernel* const kernel = rules.KernelAt(key, Key());
+    const bool is_everywhere = kernel == rules.KernelAt(Key(), Key()) && key.is_backend();
     if (named.Has(key) || (kernel != nullptr && !is_everywhere)) {
       AddRow(internal::Show(key), kernel, entry, internal::PlaceOf(key), text);
     }
     for (const Key backend : rules.DistinctBackends()) {
-      if (rules.EntryAt(key, backend) == kernel) continue;
+      if (rules.KernelAt(key, backend) == kernel) continue;
       AddRow(absl::StrCat(internal::Show(key), " on ", internal::Show(backend)),
-             rules.EntryAt(key, backend), entry, internal::PlaceOf({key, backend}), text);
+             rules.KernelAt(key, backend), entry, internal::PlaceOf({key, backend}), text);
     }
   }
-  AddRow("(no key)", rules.EntryAt(Key(), Key()), entry, internal::kDefaultPlace, text);
+  AddRow("(no key)", rules.KernelAt(Key(), Key()), entry, internal::kDefaultPlace, text);
   return text;
 }
 

@@ -85,7 +85,7 @@ std::string InlinedKernel(std::string_view function) {
 
 struct Symbol {
   std::string line;  // Empty for a frame that is left out.
-  bool is_table_entry = false;
+  bool is_kernel_thunk = false;
 };
 
 // Guards Symbolize's cache, and keeps FindSourcePlace to one thread at a time.
@@ -154,7 +154,7 @@ std::vector<std::string> Symbolize(absl::Span<const void* const> frames,
     const Symbol& symbol = found->second;
     // A kernel that does have a frame of its own has just been listed.
     const bool listed =
-        symbol.is_table_entry && !lines.empty() && absl::StartsWith(lines.back(), symbol.line);
+        symbol.is_kernel_thunk && !lines.empty() && absl::StartsWith(lines.back(), symbol.line);
     if (!symbol.line.empty() && !listed) lines.push_back(symbol.line);
   }
   return lines;

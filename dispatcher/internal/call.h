@@ -37,15 +37,15 @@ struct JumpTable {
   // The kernels that can be jumped to, by key index. Stored with release by TableWriter, and loaded
   // with acquire. It is empty for run-time layers, and while a trace is on, so that neither costs a
   // call a test.
-  ErasedFunction slots[kKeyCount + 1];
+  ErasedFunction functions[kKeyCount + 1];
   // The keys that are not fallthroughs. Relaxed, and next to the backends' slots.
   std::uint64_t mask;
 
   KeySet WithoutFallthroughs(KeySet keys) const {
     return KeySet::FromBits(AndRelaxed(keys.bits(), mask));
   }
-  ErasedFunction Slot(KeySet keys) const {
-    return __atomic_load_n(&slots[LowestBitFast(keys.bits())], __ATOMIC_ACQUIRE);
+  ErasedFunction FunctionFor(KeySet keys) const {
+    return __atomic_load_n(&functions[LowestBitFast(keys.bits())], __ATOMIC_ACQUIRE);
   }
 };
 
@@ -145,11 +145,11 @@ void RunHidden(const KernelCode& declining, Frame& frame, KeySet keys);
 
 // Room for a result of type R.
 template <class R>
-class ResultSlot {
+class ResultStorage {
  public:
   // NOLINTBEGIN(modernize-use-equals-default): with the union, the defaults would be deleted.
-  ResultSlot() {}
-  ~ResultSlot() {}
+  ResultStorage() {}
+  ~ResultStorage() {}
   // NOLINTEND(modernize-use-equals-default)
 
   void* address() { return AddressOf(stored_); }

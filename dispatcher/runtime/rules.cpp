@@ -45,7 +45,7 @@ void Rules::VisitCandidates(Key key, Key backend, Visitor visit) const {
   VisitAt(fallbacks_.by_key[key.index()], at_key, visit);
 }
 
-const Kernel* Rules::EntryAt(Key key, Key backend) const {
+const Kernel* Rules::KernelAt(Key key, Key backend) const {
   const Kernel* first = nullptr;
   VisitCandidates(key, backend, [&first](const Kernel* kernel) {
     first = kernel;
@@ -56,7 +56,7 @@ const Kernel* Rules::EntryAt(Key key, Key backend) const {
 
 Resolution Rules::Resolve(Key backend) const {
   Resolution resolution;
-  for (int i = 0; i <= kNoKeyIndex; ++i) resolution[i] = EntryAt(KeyAt(i), backend);
+  for (int i = 0; i <= kNoKeyIndex; ++i) resolution[i] = KernelAt(KeyAt(i), backend);
   return resolution;
 }
 
@@ -73,7 +73,7 @@ const Kernel* Rules::HiddenBy(const KernelCode& declining, Key key, Key backend)
 
 Key Rules::HighestBackend(KeySet keys) const {
   for (const Key backend : keys& KeySet::Backends()) {
-    if (!IsFallthrough(EntryAt(backend, backend))) return backend;
+    if (!IsFallthrough(KernelAt(backend, backend))) return backend;
   }
   return {};
 }

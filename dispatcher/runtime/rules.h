@@ -34,7 +34,7 @@ class Rules {
       : own_(entry.registrations), fallbacks_(fallbacks) {}
 
   // The entry at `key`, which may be Key(). Null if there is none.
-  const Kernel* EntryAt(Key key, Key backend) const;
+  const Kernel* KernelAt(Key key, Key backend) const;
   Resolution Resolve(Key backend) const;
 
   // What the entry would be without `declining` and all that is over it. If that kernel has been

@@ -25,12 +25,12 @@ void TableWriter::Publish(KeySet keys) const {
   // The slots go first: a reader with the old mask then finds an empty one, and looks again.
   for (std::uint64_t rest = keys.bits(); rest != 0; rest &= rest - 1) {
     const Key key = KeyAt(LowestBit(rest));
-    const Kernel* const kernel = rules_.EntryAt(key, Key());
+    const Kernel* const kernel = rules_.KernelAt(key, Key());
     if (IsFallthrough(kernel)) mask -= key;
     Store(key.index(), by_backend.Has(key) ? nullptr : kernel);
   }
   // Whatever serves a call with no key serves every backend too.
-  if ((KeySet::Backends() - keys).empty()) Store(kNoKeyIndex, rules_.EntryAt(Key(), Key()));
+  if ((KeySet::Backends() - keys).empty()) Store(kNoKeyIndex, rules_.KernelAt(Key(), Key()));
   __atomic_store_n(&entry_.mask, (mask | kept_anyway).bits(), __ATOMIC_RELAXED);
 }
 
@@ -71,7 +71,7 @@ KeySet TableWriter::PublishByBackend(KeySet& mask) const {
 void TableWriter::Fill(BackendTable& table, const Resolution& resolution) const {
   for (int i = 0; i <= kNoKeyIndex; ++i) {
     table.kernels[i].store(Boxed(resolution[i]), std::memory_order_release);
-    __atomic_store_n(&table.slots[i], Typed(i, resolution[i]), __ATOMIC_RELEASE);
+    __atomic_store_n(&table.functions[i], Typed(i, resolution[i]), __ATOMIC_RELEASE);
   }
   __atomic_store_n(&table.mask, MaskOf(resolution).bits(), __ATOMIC_RELAXED);
 }
@@ -83,7 +83,7 @@ void TableWriter::Store(int index, const Kernel* kernel) const {
   // Writing a null over a null would give the page memory for nothing.
   const KernelCode*& boxed = entry_.kernels[index * DispatchTable::kKernelStride];
   if (boxed != Boxed(kernel)) __atomic_store_n(&boxed, Boxed(kernel), __ATOMIC_RELEASE);
-  __atomic_store_n(&entry_.slots[index], Typed(index, kernel), __ATOMIC_RELEASE);
+  __atomic_store_n(&entry_.functions[index], Typed(index, kernel), __ATOMIC_RELEASE);
 }
 
 const Kernel* TableWriter::Boxed(const Kernel* kernel) const {
