@@ -34,8 +34,8 @@ using internal::ValueAccess;
 
 namespace {
 
-// The parts of a value, itself included, that are of the type `wanted` or, if that is null, of any
-// class.
+// Collects the addresses of the objects of type `wanted` in a value, which may be one itself. If
+// `wanted` is null, it collects the objects of every class that has ArgTraits.
 void CollectParts(const void* value, const TypeInfo& type, const TypeInfo* wanted,
                   std::vector<void*>& parts) {
   const auto is_wanted = [wanted](const TypeInfo& t) {
@@ -55,13 +55,13 @@ std::vector<void*> PartsOf(const void* value, const TypeInfo& type, const TypeIn
   return parts;
 }
 
-// Whether `result` is, or refers to, something that ends with `value`.
+// Whether `result` is, or refers to, an object that is destroyed along with `value`.
 bool RefersInto(ValueView result, const OwnedValue& value) {
   const internal::Box& box = ValueAccess::BoxOf(value);
   if (result.address() == box.address) return true;
   if (LeadsInto(result.address(), *Access::BoxOf(result).type, ValueAccess::BlocksOf(value)))
     return true;
-  // The views in a value that was only copied lead to objects that are not its own.
+  // A shallow copy does not own the objects that its views refer to, so those outlive it.
   if (ValueAccess::HoldingOf(value) == ValueAccess::Holding::kValue && HasViews(*box.type))
     return false;
   const std::vector<void*> own = PartsOf(box.address, *box.type, nullptr);
@@ -111,12 +111,13 @@ void Redirect(const Redirections& redirections, bool is_reference, internal::Fra
 
 }  // namespace
 
+// An argument that a fallback has replaced, and what to restore when the fallback returns.
 struct BoxedCall::Replacement {
   std::size_t index;
   void* original;
   OwnedValue value;
-  // The value of `attempts_` when this was set. A later redispatch may have moved from the
-  // argument.
+  // The value of `attempts_` when the argument was replaced. A later redispatch may have moved from
+  // the argument.
   std::uintptr_t attempts;
   bool awaits_write_back;
   Replacement* older;
@@ -141,7 +142,8 @@ void BoxedCall::SetWrittenArg(std::size_t index, OwnedValue value) {
     FailCall(entry, absl::StrCat(ShowArgument(entry, index), " is not written to. Use SetArg."));
   }
   CheckArgument(entry, index, ValueAccess::BoxOf(value));
-  // A kernel that consumes its argument gets a copy, so that there is still something to read.
+  // A kernel that moves from its argument is given a copy, so that WriteBack can still read the
+  // replacement.
   OwnedValue copy;
   if (entry.signature->parameters[index].is_consumed())
     copy = ShallowCopy(ValueAccess::BoxOf(value));
@@ -151,7 +153,8 @@ void BoxedCall::SetWrittenArg(std::size_t index, OwnedValue value) {
 }
 
 void BoxedCall::Push(std::size_t index, OwnedValue value) {
-  // A ResultRoom is on the fallback's stack, and is gone before its replacements are.
+  // A ResultRoom is on the fallback's stack, and is destroyed before the replacements are. So a
+  // value that lives in one is first moved to the heap.
   if (ValueAccess::UsesRoom(value)) return Push(index, OwnedValue(ValueView(std::move(value))));
   replacements_ = new Replacement{
       index, frame_.arguments[index], std::move(value), attempts_, false, replacements_};

@@ -14,8 +14,8 @@
 
 namespace keyway {
 
-// A call to any operator, as a fallback or a boxed kernel sees it. That must pass it on or supply
-// the result.
+// A call to any operator, as a fallback or a boxed kernel sees it. The fallback must either pass
+// the call on or supply the result.
 //
 //   void Log(keyway::BoxedCall& call) {
 //     std::cerr << call.op().name() << "\n";
@@ -101,7 +101,7 @@ class BoxedCall {
     if (__builtin_expect(has_result == 0 || replacements_ != nullptr, 0)) CheckAndRestore();
   }
   void CheckAndRestore();
-  // Called instead if it, or Finish, has thrown.
+  // Called if the fallback or Finish has thrown.
   void Abandon() noexcept;
   void SetOwnedArg(std::size_t index, OwnedValue&& value);
   void SetOwnedResult(OwnedValue&& value);
@@ -116,7 +116,7 @@ class BoxedCall {
   internal::Frame& frame_;
   KeySet keys_;
   Replacement* replacements_ = nullptr;  // Newest first.
-  std::uintptr_t attempts_ = 0;          // Redispatches begun.
+  std::uintptr_t attempts_ = 0;          // How many redispatches and declines have begun.
 };
 
 inline void BoxedCall::Redispatch() {

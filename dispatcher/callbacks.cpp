@@ -31,7 +31,8 @@ namespace keyway {
 namespace internal {
 namespace {
 
-// It never allocates, so that removing a pair need not.
+// The inline capacity is the limit on pairs, so a Pairs never allocates. Removing a pair happens in
+// a destructor, which must not fail.
 using Pairs = absl::InlinedVector<Callbacks, kMaxCallbacks>;
 
 auto Identity(const Callbacks& c) {
@@ -54,7 +55,8 @@ struct PairsKey {
   absl::Span<const Callbacks> pairs;
 };
 
-// The one word that says whether any of `pairs` may want an event of either kind.
+// The gate that calls should test for events of either kind. It is kGateDown if no pair wants them,
+// the pairs' own gate if they all share one, and otherwise kGateUp.
 Gate SharedGate(const Pairs& pairs, Event::Kind kind, Event::Kind other_kind) {
   Gate shared = &kGateDown;
   for (const Callbacks& pair : pairs) {
@@ -65,7 +67,8 @@ Gate SharedGate(const Pairs& pairs, Event::Kind kind, Event::Kind other_kind) {
   return shared;
 }
 
-// The first pair that sees every event of both kinds, and the gate of the rest.
+// Finds the first pair that sees every event of both kinds, and works out the shared gate of the
+// other pairs.
 SoleCallbacks FindSole(Pairs pairs, Event::Kind kind, Event::Kind other_kind) {
   const auto found = std::find_if(pairs.begin(), pairs.end(), [&](const Callbacks& pair) {
     return Wants(pair, kind) && Wants(pair, other_kind) && pair.gate == nullptr &&
@@ -83,7 +86,7 @@ CallbackList MakeList(const Pairs& pairs, const Callbacks* kept) {
           FindSole(pairs, Event::Kind::kScope, Event::Kind::kGraph), kept, pairs.size()};
 }
 
-// Null if there are none.
+// The permanent list that holds exactly these pairs, or null if `pairs` is empty.
 const CallbackList* ListOf(const Pairs& pairs) ABSL_EXCLUSIVE_LOCKS_REQUIRED(CallbacksMutex()) {
   if (pairs.empty()) return nullptr;
   static absl::NoDestructor<support::HashMap<PairsKey, CallbackList>> lists;
@@ -97,7 +100,8 @@ const CallbackList* ListOf(const Pairs& pairs) ABSL_EXCLUSIVE_LOCKS_REQUIRED(Cal
   return list;
 }
 
-// The same for a destructor, which cannot fail. Without memory, it uses a reserve of static lists.
+// ListOf for a destructor, which must not fail. If memory has run out, the list comes from a static
+// reserve.
 const CallbackList* ListOfWithoutFail(const Pairs& pairs) noexcept
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(CallbacksMutex()) {
   struct Reserved {
@@ -150,7 +154,8 @@ void PublishForProcess(const CallbackList* list) ABSL_EXCLUSIVE_LOCKS_REQUIRED(C
                    __ATOMIC_RELEASE);
 }
 
-// With both functions present, an event has two tests fewer to make.
+// Fills in a missing start or end with a function that does nothing, so that events need not test
+// for null.
 Callbacks Completed(Callbacks callbacks) {
   if (callbacks.start == nullptr) {
     callbacks.start = [](const Event&, void*) { return std::uint64_t{0}; };

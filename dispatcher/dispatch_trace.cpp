@@ -81,7 +81,7 @@ bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> choi
                      [word](auto choice) { return absl::EqualsIgnoreCase(word, choice); });
 }
 
-// Returns whether `item` makes sense.
+// Applies one item to `options`. Returns false if the item is not valid.
 bool ParseItem(std::string_view item, Options& options) {
   auto [name, value] =
       std::pair<std::string_view, std::string_view>(absl::StrSplit(item, absl::MaxSplits('=', 1)));
@@ -124,7 +124,8 @@ Options ParseOptions(std::string_view text) {
 
 // Filters.
 
-// A glob that starts with '-' rejects. If any of the others is given, one must match.
+// Whether `names` pass a filter. A glob that starts with '-' rejects what it matches. If there are
+// any other globs, at least one of them must match.
 bool Passes(const std::vector<std::string>& globs, std::initializer_list<const char*> names) {
   std::optional<bool> chosen;
   for (const std::string& glob : globs) {
@@ -199,7 +200,7 @@ void AddReasons(const Decision& decision, Record& record) {
   }
 
   if (!IsCall(decision.entrance)) {
-    record.Detail("given: ", Show(decision.wanted));  // It reads no thread state.
+    record.Detail("given: ", Show(decision.wanted));  // A redispatch reads no thread state.
   } else {
     const KeySet everywhere =
         KeySet::FromBits(__atomic_load_n(&process_context.included, __ATOMIC_RELAXED));
@@ -254,9 +255,9 @@ struct Tracer {
 
 namespace {
 
-// A kernel on a fiber may end on another thread, perhaps after its first one has ended. So the
-// depths are not thread-local. Threads that were started 4,096 apart share one, which only shifts
-// their lines.
+// The trace's indentation for this thread. It is not kept in thread-local storage, because a kernel
+// on a fiber may end on another thread, after the first thread has exited. The counters are reused
+// every 4,096 threads, which at worst indents some lines wrongly.
 std::atomic<int>& ThisThreadsDepth() {
   static std::array<std::atomic<int>, 4096> depths;
   static std::atomic<std::size_t> threads{0};
@@ -265,7 +266,9 @@ std::atomic<int>& ThisThreadsDepth() {
   return *depth;
 }
 
-__thread bool reporting = false;  // A sink or a Describe may call operators itself.
+// Set while this thread is in Trace. A sink or a Describe may call operators, and those calls are
+// not traced.
+__thread bool reporting = false;
 
 std::vector<std::shared_ptr<Tracer>>& Tracers() ABSL_EXCLUSIVE_LOCKS_REQUIRED(TraceMutex()) {
   static absl::NoDestructor<std::vector<std::shared_ptr<Tracer>>> tracers;
@@ -277,7 +280,8 @@ std::vector<std::shared_ptr<Tracer>> CopyTracers() {
   return Tracers();
 }
 
-// With the tables emptied, the fast path needs no test for the trace.
+// While any trace is on, every table entry is null. All calls then take the slow path, so the fast
+// path needs no test for the trace.
 void UpdateSwitch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(TraceMutex()) {
   tracing = !Tracers().empty();
   Registry::Locked()->SetFastPath(Tracers().empty());
@@ -302,7 +306,7 @@ Tracer* StartTracer(std::string_view text, ScopedDispatchTrace::Sink sink) {
 
 bool ReadEnvironment() {
   for (const char* variable : {"KEYWAY_SHOW_DISPATCH_TRACE", "TORCH_SHOW_DISPATCH_TRACE"}) {
-    // It can name a file to write, so a set-user-id program must not obey it.
+    // The value can name a file to write, so a set-user-id program must not obey it.
     const char* const value = secure_getenv(variable);
     if (value == nullptr) continue;
     try {
@@ -326,11 +330,12 @@ TraceLevel::~TraceLevel() { --depth_; }
 void Trace(const Decision& decision) noexcept {
   if (std::exchange(reporting, true)) return;
   const int callers_errno = errno;
-  const support::CancellationBlocked blocked;  // The sink writes, and this must not unwind.
+  // A sink may write, and cancellation cannot unwind through noexcept.
+  const support::CancellationBlocked blocked;
   for (const auto& tracer : CopyTracers()) {
     try {
       if (!Selects(tracer->options, decision)) continue;
-      // Without the lock, since a Describe and the symboliser may wait for other threads.
+      // Format without the lock, since a Describe or the symboliser may wait for other threads.
       const std::string lines = Format(tracer->options, decision, ThisThreadsDepth());
       const support::MutexLock sink_lock(TraceMutex());
       if (tracer->sink) tracer->sink(lines);
@@ -351,7 +356,9 @@ std::string ExplainBoxed(Operator op, void** arguments, const Signature& signatu
 }  // namespace internal
 
 ScopedDispatchTrace::ScopedDispatchTrace(std::string_view options, Sink sink) {
-  internal::StartTraceFromEnvironment();  // Later, it could be from a sink, under the lock.
+  // Read the environment now. Otherwise a sink that calls an operator could be the first to do so,
+  // and would deadlock on TraceMutex().
+  internal::StartTraceFromEnvironment();
   try {
     tracer_ = internal::StartTracer(options, std::move(sink));
   } catch (const Error& error) {

@@ -27,15 +27,16 @@ namespace keyway {
 namespace internal {
 namespace {
 
-// What does not fit in a token: the states of several pairs of callbacks, or a name of its own.
+// Heap storage for an event that does not fit in an EventToken, because several pairs of callbacks
+// saw it or because its name is not interned.
 struct Overflow {
   Observation observation;
   ScopeLabel label;
   std::unique_ptr<char[]> name;
 };
 
-// A token with an Overflow holds this pair, and the Overflow's address as its state. So EndEvent
-// has only one case.
+// A token that needs an Overflow holds this stand-in pair, with the Overflow's address as its
+// state. The stand-in runs the real ends and frees the Overflow, so EndEvent needs no special case.
 constexpr Callbacks kOverflowCallbacks = {
     nullptr, [](const Event& event, void* /*context*/, std::uint64_t state) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -43,7 +44,7 @@ constexpr Callbacks kOverflowCallbacks = {
       Observer::End(event, overflow->observation);
     }};
 
-// In these, `subject` is what the token is to keep: see EventToken::subject_.
+// In the functions below, `subject` is the value for EventToken::subject_.
 EventToken TokenWithOverflow(const Event& event, const void* subject,
                              std::unique_ptr<Overflow> overflow) {
   return Observer::TokenOf(event, subject, kOverflowCallbacks,
@@ -60,7 +61,7 @@ EventToken TokenWithOverflow(const Event& event, const void* subject,
   }
   std::unique_ptr<Overflow> overflow(new (std::nothrow) Overflow);
   if (overflow == nullptr) {
-    // Every start must have its end, even if that has to be at once.
+    // Out of memory. Every start must be followed by its end, so end the event now.
     Observer::End(Observer::AtEnd(event, false), observation);
     return {};
   }

@@ -21,7 +21,8 @@ namespace keyway {
 namespace internal {
 namespace {
 
-// How many pairs of threads' own callbacks want each thing. Their gates are taken to be up.
+// How many pairs from AddThreadCallbacks, over all threads, want each thing. A pair counts even
+// while its gate is down.
 std::atomic<int> threads_want_events{0};
 std::atomic<int> threads_want_inputs{0};
 std::atomic<int> threads_want_stacks{0};

@@ -8,7 +8,8 @@
 namespace keyway::internal {
 
 void KeyGuard::EndOutOfOrder() noexcept {
-  // The newer guards are taken off the list, which reverses them, and then made again in order.
+  // Undo the guards that are newer than this one, then undo this one, and then apply the newer ones
+  // again, oldest first. Moving them to `newer` reverses the list into that order.
   KeyGuard*& list = thread_context.newest_guard;
   KeyGuard* newer = nullptr;
   while (list != this && list != nullptr) {

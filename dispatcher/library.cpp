@@ -45,12 +45,12 @@ using Kind = Kernel::Kind;
   throw Error(absl::StrCat("keyway: the registration at ", Show(where), " ", problem));
 }
 
-// Holds on to the key's name for as long as `owner` lives.
+// Reserves the key under its name for as long as `owner` lives.
 void Claim(Owner& owner, Key key, SourceLocation where) {
   if (key == Key()) FailAt(where, "is for no key. Pass a backend or a layer.");
   const char* const known = KeyName(key.index());
-  // A key from a set brings no name of its own. A run-time key is held all the same, so that it is
-  // not given out again while it has kernels.
+  // A Key that was taken from a KeySet has no name of its own to reserve. A run-time key is claimed
+  // even so, to keep it from being handed out again while it has kernels.
   const bool is_run_time = KeySet::FromBits(kRunTimeLayerBits | kRunTimeBackendBits).Has(key);
   if (key.name() == known && !is_run_time) return;
   if (owner.claimed.Has(key) && std::strcmp(key.name(), known) == 0) return;
@@ -74,8 +74,9 @@ std::string BinaryAt(const void* address) {
   return dladdr(address, &binary) != 0 ? support::Printable(binary.dli_fname) : "";
 }
 
-// It must not hold the registry's lock, since a thread that holds the loader's may be waiting for
-// it.
+// Throws the error for a place that is already taken. The caller must not hold the registry's lock:
+// dladdr takes the loader's lock, and a thread in dlopen may hold that while it waits for the
+// registry.
 [[noreturn]] void FailTaken(const Entry* entry, Place place, const Registry::Rival& first,
                             const Owner& owner, SourceLocation where) {
   const std::string first_binary = BinaryAt(first.origin);
@@ -91,8 +92,10 @@ std::string BinaryAt(const void* address) {
                        : ". Remove one, or pass keyway::kOverride to the one that should win."));
 }
 
-// `claim_place` gives the place, and may complete the kernel. `find_entry` runs under the lock. It
-// gives the operator, or null for all of them, and sets the kernel's signature if it has one.
+// The steps that every registration shares. `claim_place` claims the keys and returns the Place,
+// and may fill in more of the kernel. `find_entry` runs under the registry's lock. It returns the
+// operator's Entry, or null to register for all operators, and sets the kernel's signature if it
+// has one.
 template <class ClaimPlace, class FindEntry>
 void Register(Owner& owner, ClaimPlace claim_place, FindEntry find_entry, Kind kind,
               const NewKernel& given, Conflict conflict, SourceLocation where) {
@@ -125,7 +128,7 @@ void Register(Owner& owner, ClaimPlace claim_place, FindEntry find_entry, Kind k
   if (disposal != nullptr) disposal.release()->AddTo(owner.disposals);
 }
 
-// The ways to give Register its place and its entry.
+// At makes a `claim_place` for Register. For and ForAll are its `find_entry`.
 
 auto At(Owner& owner, KernelPlace place) {
   return [&owner, place](Kernel& kernel) { return ClaimPlace(owner, place, kernel.where); };
@@ -133,7 +136,8 @@ auto At(Owner& owner, KernelPlace place) {
 
 auto For(Operator op) {
   return [op](const Registry::Locked& registry, Kernel& kernel) {
-    // A typed kernel was made for the handle's signature, which binding it has checked.
+    // A typed kernel was compiled for the handle's signature, and binding the handle has already
+    // checked that against the operator's.
     Entry& entry = registry->Get(op);
     if (entry.is_external) FailCall(entry, "it is an external operator, and can have no kernel.");
     if (kernel.kind != Kind::kFallthrough) kernel.signature = entry.signature;

@@ -95,7 +95,7 @@ class Library {
   // Registers the kernel for `op` at a key, or at {layer, backend}. It takes the operator's
   // arguments, optionally after the call's KeySet or a HiddenKernel, and may take `const T&` for a
   // `T`. Or it is a boxed kernel, `void(BoxedCall&)`. Given as a template argument it can be
-  // inlined into its table entry.
+  // inlined into the function that calls jump to.
   template <auto Function, class Signature>
   void Kernel(const Op<Signature>& op, KernelPlace place, Conflict conflict = Conflict::kRefuse,
               SourceLocation where = SourceLocation::Here()) {

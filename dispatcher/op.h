@@ -88,7 +88,8 @@ class Op<R(Args...)> {
     return reinterpret_cast<R (*)(internal::Passed<Args>..., KeySet)>(function);
   }
 
-  // The way off the fast path: one copy for each signature, not for each operator or call site.
+  // Handles a call that is watched, or whose table entry is null. It is out of line, so a program
+  // has one copy for each signature rather than for each operator or call site.
   template <internal::Entrance kEntrance>
   [[gnu::noinline]] static R SlowPath(internal::Passed<Args>... args, KeySet keys,
                                       const internal::Handle& handle) {
@@ -96,7 +97,8 @@ class Op<R(Args...)> {
     const KeySet left = table.WithoutFallthroughs(keys);
     const internal::KernelCode* const kernel = table.KernelFor(left);
     if (kernel == nullptr) {
-      // An entry that depends on the backend needs one more look-up, but no boxing.
+      // If the kernel depends on the call's backend, that backend's own table may have a function
+      // to jump to, and the call need not be boxed.
       const internal::JumpTable* const own = table.ForBackendOf(left);
       if (own != nullptr &&
           !(IsCall(kEntrance) &&
@@ -107,6 +109,7 @@ class Op<R(Args...)> {
         }
       }
     }
+    // Box the call: put the arguments' addresses and their types' descriptors in a Frame.
     void* arguments[sizeof...(Args) == 0 ? 1 : sizeof...(Args)] = {internal::AddressOf(args)...};
     internal::ResultStorage<R> result;
     internal::Frame frame;

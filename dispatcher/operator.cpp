@@ -61,8 +61,9 @@ void CheckCallable(const Entry& entry) {
                                ". It is ", entry.signature->text, "."));
 }
 
-// A call adds its arguments' keys to `keys`. Those that the kernel consumes must be rvalues. The
-// two arrays are room for as many elements as there are arguments.
+// Checks the arguments, builds the Frame and dispatches it. For a new call, the arguments' keys and
+// the thread's are added to `keys`. Any argument that the kernel consumes must already be an
+// rvalue. `arguments` and `parameters` are scratch arrays with an element for each argument.
 template <internal::Entrance kEntrance>
 [[gnu::always_inline]] inline OwnedValue CallPrepared(const Entry& entry, KeySet keys,
                                                       const ValueView* args, ResultRoom* room,
@@ -83,7 +84,8 @@ template <internal::Entrance kEntrance>
     arguments[i] = box.address;
     parameters[i].type = type;
     parameters[i].ownership = box.ownership;
-    // Kernels copy a small value themselves, but a fallback must not write to the caller's.
+    // A small by-value argument is still the caller's own object here. A kernel copies it, but a
+    // fallback could write to it, so it is marked const.
     const bool is_callers =
         wanted[i].passing == Passing::kCopy && box.passing != Passing::kRvalueRef;
     parameters[i].passing = is_callers ? Passing::kConstRef : wanted[i].passing;
@@ -117,7 +119,9 @@ template <internal::Entrance kEntrance>
   return ValueAccess::Make(result, std::move(block), ValueAccess::Holding::kValue);
 }
 
-// The caller keeps what it did not pass as an rvalue, so a kernel that consumes that gets a copy.
+// The general case of a boxed call, which allows any number of arguments. If the kernel consumes an
+// argument that was not passed as an rvalue, it gets a copy, so that the caller's object is left
+// intact.
 template <internal::Entrance kEntrance>
 [[gnu::noinline]] OwnedValue CallWithCopies(const Entry& entry, KeySet keys, const ValueView* args,
                                             ResultRoom* room) {

@@ -51,8 +51,8 @@ bool HasKernel(const Entry& entry) {
                      [](const auto& r) { return r.kernel->kind != Kernel::Kind::kFallthrough; });
 }
 
-// A default kernel with a fallthrough at a layer works as a composite, until a backend gets a
-// kernel.
+// Reports a likely mistake. A default kernel plus a fallthrough at a layer acts like a composite,
+// but once a backend gets a kernel of its own, the layer is skipped for that kernel too.
 void FindSkippedLayers(const Entry& entry, const Rules& rules, std::vector<std::string>& problems) {
   if (Newest(entry.registrations, internal::kDefaultPlace) == nullptr) return;
   for (const Key layer : KeySet::All() - KeySet::Backends()) {

@@ -211,7 +211,8 @@ class Schema::Parser {
   void Returns() {
     schema_.variadic_returns = Take("...");
     if (schema_.variadic_returns) return;
-    // A '(' opens the list, unless more follows its partner, as in "(str, int)[]".
+    // A '(' usually opens the list of returns. If '[' or '?' follows the matching ')', as in "(str,
+    // int)[]", it was a single tuple type instead, and is parsed again as that.
     const std::size_t start = at_;
     if (Skip('(')) {
       schema_.variadic_returns = List([&] { Return(); });

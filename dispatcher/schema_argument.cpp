@@ -60,7 +60,8 @@ TypeParts SplitType(std::string_view type) {
   return parts;
 }
 
-// Each takes its value off the front of `text`, or returns nothing if that is malformed.
+// Each of the Take functions removes one value from the front of `text`, or returns nothing if the
+// value is malformed.
 
 std::optional<LooseValue> TakeString(std::string_view& text) {
   std::size_t end = 1;

@@ -39,7 +39,7 @@ class ScopeBase {
   const ScopeLabel* CopyName(bool is_graph, std::int64_t graph_id, StringRef name) noexcept;
   void FreeName(const ScopeLabel* label) noexcept;
 
-  // Null if nobody saw the start. Only otherwise are the other members initialised.
+  // Null if no callback saw the start. The other members must not be read in that case.
   const ScopeLabel* label_ = nullptr;
   // If not null, the only pair that saw the start. Its state is observation_.states[0].
   const Callbacks* sole_pair_;

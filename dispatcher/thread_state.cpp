@@ -10,7 +10,8 @@
 namespace keyway::internal {
 namespace {
 
-// Calls `visit(pair, place)` for the pairs that follow work, each with the place of its state.
+// Calls `visit(pair, place)` for each pair that has both `hand_over` and `take_over`. `place` is
+// the pair's index in HandOver::states.
 template <class Visit>
 void ForEachFollower(const CallbackList& list, Visit visit) {
   int place = 0;

@@ -49,7 +49,8 @@ std::string MarkedName(const Schema::Argument& argument) {
   return argument.PlainType() + (argument.IsWritten() ? "!" : "");
 }
 
-// A name that ends in '!' and is not mapped itself is a reference to the name without it.
+// Finds the C++ type for a schema's type name. If a name such as "Tensor!" is not mapped itself, it
+// means a mutable reference to the type of "Tensor".
 MappedType LookUp(const Types& types, std::string_view name, const Schema& schema) {
   const auto find = [&](std::string_view wanted) {
     return FindLatest(types, [wanted](const MappedType& type) { return type.name == wanted; });
@@ -73,7 +74,8 @@ std::string ShowKind(const LooseValue& value) {
   return kNames[static_cast<int>(value.kind)];
 }
 
-// `place` gives the words for the argument or the result, in case of an error.
+// Returns `value` as the type `wanted`, converting it if need be. `place()` names the argument or
+// the result for an error message.
 template <class Place>
 OwnedValue Fit(const Types& types, const Entry& entry, const internal::KeptType& wanted,
                const LooseValue& value, Place place) {
@@ -93,7 +95,8 @@ OwnedValue Fit(const Types& types, const Entry& entry, const internal::KeptType&
                mapped != nullptr ? "." : ". To have it converted, add that type to the TypeMap."));
 }
 
-// The given value for each argument, or null.
+// Matches positional and keyword values to the operator's arguments. An argument that was not given
+// is null.
 std::vector<const LooseValue*> Arrange(const Entry& entry, const Schema& schema,
                                        const std::vector<LooseValue>& positional,
                                        const std::vector<TypeMap::Keyword>& keywords) {
@@ -127,7 +130,8 @@ std::vector<const LooseValue*> Arrange(const Entry& entry, const Schema& schema,
 }  // namespace
 
 TypeMap::TypeMap() {
-  // Only the last of each name is its meaning. The others are here to be converted to.
+  // Define uses the last type added under each name. The earlier ones are added so that Complete
+  // can convert to them.
   Add<std::int32_t>("int");
   Add<std::int64_t>("int");
   Add<float>("float");

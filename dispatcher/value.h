@@ -145,8 +145,9 @@ class OwnedValue {
   explicit OwnedValue(ValueView value);
 
   OwnedValue(OwnedValue&& other) noexcept { Swap(other); }
-  // A reference or a view may lead into the old value, as in `x = first.CallBoxed({x})`. So then
-  // the old value is kept, until this is given one that stands alone.
+  // The new value may be a reference or a view into the old one, as in `x = first.CallBoxed({x})`.
+  // In that case the old value is kept alive, until a value that refers to nothing else is
+  // assigned.
   OwnedValue& operator=(OwnedValue other) noexcept;
   ~OwnedValue() {
     if (blocks_ != nullptr) internal::Release(blocks_);
@@ -180,8 +181,8 @@ class OwnedValue {
 
   enum class Holding : unsigned char {
     kReference,  // The value is someone else's, or there is none.
-    kValue,      // The value is in the first block. Its views may lead anywhere.
-    kWhole,      // The same, but its views lead only into the other blocks.
+    kValue,      // The value is in the first block. Its views may point anywhere.
+    kWhole,      // The same, but its views point only into the other blocks.
   };
 
   bool is_owner() const { return holding_ != Holding::kReference; }

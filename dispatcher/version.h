@@ -24,16 +24,17 @@
 #define KEYWAY_INTERNAL_PASTE_ABI_SYMBOL(version) \
   _built_for_keyway_ABI_version_##version##_so_rebuild_it_with_the_headers_of_the_keyway_in_use_
 
-// Binaries of ABI version 1 do not refer to that symbol. This tag renames the ones that they do
-// use.
+// Binaries of ABI version 1 do not refer to the symbol above. This tag renames the symbols that
+// they do use, so that they too fail to load.
 #define KEYWAY_INTERNAL_NOT_ABI_1 [[gnu::abi_tag("versioned")]]
 
 namespace keyway::internal {
 
 [[gnu::visibility("default")]] extern const char KEYWAY_INTERNAL_ABI_SYMBOL;
 
-// The address of data is looked up at load even under RTLD_LAZY. `retain` keeps it from
-// --gc-sections, with the toolchains that know the attribute.
+// Makes every binary refer to the ABI symbol. The loader resolves the address of data at load time,
+// even under RTLD_LAZY. Where the toolchain knows `retain`, it stops --gc-sections from dropping
+// the reference.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wattributes"
 #if __has_attribute(retain)

@@ -16,8 +16,8 @@ constexpr auto kStageCount = static_cast<std::size_t>(ForkStage::kCount);
 
 std::array<std::atomic<const ForkHandlers*>, kStageCount> registered;
 
-// The handlers of the fork that is under way. A stage that is set in the middle of a fork must not
-// be asked to release a lock that it never took.
+// `running` is a copy of `registered`, made when a fork begins. If a stage is registered in the
+// middle of a fork, its handlers must not be asked to release a lock that they never took.
 Mutex fork_mutex;
 std::array<const ForkHandlers*, kStageCount> running ABSL_GUARDED_BY(fork_mutex);
 

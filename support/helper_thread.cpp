@@ -56,7 +56,7 @@ std::string_view ReadThreadFile(long thread_id, std::string_view name,
   return {buffer.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
 }
 
-// If /proc does not say, it is taken to be.
+// Whether the thread is blocked in a futex. If /proc cannot be read, assume that it is.
 bool IsWaitingForALock(long thread_id) {
   std::array<char, 64> buffer;
   const std::string_view call = ReadThreadFile(thread_id, "syscall", buffer);
@@ -65,7 +65,7 @@ bool IsWaitingForALock(long thread_id) {
   return call.empty() || number == SYS_futex;
 }
 
-// Without /proc, every thread counts as the program's, and the helpers stay.
+// Without /proc, every thread counts as the program's, so the helpers keep running.
 ThreadStatus StatusOf(long thread_id) {
   std::array<char, 64> buffer;
   // The line begins with the thread's id, its name and its state: "123 (worker) S".
@@ -106,7 +106,8 @@ HelperThread::HelperThread(const std::string& name, Bell& bell, std::function<vo
 void HelperThread::Stop() {
   if (stopping_.exchange(true)) return;
   {
-    // The list never allocates or frees, since this may run after exit() in a signal handler.
+    // The list is intrusive, so unlinking frees nothing. This may run after a signal handler has
+    // called exit(), when malloc is not safe to use.
     const MutexLock lock(mutex);
     HelperThread** link = &first_helper;
     while (*link != this) link = &(*link)->next_;

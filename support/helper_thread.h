@@ -11,8 +11,8 @@
 
 namespace keyway::support {
 
-// What wakes a HelperThread early. It is apart from the thread so that it can be static, and a
-// signal handler can ring it without knowing whether the thread still exists.
+// Wakes a HelperThread early. It is a separate object so that it can be static, and a signal
+// handler can ring it without knowing whether the thread still exists.
 class Bell {
  public:
   // Async-signal-safe, once a HelperThread has been made with this.
@@ -61,7 +61,7 @@ class HelperThread {
   std::atomic<long> thread_id_{0};
   pthread_t thread_{};
   bool has_thread_ = false;
-  HelperThread* next_ = nullptr;  // In the list of those to start again after a fork.
+  HelperThread* next_ = nullptr;  // Links the helpers to restart after a fork.
 };
 
 }  // namespace keyway::support

@@ -1,4 +1,5 @@
-// Guards that keep a thread from being interrupted for a moment. What is held back happens later.
+// Guards that keep a thread from being interrupted for a moment. A signal or a cancellation that
+// arrives meanwhile is delivered later.
 
 #ifndef KEYWAY_SUPPORT_INTERRUPTIONS_H_
 #define KEYWAY_SUPPORT_INTERRUPTIONS_H_
@@ -11,8 +12,8 @@
 
 namespace keyway::support {
 
-// Holds back every signal but those of a fault, which would otherwise end the process unreported.
-// It costs two system calls, and is async-signal-safe.
+// Blocks every signal except those raised by a fault: a fault whose signal is blocked ends the
+// process without running its handler. It costs two system calls, and is async-signal-safe.
 class SignalsBlocked {
  public:
   SignalsBlocked() {
@@ -48,8 +49,8 @@ class CancellationBlocked {
   int previous_;
 };
 
-// For a catch (...) block. A cancellation is not a C++ exception, which is how it can be told
-// apart.
+// Call this in a catch (...) block, to let a thread cancellation continue. A cancellation is not a
+// C++ exception, so std::current_exception() is null for it.
 [[gnu::always_inline]] inline void RethrowIfCancelled() {
   if (!std::current_exception()) throw;
 }

@@ -28,13 +28,15 @@ namespace {
 
 constexpr std::size_t kMaxHeaderBytes = 4096;
 
+// A binary, and the range of CodeVersion() values during which it was loaded.
 struct Stay {
   Binary binary;
   std::uintptr_t first_version;
   std::uintptr_t last_version;
 };
 
-// It also keeps a fork from coming while the loader's own lock is held for us.
+// Guards the History. It is also held while CodeVersion is in dl_iterate_phdr, so that a fork
+// cannot leave the child with the loader's lock taken.
 Mutex mutex;
 
 struct History {
@@ -74,7 +76,8 @@ Binary Describe(const dl_phdr_info& info) {
     binary.begin = std::min(binary.begin, begin);
     binary.end = std::max(binary.end, begin + segment.p_memsz);
     if (segment.p_offset != 0 || binary.header_size != 0) continue;
-    // The headers and the notes come before any code, in which a tracer or a debugger may write.
+    // Hash only the headers and the notes. They come before any code, which a tracer or a debugger
+    // may have patched in memory.
     binary.header_size = sizeof(ElfW(Ehdr)) + (info.dlpi_phnum * sizeof(ElfW(Phdr)));
     for (const ElfW(Phdr) & note : absl::MakeSpan(info.dlpi_phdr, info.dlpi_phnum)) {
       const std::size_t end = note.p_offset + note.p_filesz;
@@ -102,7 +105,7 @@ void Refresh(History& history, std::uintptr_t version) {
                  std::filesystem::path(stay->binary.path).filename() == name;
         });
     if (same == history.loaded.end()) {
-      // Now, since the program may change its folder.
+      // Make the path absolute now, since the program may change its working directory.
       std::error_code ignored;
       binary.path = std::filesystem::absolute(binary.path, ignored);
       history.stays.push_back({binary, version, version});
@@ -134,7 +137,8 @@ bool Binary::MatchesItsFile() const {
 }
 
 const Binary* FindBinary(const void* address, std::uintptr_t version) {
-  // An event in a signal handler would wait for this very lock.
+  // If a signal handler recorded an event while this thread holds the lock, it could deadlock in
+  // CodeVersion.
   const SignalsBlocked blocked;
   const MutexLock lock(HistoryMutex());
   const History& history = TheHistory();

@@ -14,7 +14,7 @@ namespace keyway::support {
 // allocates only after such a change.
 std::uintptr_t CodeVersion();
 
-// One stay of a binary in the process. It is never freed, and never changes.
+// A program or shared library, from one time that it was loaded. Never freed, and never changed.
 struct Binary {
   // Whether the file at `path` is still the one that was loaded.
   bool MatchesItsFile() const;
@@ -23,7 +23,7 @@ struct Binary {
   std::uintptr_t base;  // What the loader added to the file's addresses.
   std::uintptr_t begin;
   std::uintptr_t end;
-  // The start of the file, which has its layout and its build id.
+  // The size and hash of the start of the file, which holds its program headers and its build id.
   std::size_t header_size;
   std::size_t header_hash;
 };

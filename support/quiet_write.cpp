@@ -29,7 +29,7 @@ ssize_t QuietWrite(int fd, std::string_view bytes) {
   const int error = errno;
   if (written < 0 && (error == EPIPE || error == EFBIG)) {
     const timespec now = {};
-    sigtimedwait(&fatal, nullptr, &now);  // Takes the pending signal away.
+    sigtimedwait(&fatal, nullptr, &now);  // Discards the signal that the write raised.
   }
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   errno = error;

@@ -62,7 +62,8 @@ bool IsOwnFunction(std::string_view function) {
   return absl::StartsWith(name, "keyway::") || absl::StartsWith(name, "boost::stacktrace::");
 }
 
-// A kernel that was inlined into its table entry has no frame, but the entry's name holds its name.
+// A kernel that was inlined into its KernelThunk has no frame of its own. This recovers the
+// kernel's name from the thunk's template arguments, or returns "" if `function` is not a thunk.
 std::string InlinedKernel(std::string_view function) {
   if (!absl::StrContains(function, "KernelThunk<")) return "";
   for (const std::string_view source : {"NamedFunction<", "EmptyCallable<", "StoredCallable<"}) {
@@ -94,7 +95,8 @@ Mutex mutex;
 Symbol LookUp(const Binary* binary, const void* address) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
   const auto at = reinterpret_cast<std::uintptr_t>(address);
   if (binary == nullptr) return {absl::StrCat("0x", absl::Hex(at))};
-  // One byte back is still inside the call, and so on its line.
+  // `at` is a return address. One byte back is inside the call instruction, and so on the call's
+  // line.
   const SourcePlace place = FindSourcePlace(*binary, at - 1);
   const std::string_view file = WithoutBuildDirectory(place.file);
   if (IsOwnFunction(place.function) || IsOwnFile(file))
@@ -152,7 +154,7 @@ std::vector<std::string> Symbolize(absl::Span<const void* const> frames,
       found = cache->emplace(std::pair(address, code_version), std::move(looked_up)).first;
     }
     const Symbol& symbol = found->second;
-    // A kernel that does have a frame of its own has just been listed.
+    // If the kernel was not inlined, its own frame has just been listed, so its thunk is skipped.
     const bool listed =
         symbol.is_kernel_thunk && !lines.empty() && absl::StartsWith(lines.back(), symbol.line);
     if (!symbol.line.empty() && !listed) lines.push_back(symbol.line);

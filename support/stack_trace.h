@@ -16,8 +16,8 @@ namespace keyway::support {
 // It allocates nothing, and takes about a tenth of a microsecond for each frame.
 absl::Span<const void*> CaptureStack(absl::Span<const void*> frames);
 
-// Whether a signal handler was entered between the frame that holds this address and the caller. It
-// costs what CaptureStack does, for those frames.
+// Whether there is a signal handler's frame on the stack between the caller and the frame that
+// contains the address `frame`. It costs what CaptureStack does for those frames.
 bool IsInSignalHandlerBelow(std::uintptr_t frame) noexcept;
 
 // A line for each frame that is not keyway's own: "function at file:line" with debug information,

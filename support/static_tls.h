@@ -13,16 +13,17 @@
 
 namespace keyway::support {
 
-// The offset of a thread-local variable of the caller's own binary, or zero if it differs between
-// threads. Elsewhere than on x86-64 it is always zero, since compilers there do all this
-// themselves.
+// The offset from the thread pointer to `variable`, which must be a thread-local variable of the
+// caller's own binary. Zero if the offset differs between threads. On other architectures than
+// x86-64 it is always zero, since their compilers already make this optimisation.
 [[gnu::always_inline]] inline std::intptr_t FindStaticTlsOffset(
     [[maybe_unused]] const void* variable) {
 #if defined(__x86_64__)
-  // This defines a variable of its own, since some linkers cannot give one variable two kinds of
-  // relocation. It yields the address of a TLS descriptor, whose second word is an offset if the
-  // variable is in static TLS and otherwise an address. In an executable the linker makes it yield
-  // the offset itself. Offsets are negative, and addresses are not.
+  // The assembly probes a variable of its own, since some linkers cannot give one variable two
+  // kinds of relocation. In a shared library, `word` becomes the address of a TLS descriptor, whose
+  // second word is an offset if the variable is in static TLS and otherwise an address. In an
+  // executable, the linker makes `word` the offset itself. Offsets are negative, and addresses are
+  // not.
   std::intptr_t word = 0;
   __asm__(
       ".pushsection .tdata, \"awT\", @progbits\n"
@@ -36,7 +37,8 @@ namespace keyway::support {
 
   const std::intptr_t offset = reinterpret_cast<std::intptr_t>(variable) -
                                reinterpret_cast<std::intptr_t>(__builtin_thread_pointer());
-  // If the two are far apart, `variable` may have been bound to a copy in another binary.
+  // If `variable` is far from the probe, it may have been bound to a copy in another binary, about
+  // which the probe says nothing.
   constexpr std::intptr_t kNearby = 1 << 20;
   return word < 0 && offset < 0 && std::abs(offset - word) < kNearby ? offset : 0;
 #else
@@ -60,7 +62,8 @@ class FastThreadLocal {
     return __builtin_expect(offset != 0, 1) ? At(offset) : GetByName();
   }
 
-  // For a caller whose common path must make no call at all, so that it need save no register.
+  // Get without the fallback call, so that the caller need not save registers. Valid only after
+  // Prepare has returned true.
   [[gnu::always_inline]] static T& GetQuickly() {
     if constexpr (!kNeedsOffset) return value_;
     return At(offset_.load(std::memory_order_relaxed));

@@ -1,5 +1,5 @@
-// This calls libbacktrace itself. Boost.Stacktrace keeps one state of it for ever, which knows only
-// the libraries that were loaded when it was first used.
+// This calls libbacktrace directly rather than through Boost.Stacktrace. Boost keeps one
+// backtrace_state for ever, which knows only the libraries that were loaded when it was first used.
 
 #include "keyway/support/symbols.h"
 
@@ -43,7 +43,8 @@ Reader MakeReader(const Binary& binary) {
     shared = backtrace_create_state(nullptr, 0, &IgnoreError, nullptr);
     return {shared, 0};
   }
-  // libbacktrace takes the file that it is given for the main program, and puts it at that address.
+  // The binary has been unloaded, so read it from its file. libbacktrace assumes that the file is
+  // the main program, so addresses must be shifted to where the main program is loaded.
   return {backtrace_create_state(binary.path.c_str(), 0, &IgnoreError, nullptr),
           MainProgramBase() - binary.base};
 }
@@ -63,14 +64,16 @@ SourcePlace FindSourcePlace(const Binary& binary, std::uintptr_t address) {
   if (found == readers->end()) found = readers->emplace(&binary, MakeReader(binary)).first;
   const Reader& reader = found->second;
 
-  // The texts are libbacktrace's or the loader's, so that nothing throws through C code.
+  // These point at strings that libbacktrace or the loader owns. Copying them in a callback could
+  // throw through C code.
   struct Found {
     const char* function = "";
     const char* file = "";
     int line = 0;
   } place;
   if (reader.state != nullptr) {
-    // Inlined functions come first, so what is left is the function that the frame belongs to.
+    // This is called for each inlined function, innermost first. The last call, which overwrites
+    // the others, is for the function that owns the frame.
     const auto on_line = [](void* data, std::uintptr_t /*address*/, const char* file, int line,
                             const char* function) {
       if (file != nullptr)

@@ -17,8 +17,8 @@ struct SourcePlace {
 // Where `address` is in `binary`, which need no longer be loaded. Nothing is known if the binary's
 // file has gone or changed. One thread at a time may call this.
 //
-// The first call reads the symbols of all that is loaded, and so does the first for a library that
-// has been loaded since. libbacktrace can never free those.
+// The first call reads the symbols of every loaded binary. So does the first call for a library
+// that has been loaded since. libbacktrace can never free that memory.
 SourcePlace FindSourcePlace(const Binary& binary, std::uintptr_t address);
 
 }  // namespace keyway::support

@@ -21,7 +21,7 @@ bool Try(std::string* error, Function run) noexcept {
     try {
       *error = failure.what();
     } catch (const std::bad_alloc&) {
-      *error = "out of memory";  // Short enough to need none.
+      *error = "out of memory";  // Fits in the string's inline buffer, so it cannot throw.
     }
     return false;
   }

@@ -1,5 +1,5 @@
-// Builds a container or a string from its parts. This is the one step that needs the C++ type, and
-// runtime/value_builder.h does the rest.
+// Builds a container or a string from its parts. Only this last step needs the C++ type.
+// runtime/value_builder.h prepares the parts, using type descriptors alone.
 
 #ifndef KEYWAY_DISPATCHER_INTERNAL_ASSEMBLY_H_
 #define KEYWAY_DISPATCHER_INTERNAL_ASSEMBLY_H_
@@ -113,9 +113,12 @@ bool AssembleFrom(void* to, [[maybe_unused]] void* const* parts, [[maybe_unused]
   return true;
 }
 
-// Builds a T at `to`, and returns false if a T cannot have `count` parts. A view refers to the
-// parts, which for a range are in one array, and anything else moves from them. A string has one
-// part, its `count` characters and a NUL. A variant has one part, and `count` is its index.
+// Builds a T at `to` from the `count` objects that `parts` points to. Returns false if a T cannot
+// have that many. A view refers to the parts, so those of a span must be contiguous; any other type
+// moves from them.
+//
+// Two kinds read `count` differently. For a string, parts[0] is NUL-terminated text and `count` is
+// its length. For a variant, parts[0] is the value and `count` is the index of its alternative.
 template <class T>
 bool Assemble(void* to, void* const* parts, std::size_t count) {
   constexpr auto kElements = ElementTypes<T>();

@@ -11,6 +11,7 @@
 
 namespace keyway::internal {
 
+// A boxed value: its address, with descriptors that stand in for its C++ type. A Box owns nothing.
 struct Box {
   void* address = nullptr;
   const TypeInfo* type = nullptr;
@@ -18,14 +19,16 @@ struct Box {
   Passing passing = Passing::kConstRef;
 };
 
-// Memory for `count` values of one type. An OwnedValue has a list of these: first its own value,
-// and then whatever that refers to.
+// Memory for `count` values of one type. An OwnedValue has a linked list of blocks. If it owns its
+// value, that is in the first block, and the later blocks hold whatever the value's views refer to.
 struct Block {
   Block* next = nullptr;
   void* values = nullptr;
   const Ownership* ownership = nullptr;  // Null for characters, or while there are no values.
   std::size_t count = 0;
-  std::size_t heap_alignment = 0;  // Zero in a ResultRoom, which is free while `values` is null.
+  // Zero if the block is in a ResultRoom rather than on the heap. Such a block is available for
+  // reuse while `values` is null.
+  std::size_t heap_alignment = 0;
 };
 
 // Destroys the values in a list, and frees its memory.
@@ -57,7 +60,8 @@ inline bool IsSameType(const TypeInfo* a, const TypeInfo& b) {
   return a != nullptr && IsSameType(a->id, b.id);
 }
 
-// For a value that is boxed from its C++ type, where the standard traits are taken at their word.
+// How to move and copy a value that the program boxes explicitly, or null if it cannot be moved.
+// Unlike TypeInfo::ownership, this trusts std::is_copy_constructible. See movable.h.
 template <class T>
 constexpr const Ownership* OwnershipOf() {
   if constexpr (std::is_move_constructible_v<T>) {

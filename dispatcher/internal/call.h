@@ -1,5 +1,9 @@
-// What a call site shares with the runtime: an operator's table, the frame that a call is boxed
-// into when it leaves the fast path, and the functions that take it from there.
+// What a call site shares with the runtime.
+//
+// A table entry is what an operator's table holds for one key. On the fast path, a call loads the
+// entry for its highest key and jumps to that function. If the entry is null or a callback is
+// watching, the call takes the slow path, where it is boxed: described by a Frame, which code that
+// does not know the operator's C++ signature can read.
 
 #ifndef KEYWAY_DISPATCHER_INTERNAL_CALL_H_
 #define KEYWAY_DISPATCHER_INTERNAL_CALL_H_
@@ -18,12 +22,14 @@
 
 namespace keyway::internal {
 
-// Really R (*)(Passed<Args>..., KeySet). The keys come last so that a kernel which does not want
-// them finds its arguments already in the right registers.
+// A kernel's typed entry point, whose real type is R (*)(Passed<Args>..., KeySet). The keys come
+// last so that a kernel which does not want them finds its arguments already in the right
+// registers.
 using ErasedFunction = void (*)();
 
 struct Frame;
 
+// The two ways to call one kernel, and the callable object behind them, if there is one.
 struct KernelCode {
   // Runs the kernel on a frame's arguments, and leaves the result in the frame.
   void (*boxed)(const KernelCode& code, Frame& frame, KeySet keys) = nullptr;
@@ -31,14 +37,16 @@ struct KernelCode {
   void* state = nullptr;
 };
 
-// What a typed call reads. It changes in place, a word at a time. A reader that sees half a change
-// finds the old kernel, the new one, or nothing, and then looks again.
+// What the fast path reads. Registration changes it in place, a word at a time, while other threads
+// call. A caller that sees half a change finds the old kernel, the new kernel or null. Null sends
+// the caller to the slow path, which looks again, under the registry's lock if need be.
 struct JumpTable {
-  // The kernels that can be jumped to, by key index. Stored with release by TableWriter, and loaded
-  // with acquire. It is empty for run-time layers, and while a trace is on, so that neither costs a
-  // call a test.
+  // The table entries, by key index; the last is for a call with no key. Stored with release by
+  // TableWriter, and loaded with acquire. Entries are always null for run-time layers and while a
+  // trace is on, so the fast path needs no test for either.
   ErasedFunction functions[kKeyCount + 1];
-  // The keys that are not fallthroughs. Relaxed, and next to the backends' slots.
+  // The keys that are not fallthroughs. Read and written with relaxed atomics. It follows the
+  // backends' entries so that a typical call finds both close together in memory.
   std::uint64_t mask;
 
   KeySet WithoutFallthroughs(KeySet keys) const {
@@ -49,21 +57,24 @@ struct JumpTable {
   }
 };
 
-// The part of an operator's entry that calls read.
+// The part of an operator's Entry (see runtime/entry.h) that inlined call sites read.
 struct DispatchTable : JumpTable {
   std::uint32_t id;
   std::uint16_t arity;
   bool returns_void;
   bool is_external;
-  // As `slots`, but every kernel and fallback, for the boxed path. Neighbouring operators share a
-  // page for each key, so that the keys which nobody uses take no memory.
+  // The table entries for boxed calls. Unlike `functions`, these include fallbacks and kernels with
+  // state. The entry for key index i is kernels[i * kKernelStride]: 512 operators interleave their
+  // entries so that each key fills one page, and the pages of unused keys take no memory.
   const KernelCode** kernels;
   static constexpr std::size_t kKernelStride = 512;
-  // Null until some layer's entry depends on the call's backend. From then on that layer's entry
-  // above is empty, and this has a table for each backend, and last one for calls without any.
+  // Null until the kernel for some layer depends on the call's backend. From then on, that layer's
+  // entries in `functions` and `kernels` are null, and this array has a table for each backend,
+  // followed by one for calls that have no backend.
   const JumpTable* const* by_backend;
 
-  // Null if there are no such tables. `keys` must have lost its fallthroughs.
+  // The table for the highest backend in `keys`, or null if the operator has no tables by backend.
+  // The fallthroughs must already have been removed from `keys`.
   const JumpTable* ForBackendOf(KeySet keys) const {
     const JumpTable* const* const tables = __atomic_load_n(&by_backend, __ATOMIC_ACQUIRE);
     if (tables == nullptr) return nullptr;
@@ -75,7 +86,8 @@ struct DispatchTable : JumpTable {
   }
 };
 
-// All empty, with no fallthrough, so that the first call through a handle needs no test of its own.
+// The table that every handle points at before its first use. All its entries are null, so the
+// first call reaches the slow path and binds the handle, and no call has to test for being first.
 KEYWAY_INTERNAL_NOT_ABI_1 extern const DispatchTable kUnboundTable;
 
 // The untyped part of an Op.
@@ -95,7 +107,8 @@ const DispatchTable& Bind(const Handle& handle, const Signature& signature);
 struct Frame {
   void** arguments;
   const DispatchTable* table;
-  const Signature* signature;   // The caller's. In a boxed call, only its parameters are set.
+  // The caller's signature. Operator::CallBoxed sets only its parameters.
+  const Signature* signature;
   void* result;                 // Room for the result, or for its address if it is a reference.
   const TypeInfo* result_type;  // Null until there is a result.
   const Ownership* result_ownership;  // Null unless there is a result to destroy.
@@ -105,9 +118,10 @@ struct Frame {
 enum class Entrance : unsigned char {
   kCall,
   kBoxedCall,
-  // The rest go on with a call that has begun. They read no thread state, and are not events.
+  // The rest continue a call that has already begun. They read no thread state and run no
+  // callbacks.
   kRedispatch,
-  kDecline,  // A kernel passes the call to what it hides.
+  kDecline,  // A kernel passes the call on to the kernel that it hides.
   kRetry,    // The kernel that the call had found was destroyed before it could start.
 };
 
@@ -125,13 +139,15 @@ void RunObserved(const KernelCode& kernel, Frame& frame, KeySet keys);
   kernel.boxed(kernel, frame, keys);
 }
 
-// For when the table has nothing: a handle's first call, a run-time layer, an entry that depends on
-// the backend, a trace, a missing kernel or a registration seen half done. `handle` may be null if
-// the frame's table is bound.
+// Dispatches a call whose boxed table entry is null. The cause may be a handle's first call, a
+// run-time layer, a kernel that depends on the backend, a trace, a missing kernel, or a
+// registration in progress on another thread. `handle` may be null unless the frame's table is
+// kUnboundTable.
 [[gnu::cold]] void DispatchRare(Frame& frame, const Handle* handle, KeySet wanted,
                                 Entrance entrance);
 
-// The boxed path: runs what `wanted` selects.
+// Dispatches a boxed call: runs the kernel for the highest key in `wanted` that is not a
+// fallthrough.
 [[gnu::always_inline]] inline void Dispatch(Frame& frame, const Handle* handle, KeySet wanted,
                                             Entrance entrance) {
   const KeySet keys = frame.table->WithoutFallthroughs(wanted);
@@ -140,10 +156,11 @@ void RunObserved(const KernelCode& kernel, Frame& frame, KeySet keys);
   Run(*kernel, frame, entrance, keys);
 }
 
-// Runs what `declining` hides at the highest of `keys`. Throws if it hides nothing.
+// Runs the kernel that `declining` hides at the highest of `keys`. Throws if there is none.
 void RunHidden(const KernelCode& declining, Frame& frame, KeySet keys);
 
-// Room for a result of type R.
+// Uninitialised storage, in which a kernel constructs its result of type R. For a reference, it
+// holds the address.
 template <class R>
 class ResultStorage {
  public:
@@ -173,8 +190,9 @@ class ResultStorage {
   };
 };
 
-// Spans one call or redispatch in a debug build or under the dispatch trace, and throws if the
-// thread is going round in circles.
+// Lives for one call or redispatch, in a debug build or under the dispatch trace. The constructor
+// throws if the thread is redispatching endlessly, or recursing so deeply that its stack is nearly
+// full.
 class NestingCheck {
  public:
   NestingCheck(const Handle& handle, Entrance entrance, KeySet keys);

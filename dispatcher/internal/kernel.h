@@ -23,7 +23,9 @@ struct NewKernel {
   KernelCode code;
   const Signature* signature = nullptr;    // Null if it takes a BoxedCall.
   void (*discard)(void* state) = nullptr;  // Null if there is no state to destroy.
-  bool is_disposable = false;              // Otherwise only a refused kernel is discarded.
+  // Whether to call `discard` once the kernel has been removed. If false, `discard` is called only
+  // when the registration fails.
+  bool is_disposable = false;
 };
 
 // What DestroyWhenRemoved returns.
@@ -32,7 +34,8 @@ struct Disposable {
   F callable;
 };
 
-// The places where a kernel's callable can be. Each has Get(state).
+// The next three classes are the sources from which a kernel's callable can come. In each,
+// Get(KernelCode::state) returns the callable.
 
 template <auto Function>
 struct NamedFunction {
@@ -63,11 +66,13 @@ template <class F>
 using CallableSource = std::conditional_t<std::is_empty_v<F> && std::is_trivially_copyable_v<F>,
                                           EmptyCallable<F>, StoredCallable<F>>;
 
+// Puts `callable` in the kernel's `state`: a function pointer directly, and an object with data as
+// a copy on the heap.
 template <class F>
 NewKernel Store(NewKernel kernel, [[maybe_unused]] F callable) {
   if constexpr (std::is_pointer_v<F>) {
     kernel.code.state = reinterpret_cast<void*>(callable);
-    if (callable == nullptr) kernel.code.boxed = nullptr;  // The runtime refuses it.
+    if (callable == nullptr) kernel.code.boxed = nullptr;  // Makes the registration throw.
   } else if constexpr (!CallableSource<F>::kStateless) {
     kernel.code.state = new F(std::move(callable));
     kernel.discard = [](void* state) { delete static_cast<F*>(state); };
@@ -133,7 +138,10 @@ constexpr bool IsBoxed() {
   }
 }
 
+// The boxed entry point of a fallback, or of any other kernel that takes a BoxedCall.
 struct FallbackRunner {
+  // Cleans up the call if the fallback throws. A destructor does this, rather than a catch block,
+  // because this header must compile without exceptions.
   struct Unfinished {
     ~Unfinished() {
       if (call != nullptr) call->Abandon();
@@ -151,6 +159,7 @@ struct FallbackRunner {
   }
 };
 
+// Generates the typed and the boxed entry point of one kernel.
 template <class Source, class OpSignature>
 struct KernelThunk;
 

@@ -6,8 +6,9 @@
 //   bits 0-3              4-35                   36-39                40-63
 //   run-time layers       Layer(31)..Layer(0)    run-time backends    Backend(23)..Backend(0)
 //
-// Run-time layers are the exception: each ranks next to the layer it was placed by. They take the
-// lowest bits so that a call which holds one finds an empty slot, and is ranked out of line.
+// Run-time layers (see Library::NewLayerAbove) are the exception: each ranks next to the layer that
+// it was placed above or below, whatever its bit. They take the lowest bits, whose table entries
+// are always null. So any call that holds one takes the slow path, which works out the true order.
 
 #ifndef KEYWAY_DISPATCHER_INTERNAL_KEY_BITS_H_
 #define KEYWAY_DISPATCHER_INTERNAL_KEY_BITS_H_
@@ -33,8 +34,9 @@ constexpr int LowestBit(std::uint64_t bits) {
   return bits == 0 ? kNoKeyIndex : __builtin_ctzll(bits);
 }
 
-// LowestBit without a branch. Baseline x86-64 cannot assume TZCNT; this encoding is TZCNT where
-// that exists, and elsewhere BSF, which leaves its output alone when given zero.
+// LowestBit without a branch. Baseline x86-64 cannot assume TZCNT. `rep bsf` runs as TZCNT where
+// that exists, which gives 64 for zero. Elsewhere it runs as BSF, which leaves its output unchanged
+// for zero, so the output is preset to 64.
 inline std::uint64_t LowestBitFast(std::uint64_t bits) {
 #if defined(__x86_64__) && !defined(__BMI__)
   std::uint64_t index = kNoKeyIndex;
@@ -45,8 +47,9 @@ inline std::uint64_t LowestBitFast(std::uint64_t bits) {
 #endif
 }
 
-// For each key index, the keys that rank below it. Words are read and written with relaxed atomics:
-// a thread that holds a run-time key got it, by some synchronisation, after they were written.
+// For each key index, the keys that rank below that key. Relaxed atomics are enough: the words are
+// written before a new run-time key is returned, and any other thread that uses the key must have
+// received it through some synchronisation.
 struct KeyOrder {
   std::uint64_t below[kKeyCount + 1];
 };

@@ -7,7 +7,8 @@
 
 namespace keyway::internal {
 
-// What a guard does to its thread's keys. It takes keys out of each set before it puts others in.
+// What a guard does to its thread's included and excluded keys. Removals are applied before
+// additions.
 struct KeyChange {
   KeySet stop_including;
   KeySet include;

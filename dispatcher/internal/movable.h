@@ -26,8 +26,9 @@ constexpr bool AllCopyable(TypeList<T...> /*types*/) {
   return ((std::is_reference_v<T> || IsCopyable<Bare<T>, kTrustClasses>()) && ...);
 }
 
-// A class with ArgTraits counts if those say so, if copying it is trivial or, with `kTrustClasses`,
-// if the standard trait says so.
+// Whether a T can be copied. ArgTraits<T>::kCopyable decides if it is given. Otherwise a class with
+// ArgTraits counts as copyable only if copying it is trivial, unless `kTrustClasses` says to
+// believe std::is_copy_constructible.
 template <class T, bool kTrustClasses>
 constexpr bool IsCopyable() {
   if constexpr (kHas<CopyableFlag, T>) {
@@ -49,8 +50,9 @@ constexpr bool AllComplete(TypeList<T...> /*types*/) {
   return (kIsComplete<T> && ...);
 }
 
-// These two are for a type that the program may only ever pass by reference. A container that is
-// not a template is the user's own class, which may have other members than its elements.
+// IsSureToCopy and IsSureToMove are the cautious tests. They are for types that the program may
+// only ever pass by reference, where instantiating a copy could break the build. A container that
+// is not a template is the user's own class, and may have members besides its elements.
 template <class T>
 constexpr bool IsSureToCopy() {
   if constexpr (!kIsComplete<T>) {
@@ -72,7 +74,7 @@ constexpr bool IsSureToMove() {
   }
 }
 
-// How to own a value.
+// How to allocate, move, copy and destroy a value without knowing its C++ type.
 struct Ownership {
   std::size_t size;
   std::size_t alignment;

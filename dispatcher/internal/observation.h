@@ -12,7 +12,8 @@ namespace keyway::internal {
 // The most callbacks that the process, and that each thread, can have.
 inline constexpr int kMaxCallbacks = 16;
 
-// For each key index, what Event::key_name_id() gives. Relaxed, as KeyOrder is.
+// For each key index, what Event::key_name_id() gives. Relaxed atomics are enough, for the same
+// reason as in KeyOrder.
 struct KeyNameIds {
   std::uint8_t by_index[kKeyCount + 1];
 };
@@ -31,7 +32,10 @@ struct ScopeLabel {
 // so that a Scope which nobody watches does not pay for it.
 struct Observation {
   const CallbackList* lists[2];  // The process's and the thread's, as they were at the start.
-  std::uint32_t started;         // Bit i: callback i of those lists has an end to run.
+  // A bit for each pair of callbacks whose start ran, and whose end is therefore due. The process's
+  // pairs have the low kMaxCallbacks bits, and the thread's have the rest.
+  std::uint32_t started;
+  // What each start returned, indexed as the bits of `started` are.
   std::uint64_t states[2 * kMaxCallbacks];
 };
 

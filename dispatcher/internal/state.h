@@ -14,26 +14,30 @@ namespace keyway::internal {
 struct CallbackList;
 class KeyGuard;
 
-// Constant-initialised and never destroyed, so that using it needs no check and it still serves
-// thread-exit and static destructors.
+// Constant-initialised and never destroyed, so that using it needs no initialisation check, and
+// operators still work in thread-exit and static destructors.
 struct ThreadContext {
   KeySet included;
   KeySet allowed = KeySet::All();           // The complement of the excluded keys.
   const CallbackList* callbacks = nullptr;  // Null if this thread has none of its own.
   KeyGuard* newest_guard = nullptr;
+  // The state of the random number generator behind Callbacks::sample_one_in.
   std::uint64_t sampler = 0;
   // While a callback runs, the address of its Event, which is on the stack. Otherwise zero.
   std::uintptr_t in_callback = 0;
 };
 extern __thread ThreadContext thread_context;
 
-// A gate is a word that is non-zero while someone watches. See Callbacks::gate.
+// A gate is a word that is non-zero ("up") while some callback may want events, and zero ("down")
+// otherwise. See Callbacks::gate.
 using Gate = const std::uint64_t*;
 
-// Written under the lock of whatever owns each word. The gate pointers are stored with release and
-// loaded with acquire, so that the word is seen initialised. The rest is relaxed: a thread that
-// finds a gate raised goes on to load the list of callbacks with acquire.
+// `included` is written under KeysMutex(), the gate pointers under CallbacksMutex(), and the offset
+// once at start-up. The gate pointers are stored with release and loaded with acquire, so that the
+// word they point at is seen initialised. Everything else can be relaxed, because a thread that
+// finds a gate up goes on to load the list of callbacks with acquire.
 struct alignas(64) ProcessContext {
+  // The keys that Library::IncludeEverywhere adds to every call.
   std::uint64_t included;
   Gate operator_gate;
   Gate scope_gate;
@@ -41,8 +45,9 @@ struct alignas(64) ProcessContext {
 };
 KEYWAY_INTERNAL_NOT_ABI_1 extern ProcessContext process_context;
 
-// `thread_context`, for the paths that every call takes. In a shared library, naming that costs a
-// call to __tls_get_addr, which is as much again as the rest of a dispatch.
+// Returns `thread_context`, for the paths that every call takes. In a shared library, using that
+// variable by name costs a call to __tls_get_addr, which takes as long as the rest of a dispatch.
+// See support/static_tls.h.
 inline ThreadContext& ThisThread() {
 #if defined(__x86_64__) && defined(__PIC__) && !defined(__PIE__)
   const auto offset = __atomic_load_n(&process_context.thread_context_offset, __ATOMIC_RELAXED);

@@ -14,11 +14,13 @@
 namespace keyway::internal {
 
 struct TypeId {
-  // Of what every compiler spells alike. That leaves out namespaces, since Clang omits inline ones.
+  // A hash of the parts of the name that every compiler spells alike. Namespaces are left out,
+  // since Clang omits inline ones.
   std::uint64_t portable_name;
-  // Of all that one compiler spells. It is compared only if `compiler` is equal.
+  // A hash of the whole name as one compiler spells it. Compared only if `compiler` is equal.
   std::uint64_t full_name;
-  // Of its size and alignment, and of those of all that it holds. Zero if any part is incomplete.
+  // A hash of the size and alignment of the type and of its element types. Zero if any of them is
+  // incomplete.
   std::uint64_t layout;
   int compiler;
 };
@@ -67,8 +69,9 @@ struct MixedArguments<Template<T, kFirst, kRest...>> {
   }
 };
 
-// Template arguments are taken from the type and not from its spelling, in which compilers differ.
-// This asks nothing of T, which may be an allocator or a tag that is never defined.
+// Hashes T's name. Template arguments are taken from the type itself, because compilers spell them
+// differently. T need not be complete or have ArgTraits: it may be an allocator, or a tag that is
+// never defined.
 template <class T>
 constexpr void HashName(NameWriter& out, bool in_full) {
   if constexpr (std::is_reference_v<T> || std::is_pointer_v<T> || std::is_const_v<T>) {

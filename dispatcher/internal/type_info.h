@@ -1,5 +1,5 @@
-// Constant descriptors of types and signatures. With an address, a descriptor is the one boxed form
-// of a value, which fallbacks, callbacks, the trace and boxed calls all read.
+// Constant descriptors of types and signatures. A boxed value is an address together with a
+// descriptor. Fallbacks, callbacks, the trace and boxed calls all read values in that one form.
 //
 // Each shared library has its own descriptors. So they are compared by content, and never kept
 // beyond the call or registration that brought them.
@@ -26,7 +26,7 @@ struct TypeInfo;
 // Returns whether to go on to the next element.
 using ElementVisitor = bool (*)(void* context, const void* element, const TypeInfo& type);
 
-// For an enum, that of its underlying type.
+// What sort of number a type is. An enum has the kind of its underlying type.
 enum class NumberKind : unsigned char { kNone, kBool, kSigned, kUnsigned, kFloat };
 
 // How to read a value, and to build another.
@@ -37,11 +37,11 @@ struct TypeInfo {
   TypeKind kind;
   NumberKind number;
   bool is_view;                                         // See IsView.
-  KeySet (*keys)(const void* value);                    // Null if it cannot carry any.
+  KeySet (*keys)(const void* value);                    // Null if the type cannot carry keys.
   void (*describe)(const void* value, ArgWriter& out);  // Null for containers and opaque types.
   void (*walk)(const void* value, ElementVisitor visit, void* context);  // For containers.
-  const TypeInfo* const* elements;  // The types that it may hold, and then a null.
-  const Ownership* ownership;       // Null unless it is sure to be movable.
+  const TypeInfo* const* elements;  // The element types, ended by a null.
+  const Ownership* ownership;       // Null unless IsSureToMove.
   bool (*assemble)(void* to, void* const* parts, std::size_t count);  // See Assemble. May be null.
 };
 
@@ -166,7 +166,7 @@ using Passed = std::conditional_t<PassingOf<T>() == Passing::kCopy, T, T&&>;
 struct Parameter {
   const TypeInfo* type;  // Null for a void result.
   Passing passing;
-  const Ownership* ownership;  // Of an argument that is sure to be copyable.
+  const Ownership* ownership;  // Null unless the argument is known to be copyable.
 };
 
 struct Signature {

@@ -1,5 +1,6 @@
-// Sorts C++ types into the kinds that keyway understands, by their shape, so that none of their
-// headers is needed; and finds the keys in a value of any of them.
+// Sorts C++ types into the kinds that keyway understands, and finds the keys in a value of any of
+// them. Types are recognised by their members and names, so that <vector>, <optional> and the like
+// need not be included.
 
 #ifndef KEYWAY_DISPATCHER_INTERNAL_TYPE_KIND_H_
 #define KEYWAY_DISPATCHER_INTERNAL_TYPE_KIND_H_
@@ -120,8 +121,8 @@ enum class TypeKind : unsigned char {
   kTuple,
 };
 
-// Whether a T* is a C library's handle, such as cudaStream_t. A pointer to const is not taken for
-// one, since it is more likely to a tensor whose header was not included.
+// Whether a T* is an opaque handle of a C library, such as cudaStream_t. A pointer to an incomplete
+// const type does not count, since it more likely points to a tensor whose header was not included.
 template <class T>
 constexpr bool IsOpaque() {
   if constexpr (std::is_const_v<T> || !kHas<NoTraits, T>) {
@@ -141,7 +142,8 @@ constexpr bool IsRange() {
   if constexpr (!kHas<RangeElement, T>) {
     return std::is_array_v<T>;
   } else if constexpr (std::is_same_v<Bare<RangeElement<T>>, T>) {
-    return false;  // A path or a JSON value: its own element, without end.
+    // A path or a JSON value has elements of its own type, so walking it would never end.
+    return false;
   } else if constexpr (kHas<AllocatorType, T> || kHas<PushBack, T> || kHas<TupleSize, T> ||
                        (IsTemplate<T>() && std::is_trivially_copyable_v<T>)) {
     return true;

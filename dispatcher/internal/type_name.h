@@ -14,8 +14,8 @@
 
 namespace keyway::internal {
 
-// Appends to `out`, or only measures and hashes. There is a flag for that because, under UBSan, GCC
-// cannot compare a constant pointer with null.
+// Measures and hashes a name, and also appends it to `out` if `writes` is set. Testing `out` for
+// null would be simpler, but under UBSan, GCC cannot do that in a constant expression.
 struct NameWriter {
   char* out = nullptr;
   bool writes = false;
@@ -35,8 +35,9 @@ struct NameWriter {
     Put(static_cast<char>('0' + (number % 10)));
   }
 
-  // A qualified name, less the namespaces that differ between compilers and library versions
-  // (anonymous ones, "__cxx11", Abseil's "lts_2026..."). With `stem`, less its template arguments.
+  // Appends a qualified name, without the namespaces that differ between compilers and library
+  // versions (anonymous ones, "__cxx11", Abseil's "lts_2026..."). If `stem` is set, the template
+  // arguments are left out too.
   constexpr void PutQualified(StringRef name, bool stem) {
     const char* const end = name.data() + name.size();
     for (const char* part = name.data();;) {
@@ -75,7 +76,7 @@ constexpr void WriteNames([[maybe_unused]] NameWriter& out, TypeList<T...> /*typ
 }
 
 template <class T>
-using ElementType = typename T::element_type;  // Unlike an iterator, it keeps a span's const.
+using ElementType = typename T::element_type;  // Keeps the const in span<const T>.
 
 template <class T>
 constexpr void WriteName(NameWriter& out) {
@@ -115,7 +116,8 @@ constexpr void WriteName(NameWriter& out) {
     if (IsStandard<T>()) {
       out.Put(kHas<AllocatorType, T> ? "std::string" : "std::string_view");
     } else {
-      out.PutQualified(Spelling<T>(), true);  // It may look like those, and be laid out otherwise.
+      // Another library's string keeps its own name, since its layout may differ.
+      out.PutQualified(Spelling<T>(), true);
     }
   } else if constexpr (kIsContainer<T> && IsTemplate<T>()) {
     out.PutQualified(Spelling<T>(), true);

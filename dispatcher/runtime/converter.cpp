@@ -60,8 +60,9 @@ bool ConvertNumber(const LooseValue& value, const TypeInfo& type, void* to) {
   }
 }
 
-// Each method returns whether the value fits. With a null `to` it does no more, and it is given an
-// address only for a value that is known to fit.
+// Conversion takes two passes. With a null `to`, each method only returns whether the value fits.
+// The second pass gives an address at which to build the value, and runs only if the first
+// succeeded.
 class Converter {
  public:
   Converter(const std::vector<MappedType>& mapped, ValueBuilder& builder)
@@ -108,7 +109,8 @@ class Converter {
   }
 
  private:
-  // `types` has one for each part of a tuple, and otherwise one for all.
+  // For a tuple, `types` has a type for each part. For any other container, types[0] is the type of
+  // every part.
   bool ConvertParts(const LooseValue* values, std::size_t count, const TypeInfo& whole,
                     const TypeInfo* const* types, void* to) {
     const std::size_t step = whole.kind == TypeKind::kTuple ? 1 : 0;
@@ -126,8 +128,8 @@ class Converter {
     return true;
   }
 
-  // It takes the first alternative that fits, but makes a float of an integer only as a last
-  // resort.
+  // Chooses the first alternative that fits. An integer becomes a float only if no other
+  // alternative can hold it.
   bool ConvertVariant(const LooseValue& value, const TypeInfo& variant, void* to) {
     for (const bool allows_float : {value.kind != Kind::kInt, true}) {
       for (const TypeInfo* const* type = variant.elements; *type != nullptr; ++type) {

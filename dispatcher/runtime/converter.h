@@ -11,9 +11,9 @@
 
 namespace keyway::internal {
 
-// A value of `type` made from a loose one, or nothing if that does not fit. An integer fits any
-// number type that holds it, and a list or a tuple fits any range or tuple whose elements fit.
-// `ownership` may be null, if the type's own will do.
+// Makes a value of `type` from a loose value, or returns nothing if the loose value does not fit.
+// An integer fits any number type that holds it, and a list or a tuple fits any range or tuple
+// whose elements fit. A null `ownership` means `type.ownership`.
 std::optional<OwnedValue> Convert(const LooseValue& value, const TypeInfo& type,
                                   const Ownership* ownership,
                                   const std::vector<MappedType>& mapped);

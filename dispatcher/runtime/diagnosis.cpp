@@ -76,8 +76,10 @@ std::string WhyNoKey(const Decision& decision, const Arguments& arguments) {
 // "add" for "nn::add.out"
 std::string_view Stem(const Entry& entry) { return entry.name.substr(entry.name.rfind(':') + 1); }
 
-// Needs RegistryMutex(). A kernel for this key may have gone to an operator with a misspelt name.
-// Operators that are defined are often alike, so those count only if this one has no kernel at all.
+// Looks for a kernel at `key` that was registered under a similar name, and so may have been meant
+// for `entry`. Real operators often have similar names, so another defined operator is suggested
+// only if it has the same signature and `entry` has no kernel at all. The caller must hold
+// RegistryMutex().
 std::string NearMiss(const std::deque<Entry>& entries, const Entry& entry, Key key) {
   for (const Entry& other : entries) {
     const bool is_defined = other.signature != nullptr;
@@ -98,7 +100,8 @@ std::string NearMiss(const std::deque<Entry>& entries, const Entry& entry, Key k
   return "";
 }
 
-// Needs RegistryMutex().
+// Lists the kernels that the operator does have, and suggests a cure. The caller must hold
+// RegistryMutex().
 std::string WhatThereIs(const Decision& decision) {
   const Registrations& list = decision.entry().registrations;
   const Key key = decision.keys.Highest();

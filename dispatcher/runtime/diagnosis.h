@@ -1,5 +1,5 @@
-// Words for why a dispatch came out as it did, shared by errors, table dumps and the trace. All
-// text is safe for a terminal.
+// Text that explains a dispatch, shared by errors, table dumps and the trace. All of it is safe to
+// print on a terminal.
 
 #ifndef KEYWAY_DISPATCHER_RUNTIME_DIAGNOSIS_H_
 #define KEYWAY_DISPATCHER_RUNTIME_DIAGNOSIS_H_

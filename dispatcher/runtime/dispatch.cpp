@@ -39,7 +39,8 @@ namespace {
   return {decision.kernel, decision.keys};
 }
 
-// Only a kernel that declines can come upon a fallthrough.
+// Runs `kernel` or, if it is a fallthrough, moves on to the next key. Fallthroughs are normally
+// masked off beforehand, but the kernel that a declining kernel hides can be one.
 void RunOrSkip(const Kernel& kernel, Frame& frame, Entrance entrance, KeySet keys) {
   if (!IsFallthrough(&kernel)) return Run(kernel, frame, entrance, keys);
   Dispatch(frame, nullptr, keys.Below(keys.Highest()), Entrance::kRedispatch);
@@ -62,7 +63,8 @@ const DispatchTable& Bind(const Handle& handle, const Signature& signature) {
   return table;
 }
 
-// Beside the definition of thread_context, which it then reaches without a register.
+// This must stay in the file that defines `thread_context`. The compiler can then address that
+// variable directly, and need not keep its offset in a register.
 [[gnu::aligned(64)]] void RunObserved(const KernelCode& kernel, Frame& frame, KeySet keys) {
   Observer::Run(kernel, frame, keys);
 }
@@ -73,15 +75,18 @@ Decision::Decision(const Frame& call, Entrance how, KeySet given, const KernelCo
       declining(static_cast<const Kernel*>(declined_by)),
       wanted(given) {
   const KeySet argument_keys = Access::Make<Arguments>(&frame).keys();
-  // Under the lock, a Library's included key is never seen without its fallback.
+  // A call's keys are gathered again under the lock. A Library that is being destroyed stops
+  // including its key before it removes its fallback, so here the key is never seen without the
+  // fallback.
   const Registry::Locked registry;
   const Rules rules = registry->RulesFor(entry());
   if (IsCall(entrance)) wanted = WithAmbientKeys(argument_keys);
   backend = rules.HighestBackend(wanted);
   resolution = rules.Resolve(backend);
   if (declining != nullptr) {
-    // A kernel that was registered by name may take a `const T&` for a T, but cannot pass one on
-    // so.
+    // A kernel that was registered by name may take a `const T&` where the operator takes a T. Its
+    // HiddenKernel must still have the operator's exact signature, since the hidden kernel may move
+    // from the argument.
     if (declining->signature != nullptr && declining->signature->text != entry().signature->text) {
       FailCall(entry(), absl::StrCat("the ", Show(*declining), " must take a HiddenKernel<",
                                      entry().signature->text, ">."));
@@ -91,6 +96,7 @@ Decision::Decision(const Frame& call, Entrance how, KeySet given, const KernelCo
     if (kernel != nullptr)
       registry->RememberDecline(entry(), *declining, HighestPlace(keys), *kernel);
   } else {
+    // Skip any layer that the call picked up from a Library which has been destroyed since.
     const KeySet withdrawn = registry->WithdrawnLayers(entrance == Entrance::kRetry);
     for (const Key key : (wanted & withdrawn) - WithAmbientKeys(argument_keys)) {
       if (resolution[key.index()] == nullptr) wanted -= key;

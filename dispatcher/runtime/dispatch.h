@@ -1,4 +1,5 @@
-// The dispatch rules, applied under the lock to a boxed frame for which the table has nothing.
+// The last resort of the slow path: when a boxed call finds a null table entry, the dispatch rules
+// are applied to it under the registry's lock.
 
 #ifndef KEYWAY_DISPATCHER_RUNTIME_DISPATCH_H_
 #define KEYWAY_DISPATCHER_RUNTIME_DISPATCH_H_
@@ -9,10 +10,11 @@
 
 namespace keyway::internal {
 
-// How one dispatch came out, taken under the registry's lock so that its parts agree.
+// The outcome of one dispatch and the reasons for it. The constructor works all of it out under the
+// registry's lock, so the fields are consistent with each other.
 struct Decision {
-  // A call's keys are gathered afresh, and anything else goes by `given`. `declined_by` is for
-  // Entrance::kDecline.
+  // For a new call (see IsCall), the keys are gathered again from the arguments and the thread. Any
+  // other entrance uses `given`. `declined_by` is set only for Entrance::kDecline.
   Decision(const Frame& call, Entrance how, KeySet given, const KernelCode* declined_by = nullptr);
 
   const Entry& entry() const { return Entry::Of(frame.table); }
@@ -20,13 +22,13 @@ struct Decision {
   const Frame& frame;
   Entrance entrance;
   const Kernel* declining;
-  Key backend;  // The call's highest, which `resolution` is for.
+  Key backend;  // The call's highest backend. `resolution` is worked out for this backend.
   Resolution resolution;
-  KeySet wanted;         // Before the fallthroughs were taken out.
-  KeySet keys;           // After.
+  KeySet wanted;         // The call's keys, including fallthroughs.
+  KeySet keys;           // The call's keys, without fallthroughs.
   const Kernel* kernel;  // Null if there is none.
   bool is_for_backend;   // Whether `kernel` was registered for this layer on this backend alone.
-  // If the composite names this layer and yet does not run, the kernel that is the reason.
+  // Set if the operator's composite names this layer but does not run. See Rules::FusedKernel.
   const Kernel* fused = nullptr;
 };
 

@@ -11,15 +11,16 @@
 
 namespace keyway::internal {
 
-// Counts the calls inside a kernel that was wrapped in DestroyWhenRemoved, and destroys its state
-// after the last. Once registered, the count itself is never freed, since a call may have found the
-// kernel just before its removal.
+// Counts the calls running in a kernel that was wrapped in DestroyWhenRemoved, and destroys the
+// kernel's state once it has been removed and the last call has left. A registered Disposal is
+// itself never freed, since a call may have found the kernel just before its removal.
 class Disposal {
  public:
-  // Makes `kernel` run through a new count.
+  // Wraps `kernel`'s boxed entry point, so that a new Disposal counts its calls.
   static std::unique_ptr<Disposal> Attach(Kernel& kernel, void (*destroy)(void* state));
 
-  // These two keep a Library's list.
+  // Each Library keeps a linked list of its Disposals. RemoveAll is called once their kernels have
+  // been unregistered.
   void AddTo(Disposal*& list);
   static void RemoveAll(Disposal* list);
 

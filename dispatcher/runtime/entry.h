@@ -1,5 +1,7 @@
-// An operator's entry in the registry, and the kernels that it points to. Neither is ever freed,
-// which is what lets calls read them without a lock.
+// Entry, which is the registry's record of one operator, and the kernels that it points to. Neither
+// is ever freed, which is what lets calls read them without a lock.
+//
+// An Entry is not a "table entry". That term means what one operator's table holds for one key.
 
 #ifndef KEYWAY_DISPATCHER_RUNTIME_ENTRY_H_
 #define KEYWAY_DISPATCHER_RUNTIME_ENTRY_H_
@@ -26,22 +28,24 @@ class Disposal;
 struct BackendTables;
 struct Owner;
 
-// What a registration puts in place. Immutable; registering the same again reuses it.
+// A registered kernel, fallback or fallthrough. Immutable. Registering an identical one again
+// reuses this object.
 struct Kernel : KernelCode {
   enum class Kind : unsigned char { kKernel, kDefault, kComposite, kFallback, kFallthrough };
 
   Kind kind;
-  const KeptSignature* signature;  // Null if it suits any.
+  const KeptSignature* signature;  // Null if the kernel suits any signature.
   SourceLocation where;            // Interned.
-  KeySet layers;                   // Those that a composite names.
-  Disposal* disposal;              // Null unless it is to be destroyed.
+  KeySet layers;                   // For a composite, the layers in whose place it runs.
+  Disposal* disposal;              // Null unless the kernel came from DestroyWhenRemoved.
 };
 
 inline bool IsFallthrough(const Kernel* kernel) {
   return kernel != nullptr && kernel->kind == Kernel::Kind::kFallthrough;
 }
 
-// For each key index, and for no key, what the first dispatch rule gives; null if nothing.
+// The kernel that serves each key index, or null, by rule 1 of docs/dispatch.md. The last element
+// is for a call with no key.
 using Resolution = std::array<const Kernel*, kKeyCount + 1>;
 
 // Where a registration goes, as key indices.
@@ -50,7 +54,7 @@ struct Place {
   friend bool operator!=(Place a, Place b) { return !(a == b); }
 
   std::uint8_t key;
-  std::uint8_t backend = kNoKeyIndex;  // For a layer's entry that is for one backend.
+  std::uint8_t backend = kNoKeyIndex;  // Set if a layer's kernel is for only one backend.
 };
 inline constexpr Place kDefaultPlace{kNoKeyIndex};
 inline constexpr Place kCompositePlace{kNoKeyIndex + 1};
@@ -67,11 +71,11 @@ struct Registration {
   bool overrides;
 };
 
-// Of those at one place, the last is in force.
+// Among the registrations for one place, the last in the list is in force.
 using Registrations = absl::InlinedVector<Registration, 3>;
 
-// A link in an operator's list of what its declining kernels were found to hide. Immutable; an
-// equal one is reused.
+// Caches which kernel runs when `declining` declines a call, so that later declines need no lock.
+// Each operator has a linked list of these. Immutable; an equal one is reused.
 struct KnownDecline {
   const KernelCode* declining;
   Place place;  // The highest key and the highest backend of the call.
@@ -85,17 +89,19 @@ struct ExternalFrames {
   const Signature* input_types;
 };
 
+// Everything that the registry knows about one operator.
 struct Entry : DispatchTable {
   static const Entry& Of(const DispatchTable* table) { return *static_cast<const Entry*>(table); }
 
-  // What `kernels` leaves out for the run-time layers, ordered likewise.
+  // The boxed table entries of the run-time layers, whose entries in `kernels` stay null. Stored
+  // with release and loaded with acquire.
   std::array<std::atomic<const Kernel*>, LowestBit(~kRunTimeLayerBits)> layer_kernels;
 
   std::string full_name;
   std::string_view name;  // Without the overload. NUL-terminated.
   KeptSchema schema;
 
-  // Null until the operator is defined, and then fixed. No call reaches the entry before that.
+  // Null until the operator is defined, and then fixed. No call reaches this Entry before then.
   const KeptSignature* signature = nullptr;
 
   const ExternalFrames* external = nullptr;  // Only for an external operator.

@@ -36,7 +36,8 @@ constexpr TypeInfo ExternalType(const char* name, Describe describe) {
 constexpr TypeInfo kNoneType =
     ExternalType("None", [](const void* /*address*/, ArgWriter& out) { out.None(); });
 
-// A tracer may read an input as the type that its operator declares, so there are zeros to read.
+// The address given for an absent input. A USDT tracer may read it as the type that the operator
+// declares, so it must point at readable memory.
 constexpr char kZeros[64] = {};
 
 constexpr AbsentInputs MakeAbsentInputs(const Parameter* own_parameters) {

@@ -14,7 +14,7 @@ namespace keyway::internal {
 
 inline constexpr std::size_t kMaxExternalParameters = 255;
 
-// Never freed. Equal types give equal addresses. Needs RegistryMutex().
+// Never freed. Equal types give equal addresses. The caller must hold RegistryMutex().
 const Signature& ExternalSignature(const std::vector<ExternalParameter>& parameters);
 
 // What callbacks see in place of inputs that the host did not give: as many Nones as any operator

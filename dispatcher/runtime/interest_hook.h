@@ -1,5 +1,5 @@
-// How the registration of callbacks tells interest.cpp of a change. Call these without
-// CallbacksMutex().
+// How callbacks.cpp tells interest.cpp that callbacks were added or removed. The caller must not
+// hold CallbacksMutex(), which comes after InterestMutex() in the lock order.
 
 #ifndef KEYWAY_DISPATCHER_RUNTIME_INTEREST_HOOK_H_
 #define KEYWAY_DISPATCHER_RUNTIME_INTEREST_HOOK_H_
@@ -11,7 +11,8 @@ namespace keyway::internal {
 // Tells each InterestWatch whose last notice is out of date.
 void NotifyInterestWatches() noexcept;
 
-// The same after some thread has gained (1) or lost (-1) this pair of its own.
+// Records that a thread has added (`change` is 1) or removed (-1) a pair of thread callbacks, and
+// then notifies the watches.
 void CountThreadCallbacks(const Callbacks& pair, int change) noexcept;
 
 }  // namespace keyway::internal

@@ -20,7 +20,8 @@ namespace {
 
 using NameCount = std::uint16_t;
 
-// Past that many names, or else past all of them.
+// Returns the position in `block` after `count` names, or after the last name if there are fewer.
+// `has_more` is set to whether another name starts there.
 const char* SkipNames(const char* block, std::size_t count, bool& has_more) {
   NameCount names = 0;
   std::memcpy(&names, block, sizeof(names));

@@ -12,15 +12,16 @@ namespace keyway::internal {
 
 struct Entry;
 
-// An operator's schema as one block of text, since a Schema is ten times the size and few are ever
-// asked for. Reading takes no lock and allocates nothing. What it returns is never freed, and is
-// NUL-terminated.
+// An operator's schema, stored as one block of text. A parsed Schema is ten times the size, and few
+// are ever asked for. Reading takes no lock and, except in Parsed, allocates nothing. The text
+// returned is never freed, and is NUL-terminated.
 class KeptSchema {
  public:
   // False while only the operator's name is known.
   bool has_value() const { return block_.load(std::memory_order_acquire) != kNothing; }
 
-  // Needs RegistryMutex(), and no value yet. `schema` is what `text` parses to.
+  // The caller must hold RegistryMutex(), and has_value() must be false. `schema` is the result of
+  // parsing `text`.
   void Set(const Schema& schema, std::string_view text);
 
   // The same for an external operator, which has no schema. Its text is empty.
@@ -30,22 +31,25 @@ class KeptSchema {
   // Empty if there is no such argument.
   std::string_view ArgumentName(std::size_t index) const;
 
-  // The schema of `entry`, which holds this. Only the first call parses and allocates.
+  // The parsed schema. `entry` is the Entry that this object belongs to. The result is cached, so
+  // it is parsed again only if Set has been called since.
   const Schema& Parsed(const Entry& entry) const;
 
  private:
   struct Parse {
-    const char* block;  // What it was made from.
+    const char* block;  // The value of `block_` that was parsed.
     Schema schema;
-    const Parse* older;  // Of the bare name. Someone may still refer to it.
+    // An earlier parse, from when only the name was known. It is kept because a caller may still
+    // refer to it.
+    const Parse* older;
   };
 
   static constexpr char kNothing[] = {0, 0, 0};
 
   void Store(absl::Span<const std::string_view> names, std::string_view text);
 
-  // The number of names in two bytes, each argument's name, and the text. Stored with release by
-  // Store.
+  // Points at a two-byte count of arguments, then each argument's name, then the schema's text.
+  // Each string ends in a NUL. Stored with release by Store, and loaded with acquire.
   std::atomic<const char*> block_{kNothing};
   mutable std::atomic<const Parse*> parse_{nullptr};
 };

@@ -65,15 +65,18 @@ std::array<std::atomic<const char*>, kKeyCount> names_by_index;
 struct KeyState {
   int claims = 0;
   SourceLocation claimed_at{};
-  std::uint64_t released_at = 0;  // A count of releases, for reusing the longest-free key first.
+  // The value of `releases` when this key was last released. The key that has been free longest is
+  // reused first.
+  std::uint64_t released_at = 0;
   int inclusions = 0;
   SourceLocation included_at{};
 };
 std::array<KeyState, kKeyCount> states ABSL_GUARDED_BY(KeysMutex());
 std::uint64_t releases ABSL_GUARDED_BY(KeysMutex()) = 0;
 
-// By Event::key_name_id(). A key's first name has the key's index, and later names come after
-// those. Stored with release.
+// The names that keys have had, indexed by Event::key_name_id(). The id of a key's first name is
+// the key's index, and later names get ids above kNoKeyIndex. Stored with release, and loaded with
+// acquire in FindKeyNameById.
 constexpr int kOverflowNameId = UINT8_MAX;
 std::array<std::atomic<const char*>, kOverflowNameId> names_by_id;
 
@@ -116,8 +119,8 @@ Key ClaimOneOf(KeySet candidates, std::string_view kind, std::string_view name,
   return *best;
 }
 
-// Moves `key` right next to `neighbour`. No two other keys change order, so a call that does not
-// hold `key` is right whichever words it sees.
+// Ranks `key` immediately above or below `neighbour`. The other keys keep their relative order, so
+// a concurrent call that does not hold `key` is correct whether it reads old words or new ones.
 void Rank(Key key, Key neighbour, bool above) ABSL_EXCLUSIVE_LOCKS_REQUIRED(KeysMutex()) {
   std::vector<Key> order;
   for (const Key other : KeySet::All() - key) order.push_back(other);

@@ -1,5 +1,6 @@
-// Keys' names, the keys handed out at run time, and those included for the whole process. Each
-// claim is counted, and released by whoever made it. Safe on any thread.
+// Keys' names, the keys handed out at run time, and those included for the whole process. A Library
+// claims each key that it uses, which reserves the key under its name until the Library releases
+// it. Claims are counted. Everything here is safe on any thread.
 
 #ifndef KEYWAY_DISPATCHER_RUNTIME_KEY_REGISTRY_H_
 #define KEYWAY_DISPATCHER_RUNTIME_KEY_REGISTRY_H_

@@ -19,19 +19,20 @@
 namespace keyway::internal {
 namespace {
 
-// A call that goes down through every key makes 64, each counted twice in a traced debug build.
+// A correct call redispatches at most 64 times, once for each key. A traced debug build counts each
+// of those twice.
 constexpr int kMaxRedispatchesInARow = 200;
-// Shallow calls are not asked about the stack, whose bounds cost a system call to find.
+// Below this depth the stack is not checked, because finding its bounds costs a system call.
 constexpr int kShallowDepth = 16;
-// A redispatch continues a run only if its frame is this close below the last one's. Otherwise that
-// one may be on another fiber, which has yielded.
+// Two redispatches count as consecutive only if their stack frames are this close. A more distant
+// frame may belong to another fiber, which has yielded.
 constexpr std::uintptr_t kLargestFrameGap = std::uintptr_t{8} << 10;
 constexpr std::size_t kStackReserve = std::size_t{256} << 10;
 
 struct Nesting {
   int depth;
-  int redispatches;        // Since the innermost call.
-  std::uintptr_t address;  // Of the innermost check's frame.
+  int redispatches;        // Consecutive redispatches since the innermost call.
+  std::uintptr_t address;  // The stack address of the innermost NestingCheck.
   std::uintptr_t stack_bottom;
   std::size_t reserve;
 };

@@ -43,7 +43,9 @@ bool Sample(ThreadContext& thread, std::uint32_t n) {
          (callbacks.sample_one_in <= 1 || Sample(thread, callbacks.sample_one_in));
 }
 
-// Tells the pairs that want to know of an event that a signal handler has made inside a callback.
+// Handles an event that begins while the thread is inside a callback. If a signal handler raised
+// the event, this runs each pair's `missed` function. An event that the callback raised itself is
+// ignored.
 [[gnu::cold]] void ReportMissed(const Event& event, ThreadContext& thread) {
   std::optional<bool> is_missed;  // Finding out is slow, and most pairs do not ask.
   for (const CallbackList* list :
@@ -60,7 +62,7 @@ bool Sample(ThreadContext& thread, std::uint32_t n) {
 }  // namespace
 
 ThreadContext& ThisThreadByName() {
-  __asm__ volatile("");  // Keeps the compiler from taking this function for a constant too.
+  __asm__ volatile("");  // Stops the compiler from reusing the result of an earlier call.
   return thread_context;
 }
 
@@ -122,8 +124,9 @@ void Observer::End(const Event& event, const Observation& observation) noexcept 
   }
 }
 
-// Destructors, and not catch blocks, end the events of kernels that throw, so that an exception
-// that nobody catches still ends the program where it was thrown.
+// If the kernel throws, a destructor ends the event. A catch block would unwind the stack even for
+// an exception that nobody else catches, and the core dump would no longer show where it was
+// thrown.
 [[gnu::noinline]] void Observer::RunWithMany(const KernelCode& kernel, Frame& frame, KeySet keys) {
   Event event(&frame, keys);
   Observation observation;

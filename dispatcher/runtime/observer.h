@@ -1,5 +1,7 @@
-// Runs the callbacks for one event. They are paired here, in keyway's own files, which are always
-// built with exceptions.
+// Runs the callbacks for one event. A "pair" is one Callbacks object, with its start and its end.
+//
+// This code is kept out of the public headers because it must end an event even if the kernel
+// throws, and only keyway's own files are sure to be built with exceptions.
 
 #ifndef KEYWAY_DISPATCHER_RUNTIME_OBSERVER_H_
 #define KEYWAY_DISPATCHER_RUNTIME_OBSERVER_H_
@@ -33,7 +35,7 @@ struct SoleCallbacks {
 // Equal lists are one object.
 struct CallbackList {
   SoleCallbacks for_operators;
-  SoleCallbacks for_scopes;  // And for graphs.
+  SoleCallbacks for_scopes;  // Also used for graphs.
 
   const Callbacks* callbacks;
   std::size_t size;
@@ -44,7 +46,9 @@ inline bool Wants(const Callbacks& callbacks, Event::Kind kind) {
   return kind == Event::Kind::kScope ? callbacks.scopes : callbacks.graphs;
 }
 
-// The only pair that sees this thread's next event of that kind, or null if that is not so simple.
+// Returns the pair of callbacks if exactly one sees this thread's next event of this kind. Returns
+// null if the general loop is needed: other pairs may be active, or the thread is inside a
+// callback.
 [[gnu::always_inline]] inline const Callbacks* SolePair(SoleCallbacks CallbackList::* kind,
                                                         const ThreadContext& thread) {
   const SoleCallbacks& sole = process_callbacks.load(std::memory_order_acquire)->*kind;
@@ -59,14 +63,16 @@ inline const Callbacks& PairAt(const Observation& observation, int position) {
   return observation.lists[position / kMaxCallbacks]->callbacks[position % kMaxCallbacks];
 }
 
-// To be called from a catch block. It throws only to let a cancelled thread go on unwinding.
+// Reports a callback's exception on stderr, the first time only. It must be called from a catch
+// block. If the exception is a thread cancellation, it restores `thread.in_callback` and rethrows.
 [[gnu::cold]] void ReportException(const Event& event, ThreadContext& thread,
                                    std::uintptr_t was_in_callback);
 
 [[gnu::noinline]] ThreadContext& ThisThreadByName();
 
-// ThisThread() for after a kernel, which may have yielded and been resumed on another thread. The
-// compiler takes the thread pointer for a constant, and would reuse the one from before.
+// ThisThread() for use after a kernel has run. A kernel on a fiber may have yielded and been
+// resumed on another thread, but the compiler assumes that the thread pointer never changes, and
+// would reuse the value from before the kernel.
 [[gnu::always_inline]] inline ThreadContext& ThisThreadAgain() {
 #if defined(__x86_64__)
   const auto offset = __atomic_load_n(&process_context.thread_context_offset, __ATOMIC_RELAXED);
@@ -104,7 +110,8 @@ class Observer {
   static bool Start(const Event& event, Observation& observation) noexcept;
   [[gnu::noinline]] static void End(const Event& event, const Observation& observation) noexcept;
 
-  // The same for the pair that SolePair gave. Only a cancellation can unwind out of StartOne.
+  // Start and End for the single pair that SolePair returned. Only a thread cancellation can unwind
+  // out of StartOne.
   [[gnu::always_inline]] static bool StartOne(const Event& event, const Callbacks& pair,
                                               ThreadContext& thread, std::uint64_t& state) {
     return Shielded(event, thread, 0, [&] { state = pair.start(event, pair.context); });
@@ -116,14 +123,15 @@ class Observer {
     Shielded(event, thread, thread.in_callback, [&] { pair.end(event, pair.context, state); });
   }
 
-  // An event that was made for its start, as the callbacks are to see it at its end.
+  // Returns a copy of a starting event, changed to be what the end callbacks should see.
   static Event AtEnd(Event event, bool failed) {
     event.phase_ = failed ? Event::Phase::kFailed : Event::Phase::kDone;
     event.has_stack_ = false;
     return event;
   }
 
-  // The token of an external event that `pair` has started, and the end of that event.
+  // TokenOf makes the token for an external event that `pair` has started, and End ends the event
+  // from that token.
   static EventToken TokenOf(const Event& event, const void* subject, const Callbacks& pair,
                             std::uint64_t state) {
     EventToken token;
@@ -147,8 +155,9 @@ class Observer {
   static void RunWithMany(const KernelCode& kernel, Frame& frame, KeySet keys);
 };
 
-// An operator's event with one pair of callbacks. All that it needs is in this one object, whose
-// address the callbacks get, so no register has to be saved across them.
+// An operator call that a single pair of callbacks observes. Everything needed afterwards is kept
+// in this object. It has to be in memory anyway, since the callbacks get its address, so no
+// register needs saving across them.
 class Observer::Call {
  public:
   Call(const KernelCode& kernel, Frame& frame, KeySet keys, const Callbacks& pair)

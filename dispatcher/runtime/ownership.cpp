@@ -19,7 +19,8 @@ namespace keyway {
 namespace internal {
 namespace {
 
-// Null if the value cannot be transferred. Whoever boxed it may know more than its type does.
+// How to move or copy the value, or null if it cannot be done. The Box's own Ownership is tried
+// first, because the code that boxed the value may know of a copy that the type's descriptor omits.
 const Ownership* OwnershipFor(const Box& from) {
   for (const Ownership* ownership : {from.ownership, from.type->ownership}) {
     if (ownership == nullptr) continue;
@@ -28,7 +29,8 @@ const Ownership* OwnershipFor(const Box& from) {
   return nullptr;
 }
 
-// Whether a value is made only of views, so that all that it leads to outlasts it.
+// Whether a value consists only of views. If so, nothing that is reachable through it is destroyed
+// along with it.
 bool IsOnlyViews(const void* value, const TypeInfo& type) {
   if (type.kind != TypeKind::kRange && type.kind != TypeKind::kTuple) return type.is_view;
   bool is_only_views = true;
@@ -143,7 +145,9 @@ OwnedValue& OwnedValue::operator=(OwnedValue other) noexcept {
       return *this;
     }
     internal::Blocks old(std::exchange(blocks_, nullptr));
-    // Dropping an old value that the new one cannot lead into keeps a loop from piling them up.
+    // The new value may refer into the old blocks, so they are kept. But if the old value is itself
+    // only views, nothing can refer into it, and its own block is freed. Otherwise a loop of such
+    // assignments would keep one more block each time.
     const bool is_flat =
         type != nullptr && type->is_view && type->kind != internal::TypeKind::kTuple;
     if (is_owner() && other.is_owner() && (is_flat || IsSameType(type, *new_type)) &&

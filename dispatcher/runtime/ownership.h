@@ -31,7 +31,8 @@ struct ValueAccess {
 
   [[gnu::always_inline]] static OwnedValue Make(Box box, Blocks blocks, Holding holding) {
     OwnedValue value;
-    // One by one, since wide loads of what was just stored in pieces would stall the processor.
+    // Copied field by field. A whole-struct copy would use wide loads of fields that were just
+    // stored separately, which defeats store forwarding and stalls the processor.
     Box& own = Access::BoxOf(value.view_);
     own.address = box.address;
     own.type = box.type;
@@ -54,7 +55,7 @@ struct ValueAccess {
     return block != nullptr;
   }
 
-  // An empty block in `room` if that will do, and otherwise on the heap.
+  // An empty block in `room` if that is given, unused and large enough, and otherwise on the heap.
   static Blocks Reserve(ResultRoom* room, std::size_t size, std::size_t alignment) {
     if (room == nullptr || room->block_.values != nullptr || size > ResultRoom::kSize ||
         alignment > alignof(std::max_align_t)) {
@@ -68,14 +69,15 @@ struct ValueAccess {
 // Whether Transfer can work: an rvalue must be movable, and anything else copyable.
 bool CanTransfer(const Box& from);
 
-// Throws, with the cure, unless CanTransfer.
+// Throws an Error that says how to fix the call, unless CanTransfer.
 void CheckTransfer(const Box& from);
 
 // Builds a value at `to` by moving from an rvalue, or copying from anything else. Returns how to
 // own the new value.
 const Ownership& Transfer(void* to, const Box& from);
 
-// Transfers to the heap, as C++ would: a span in the copy refers to the same elements.
+// Moves or copies a value to the heap, as its own constructor would: a span in the copy refers to
+// the same elements.
 OwnedValue ShallowCopy(const Box& from);
 
 inline bool IsWithin(const void* address, const void* start, std::size_t size) {
@@ -85,7 +87,7 @@ inline bool IsWithin(const void* address, const void* start, std::size_t size) {
 // The text of a value whose kind is kString. Its data is null for a null pointer.
 std::string_view TextOf(const void* value, const TypeInfo& type);
 
-// Whether any view in a value leads into one of these blocks.
+// Whether any view in `value` points into one of `blocks`.
 bool LeadsInto(const void* value, const TypeInfo& type, const Block* blocks);
 
 // Whether `test` holds for a type, or for any type that it may hold.

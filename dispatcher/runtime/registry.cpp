@@ -42,7 +42,8 @@ namespace {
 
 using support::Printable;
 
-// By id. Only the pages in use ever take memory. Stored with release, and loaded with acquire.
+// The defined operators, indexed by id. Only the pages in use ever take memory. Stored with
+// release, and loaded with acquire.
 std::array<std::atomic<const Entry*>, Operator::kMaxCount> defined_entries;
 
 // What DispatchTable::kernels points into, for kKernelStride operators.
@@ -67,7 +68,7 @@ auto Identity(const Kernel& k) {
                          k.disposal);
 }
 
-// The keys whose entries a registration at this place can change.
+// The keys whose table entries a registration at this place can change.
 KeySet KeysServedAt(Place place, bool has_composite) {
   if (has_composite || place == kCompositePlace) return KeySet::All();
   return place == kDefaultPlace ? KeySet::Backends() : KeySet(KeyAt(place.key));
@@ -109,7 +110,8 @@ bool StaysOnTop(const Registration& earlier, const Owner& later) {
          std::strcmp(earlier.owner->block, later.block) > 0;
 }
 
-// What a new registration goes beneath.
+// The position at which to insert a new registration: before the first one at `place` that outranks
+// it, or at the end of the list.
 Registrations::const_iterator FindNextAbove(const Registrations& list, Place place, bool overrides,
                                             const Owner& owner) {
   return std::find_if(list.begin(), list.end(), [&](const Registration& other) {
@@ -257,8 +259,8 @@ std::optional<Registry::Rival> Registry::Add(Entry* entry, Place place, const Ke
 }
 
 void Registry::Remove(const Owner& owner) {
-  // Everything goes before anything is published, so that no call sees a half-removed Library's
-  // fallback where its kernel was.
+  // Erase all the registrations before updating any table. Otherwise a call could miss the
+  // Library's kernel and run the same Library's fallback in its place.
   for (Entry* entry : owner.entries) Erase(entry->registrations, owner);
   for (const Key key : owner.fallback_keys) Erase(fallbacks_.by_key[key.index()], owner);
   withdrawn_ |= (owner.fallback_keys & owner.included) - KeySet::Backends();

@@ -42,7 +42,7 @@ struct Owner {
 // The process's operators and fallbacks.
 class Registry {
  public:
-  // The registry, for as long as this holds its lock.
+  // The only way to reach the registry. It holds RegistryMutex() for as long as it lives.
   class Locked {
    public:
     Locked();
@@ -53,7 +53,8 @@ class Registry {
     Registry* registry_;
   };
 
-  // All entries by id, including those that only have kernels registered by name.
+  // Every Entry, by id. This includes operators that are not defined yet but have kernels
+  // registered by name.
   const std::deque<Entry>& entries() const { return entries_; }
   const Entry* Find(std::string_view full_name) const;
   Entry& FindOrAdd(const Schema& schema);
@@ -66,17 +67,18 @@ class Registry {
   const Entry& Define(const Schema& schema, std::string_view schema_text,
                       const Signature& signature);
 
-  // Finds or makes the entry of an operator that another runtime runs. Find does not see it.
+  // Finds or makes the Entry of an operator that another runtime runs. Find does not see it.
   const Entry& DeclareExternal(std::string_view name, std::string_view overload,
                                const std::vector<ExternalParameter>& parameters);
 
-  // The registration that already has a place.
+  // An existing registration that conflicts with a new one.
   struct Rival {
     SourceLocation where;
     const void* origin;
   };
 
-  // Registers for one operator or, if `entry` is null, for all, unless there is a rival.
+  // Registers `kernel` for one operator or, if `entry` is null, for all operators. If the place is
+  // taken, it registers nothing and returns the rival.
   [[nodiscard]] std::optional<Rival> Add(Entry* entry, Place place, const Kernel& kernel,
                                          bool overrides, Owner& owner);
   void Remove(const Owner& owner);
@@ -88,12 +90,16 @@ class Registry {
   void RememberDecline(const Entry& entry, const KernelCode& declining, Place place,
                        const Kernel& hidden);
 
-  // The layers that a redispatch may hold only because its call began before their Library was
-  // destroyed. Each was included everywhere by the Library that had its fallback, and has had no
-  // registration since. Unless `is_retry`, only a higher layer's kernel can have passed one on.
+  // Layers that a redispatch should skip rather than fail at. A layer is withdrawn when the Library
+  // that both included it everywhere and had its fallback is destroyed, and until something is
+  // registered for it again. A call that began before then may still hold the key.
+  //
+  // Such a key can only have been passed on by a higher layer's kernel, so layers above every key
+  // that has ever had a kernel are left out. A retry is the exception, since it reuses the call's
+  // own keys.
   KeySet WithdrawnLayers(bool is_retry) const;
 
-  // While false, every table is empty, and so every dispatch is decided under the lock.
+  // While disabled, every table entry is null, so every dispatch is decided under the lock.
   void SetFastPath(bool enabled);
 
  private:
@@ -106,14 +112,15 @@ class Registry {
 
   Entry& NewEntry(std::string_view name, std::string_view overload);
 
-  // Brings the tables' entries for these keys up to date.
+  // Brings one operator's table entries for these keys up to date.
   void Publish(Entry& entry, KeySet keys) const;
   // The same for every operator, after a change to the fallbacks.
   void PublishAll(KeySet keys);
 
   std::deque<Entry> entries_;
   support::HashMap<std::string_view, Entry*> by_name_;
-  // By their types, and then their name, overload and arguments' names.
+  // External operators, keyed by their parameters' types and by a list of the name, the overload
+  // and the parameters' names.
   support::HashMap<std::pair<const Signature*, std::vector<std::string>>, Entry*> external_;
   support::HashSet<Kernel, KernelHash, KernelEqual> kernels_;
   support::HashMap<std::tuple<const void*, int, int, const void*, const void*>, KnownDecline>

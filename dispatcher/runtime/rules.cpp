@@ -61,7 +61,8 @@ Resolution Rules::Resolve(Key backend) const {
 }
 
 const Kernel* Rules::HiddenBy(const KernelCode& declining, Key key, Key backend) const {
-  // One kernel may be in the list twice. Going on from its last place keeps it from calling itself.
+  // The declining kernel may be a candidate twice. Taking the candidate after its last appearance
+  // keeps it from calling itself.
   const Kernel* hidden = nullptr;
   VisitCandidates(key, backend, [&](const Kernel* kernel) {
     if (hidden == nullptr) hidden = kernel;

@@ -10,11 +10,11 @@
 
 namespace keyway::internal {
 
-// The registrations for all operators.
+// The fallbacks and fallthroughs that apply to every operator.
 struct Fallbacks {
   std::array<Registrations, kKeyCount> by_key;
-  KeySet keys;      // Those that have any.
-  KeySet backends;  // Those that any is for, under a layer.
+  KeySet keys;      // The keys that have a registration in `by_key`.
+  KeySet backends;  // The backends that some {layer, backend} registration names.
 };
 
 // The kernel in force at a place, or null.
@@ -26,33 +26,35 @@ inline const Kernel* Newest(absl::Span<const Registration> list, Place place) {
   return newest;
 }
 
-// The first dispatch rule, for one operator. `backend` is always the call's highest, or Key(). It
-// borrows the registrations, and so needs RegistryMutex().
+// Chooses the kernel for each key of one operator, by rule 1 of docs/dispatch.md. Every `backend`
+// parameter is the call's highest backend, or Key() if it has none. This borrows the registrations,
+// so RegistryMutex() must be held for as long as it is used.
 class Rules {
  public:
   Rules(const Entry& entry, const Fallbacks& fallbacks)
       : own_(entry.registrations), fallbacks_(fallbacks) {}
 
-  // The entry at `key`, which may be Key(). Null if there is none.
+  // The kernel that serves `key`, which may be Key(). Null if there is none.
   const Kernel* KernelAt(Key key, Key backend) const;
   Resolution Resolve(Key backend) const;
 
-  // What the entry would be without `declining` and all that is over it. If that kernel has been
-  // removed, it is simply the entry.
+  // The kernel that would serve `key` without `declining` and the kernels that outrank it. If
+  // `declining` has been removed, this is the same as KernelAt.
   const Kernel* HiddenBy(const KernelCode& declining, Key key, Key backend) const;
 
   // The highest backend of `keys` that is not a fallthrough.
   Key HighestBackend(KeySet keys) const;
 
-  // The backends for which some layer's entry may differ from that for a call without a backend.
+  // The backends for which some layer's kernel may differ from that of a call without a backend.
   KeySet DistinctBackends() const;
 
-  // The operator's own kernel that keeps its composite from the layers: the one at `backend`, or
-  // else the default kernel. Null if it has neither.
+  // A composite runs in place of its layers only if the operator has no kernel that does the whole
+  // job on this backend. This returns such a "fused" kernel: the one at `backend`, or else the
+  // default kernel. Null if the operator has neither.
   const Kernel* FusedKernel(Key backend) const;
 
  private:
-  // Calls `visit` on all that could serve `key`, best first, until it returns true.
+  // Calls `visit` on each kernel that could serve `key`, best first, until it returns true.
   template <class Visitor>
   void VisitCandidates(Key key, Key backend, Visitor visit) const;
 

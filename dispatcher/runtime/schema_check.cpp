@@ -26,7 +26,7 @@ bool IsInteger(const KeptType& type) {
   return type.number == NumberKind::kSigned || type.number == NumberKind::kUnsigned;
 }
 
-// `plain` is a schema's type without its annotations.
+// Whether the schema type `plain`, which has no annotations, could stand for the C++ type `type`.
 bool CanMean(std::string_view plain, const KeptType& type) {
   const auto element_can_mean = [&](const KeptType& element) { return CanMean(plain, element); };
   if (type.kind == TypeKind::kVariant || type.kind == TypeKind::kReference) {
@@ -34,14 +34,15 @@ bool CanMean(std::string_view plain, const KeptType& type) {
   }
   const bool is_primitive = plain == "int" || plain == "float" || plain == "bool" || plain == "str";
   if (type.kind == TypeKind::kDeclared) {
-    // A class may be an optional or a list itself, but not a list of itself, nor a number with
-    // keys.
+    // A framework's class could stand for almost anything, even an optional or a list. Only two
+    // cases are surely wrong: a class T for "T[]", and a class that carries keys for a primitive
+    // type.
     return plain != absl::StrCat(type.name, "[]") && !(is_primitive && type.carries_keys);
   }
   const bool is_pointer = absl::EndsWith(type.name, "*");
   const bool is_optional = absl::ConsumeSuffix(&plain, "?");
   if (type.kind == TypeKind::kNullable) {
-    // A pointer may also stand for something that is always there.
+    // Unlike an optional, a pointer may stand for a schema type that has no '?'.
     return (is_optional || !absl::StrContains(type.name, "optional<")) &&
            element_can_mean(type.elements[0]);
   }

@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::size_t kMaxLabels = 4096;
 constexpr std::size_t kMaxLabelBytes = 128;
-// At most half are in use, so a search always comes to an empty one.
+// At most half of the buckets are ever used, so a search always ends at an empty one.
 constexpr std::size_t kBuckets = 2 * kMaxLabels;
 
 struct InternedLabel {

@@ -1,6 +1,7 @@
 // The names of scopes and graphs. A name that repeats is interned, so that it is neither formatted
-// nor copied again, and a profile can record a number in its place. Names such as "request 1234"
-// never end, so the table is of a fixed size, and a name enters it only on its second use.
+// nor copied again, and a profile can record a number in its place. A program can make any number
+// of one-off names such as "request 1234", so the table has a fixed size, and a name enters it only
+// on its second use.
 //
 // Nothing here takes a lock or allocates.
 
@@ -28,7 +29,8 @@ const ScopeLabel* FindRepeatedLabel(const ScopeName& name) noexcept;
 // Null if no label has this id.
 const ScopeLabel* FindLabelById(std::uint32_t id) noexcept;
 
-// For any other name: the room that its full text needs, and a label whose text is put in `buffer`.
+// For a name that is not interned. LabelBytes is the size of the buffer that its full text needs.
+// WriteLabel writes that text to `buffer`, and returns a label that points at it.
 std::size_t LabelBytes(const ScopeName& name) noexcept;
 ScopeLabel WriteLabel(const ScopeName& name, char* buffer) noexcept;
 

@@ -1,5 +1,6 @@
-// Symbols cannot find another copy, since the trouble arises just when they are hidden from each
-// other. So each copy has an ELF note that points at its flag, and the loader lists the notes.
+// Another copy of the runtime cannot be found by looking up a symbol, because two copies exist only
+// when their symbols are hidden from each other. So each copy has an ELF note that points at its
+// "in use" flag, and dl_iterate_phdr finds the notes of every loaded binary.
 
 #include "keyway/dispatcher/runtime/second_copy.h"
 

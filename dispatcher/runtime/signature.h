@@ -1,4 +1,5 @@
-// The runtime's own copy of a C++ signature, which points into nobody's code.
+// The runtime's own copy of a C++ signature. The "Kept" types hold no pointer into the binary that
+// supplied the signature, so they stay valid after a plugin is unloaded.
 
 #ifndef KEYWAY_DISPATCHER_RUNTIME_SIGNATURE_H_
 #define KEYWAY_DISPATCHER_RUNTIME_SIGNATURE_H_
@@ -42,7 +43,7 @@ struct KeptParameter {
 struct KeptSignature {
   // Whether `other` is this very signature.
   bool Matches(const Signature& other) const;
-  // Whether a kernel of this signature can be called with the arguments of an operator of that one.
+  // Whether a kernel with this signature can serve an operator whose signature is `op`.
   bool CanServe(const KeptSignature& op) const;
 
   std::string text;  // "Tensor(const Tensor&, int64_t)"
@@ -50,17 +51,19 @@ struct KeptSignature {
   KeptParameter result;
   std::size_t result_size;  // Zero for void and for a reference.
   std::size_t result_alignment;
-  bool consumes_any;  // Of its arguments.
+  bool consumes_any;  // Whether any parameter is_consumed().
 };
 
-// Equal signatures give equal addresses. Needs RegistryMutex().
+// Returns the permanent copy of `signature`. Equal signatures give equal addresses. The caller must
+// hold RegistryMutex().
 const KeptSignature& Keep(const Signature& signature);
 
 // "const Tensor&"
 std::string Show(const KeptParameter& parameter);
 
-// If two types have one name and yet differ, a sentence to add to the error that says how. The same
-// for the first such pair in two signatures. Otherwise empty.
+// If two different types have the same name, returns a sentence for the error message that explains
+// this; otherwise an empty string. The second overload looks for the first such pair in two
+// signatures.
 std::string ExplainNamesakes(const KeptType& a, const KeptType& b);
 std::string ExplainNamesakes(const KeptSignature& a, const KeptSignature& b);
 

@@ -22,14 +22,17 @@ void TableWriter::Publish(KeySet keys) const {
     keys = KeySet::All();
   }
   KeySet mask = KeySet::FromBits(entry_.mask) | keys;
-  // The slots go first: a reader with the old mask then finds an empty one, and looks again.
+  // The table entries are written before the mask. A call that still has the old mask may stop at a
+  // key that has just become a fallthrough, but it finds a null entry there and takes the slow
+  // path.
   for (std::uint64_t rest = keys.bits(); rest != 0; rest &= rest - 1) {
     const Key key = KeyAt(LowestBit(rest));
     const Kernel* const kernel = rules_.KernelAt(key, Key());
     if (IsFallthrough(kernel)) mask -= key;
     Store(key.index(), by_backend.Has(key) ? nullptr : kernel);
   }
-  // Whatever serves a call with no key serves every backend too.
+  // The kernel for a call with no key also serves every backend, so it can have changed only if
+  // `keys` has all the backends.
   if ((KeySet::Backends() - keys).empty()) Store(kNoKeyIndex, rules_.KernelAt(Key(), Key()));
   __atomic_store_n(&entry_.mask, (mask | kept_anyway).bits(), __ATOMIC_RELAXED);
 }
@@ -45,7 +48,8 @@ KeySet TableWriter::PublishByBackend(KeySet& mask) const {
     for (int i = 0; i < kFirstBackendIndex; ++i) {
       if (own[i] != common[i]) varying |= KeyAt(i);
     }
-    // A layer that only some backends skip changes the keys that the other layers' kernels get.
+    // If only some backends skip a layer, the keys that the other layers' kernels receive also
+    // depend on the backend. Every layer must then go through the backend's table.
     if (MaskOf(own) != MaskOf(common)) varying = KeySet::All() - KeySet::Backends();
     mask |= MaskOf(own);
 
@@ -80,7 +84,7 @@ void TableWriter::Store(int index, const Kernel* kernel) const {
   if (index < static_cast<int>(entry_.layer_kernels.size())) {
     return entry_.layer_kernels[index].store(Boxed(kernel), std::memory_order_release);
   }
-  // Writing a null over a null would give the page memory for nothing.
+  // Skip a store that changes nothing. Even writing a null would make the system allocate the page.
   const KernelCode*& boxed = entry_.kernels[index * DispatchTable::kKernelStride];
   if (boxed != Boxed(kernel)) __atomic_store_n(&boxed, Boxed(kernel), __ATOMIC_RELEASE);
   __atomic_store_n(&entry_.functions[index], Typed(index, kernel), __ATOMIC_RELEASE);
@@ -91,8 +95,8 @@ const Kernel* TableWriter::Boxed(const Kernel* kernel) const {
 }
 
 ErasedFunction TableWriter::Typed(int index, const Kernel* kernel) const {
-  // A kernel that was registered by name may take its arguments in another way than they are
-  // passed.
+  // A call can jump straight to a kernel only if the signatures are identical. A kernel that was
+  // registered by name may take a `const T&` where the operator passes a T.
   const bool is_direct = Boxed(kernel) != nullptr && kernel->signature == entry_.signature &&
                          index >= static_cast<int>(entry_.layer_kernels.size());
   return is_direct ? kernel->typed : nullptr;

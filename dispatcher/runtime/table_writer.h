@@ -14,36 +14,37 @@
 
 namespace keyway::internal {
 
-// What DispatchTable::ForBackendOf gives.
+// An operator's table for the calls on one backend, as DispatchTable::ForBackendOf returns it.
 struct BackendTable : JumpTable {
   std::array<std::atomic<const Kernel*>, kKeyCount + 1> kernels;  // For the boxed path.
 };
 
-// Never freed. A backend gets a table of its own when it first needs one.
+// All of one operator's tables by backend. Never freed. Each backend points at `common` until it
+// first needs a table of its own.
 struct BackendTables {
   std::array<const JumpTable*, kBackendCount + 1> by_backend;
   BackendTable common;
   KeySet with_own_table;
 };
 
-// Needs RegistryMutex().
+// RegistryMutex() must be held for as long as a TableWriter is used.
 class TableWriter {
  public:
-  // Without `fast_path`, every entry is left empty.
+  // If `fast_path` is false, every table entry is written as null.
   TableWriter(Entry& entry, const Fallbacks& fallbacks, bool fast_path)
       : entry_(entry), rules_(entry, fallbacks), fast_path_(fast_path) {}
 
-  // Brings the tables up to date, when only the entries for `keys` may have changed.
+  // Brings the tables up to date. Only the table entries for `keys` may have changed.
   void Publish(KeySet keys) const;
 
  private:
-  // Returns the layers whose entries depend on the backend. `mask` gains the keys that are not a
-  // fallthrough on some backend.
+  // Updates the tables by backend, and returns the layers whose kernels depend on the backend. Adds
+  // to `mask` the keys that at least one of those backends does not skip.
   KeySet PublishByBackend(KeySet& mask) const;
   void Fill(BackendTable& table, const Resolution& resolution) const;
   void Store(int index, const Kernel* kernel) const;
 
-  // What a boxed and a typed call find for this entry.
+  // The table entry to store for `kernel`, for boxed calls and for typed calls. Either may be null.
   const Kernel* Boxed(const Kernel* kernel) const;
   ErasedFunction Typed(int index, const Kernel* kernel) const;
 

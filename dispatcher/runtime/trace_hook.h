@@ -12,7 +12,7 @@ struct Decision;
 // Reads the environment the first time, and does nothing after that.
 void StartTraceFromEnvironment();
 
-// Spans one traced dispatch, which it and those inside it are indented for.
+// Lives for one traced dispatch, and indents the trace one level further meanwhile.
 class TraceLevel {
  public:
   TraceLevel();
@@ -21,7 +21,7 @@ class TraceLevel {
   ~TraceLevel();
 
  private:
-  std::atomic<int>& depth_;  // That of the thread on which it began.
+  std::atomic<int>& depth_;  // The depth of the thread on which the dispatch began.
 };
 
 // Reports a dispatch to the traces that are on.

@@ -34,7 +34,8 @@ TraceOutput::TraceOutput(const std::string& path) : fd_(STDERR_FILENO), owns_fd_
     }
   }
   struct stat status = {};
-  // If stderr is closed, the program's next file will get its number, and must not get the trace.
+  // If stderr is closed, the next file that the program opens will reuse its descriptor. Disable
+  // the output, so that the trace is not written into that file.
   if (fstat(fd_, &status) != 0) fd_ = -1;
   is_file_ = S_ISREG(status.st_mode);
 }

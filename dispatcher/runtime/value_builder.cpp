@@ -22,7 +22,8 @@ namespace {
                            "optionals, tuples and variants, of classes with kCopyable = true."));
 }
 
-// The walk does not say which alternative a variant holds, only its type.
+// The index of the variant's alternative of this type. TypeInfo::walk gives only the type of what a
+// variant holds, so this throws if two alternatives have the same type.
 std::size_t AlternativeOf(const TypeInfo& variant, const TypeInfo& type) {
   std::size_t found = 0;
   std::size_t matches = 0;
@@ -56,7 +57,10 @@ class Copier {
  private:
   bool IsWanted(const TypeInfo& type) const { return IsSameType(wanted_, type); }
 
-  // Whether a plain copy would leave a wanted value in place or, if `is_held`, borrow anything.
+  // Whether the value must be rebuilt part by part, because its copy constructor is not enough.
+  // That is so if it contains the type being replaced, or a span or string view of outside memory.
+  // `is_held` is false for a value reached through a pointer or reference, whose views need no
+  // copy.
   bool MustRebuild(const void* value, const TypeInfo& type, bool is_held) const {
     const auto matters = [&](const TypeInfo& t) { return IsWanted(t) || IsSpanOrStringView(t); };
     if (!AnyPart(type, matters)) return false;

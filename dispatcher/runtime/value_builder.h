@@ -34,7 +34,7 @@ class ValueBuilder {
     friend class ValueBuilder;
 
     const TypeInfo& container_;
-    std::size_t count_;  // As TypeInfo::assemble takes it.
+    std::size_t count_;  // The number of parts or, for a variant, the alternative's index.
     std::vector<void*> addresses_;
     Blocks blocks_;
   };
@@ -42,14 +42,16 @@ class ValueBuilder {
   void Assemble(Parts parts, void* to);
   void AssembleString(const TypeInfo& type, std::string_view text, void* to);
 
-  // `ownership` may be null, if the type's own will do.
+  // Allocates the value and runs `construct` on it. A null `ownership` means `type.ownership`.
   OwnedValue Build(const TypeInfo& type, const Ownership* ownership, Construct construct);
 
  private:
   Blocks referred_to_;
 };
 
-// What ValueView::Replace does, or with a null `wanted`, the constructor of OwnedValue.
+// Copies a value together with whatever its spans and string views refer to. Each part of type
+// `wanted` is built by `replace` instead of being copied; a null `wanted` replaces nothing. This
+// implements ValueView::Replace and the constructor of OwnedValue.
 OwnedValue DeepCopy(const Box& from, const TypeInfo* wanted, Replacer replace, void* context);
 
 }  // namespace keyway::internal
