@@ -33,6 +33,7 @@ prebuilt() {
 prebuilt abseil-cpp absl
 prebuilt boost.stacktrace boost/{config,predef,stacktrace,core,container_hash} \
   boost/{config.hpp,predef.h,stacktrace.hpp}
+prebuilt cli11 CLI
 prebuilt google_benchmark benchmark
 prebuilt googletest gmock gtest
 prebuilt simdjson simdjson.h
