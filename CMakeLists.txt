@@ -139,8 +139,8 @@ add_custom_command(OUTPUT assets.cxx COMMAND sh ${report}/embed.sh assets.cxx ${
   DEPENDS ${report}/embed.sh ${assets} VERBATIM)
 file(GLOB sources CONFIGURE_DEPENDS ${plugin}/cli/*.cpp ${report}/*.cpp)
 add_executable(keyway_keyway-trace ${sources} ${PROJECT_BINARY_DIR}/assets.cxx)
-target_link_libraries(keyway_keyway-trace PRIVATE keyway_trace_reader Threads::Threads ${abseil} absl::flags
-  absl::flags_reflection)
+target_link_libraries(keyway_keyway-trace PRIVATE keyway_trace_reader Threads::Threads ${abseil})
+target_include_directories(keyway_keyway-trace SYSTEM PRIVATE ${KEYWAY_CLI11_INCLUDE_DIR})
 target_link_options(keyway_keyway-trace PRIVATE LINKER:--as-needed)
 keyway_export(keyway-trace)
 

@@ -48,7 +48,7 @@ bazel_env() {
 }
 libraries_env() { # Only what the library itself needs, for CMake.
   local packages
-  mapfile -t packages < <(printf '%s\n' "${BAZEL_PACKAGES[@]}" | grep -E '^(lib|simdjson|zlib)')
+  mapfile -t packages < <(printf '%s\n' "${BAZEL_PACKAGES[@]}" | grep -E '^(cli11|lib|simdjson|zlib)')
   conda_env libraries "${packages[@]}"
 }
 cuda12_env() {

@@ -99,6 +99,12 @@ def keyway_dependencies():
         "sha256-PN2bnt46LI8LebZXElotZAUtDiyrAeredzUWjuC1cKs=",
         build_file_content = _library("simdjson", ["simdjson.h"], ".", '["simdjson.cpp"]'),
     )
+    _archive(
+        "cli11",
+        "CLIUtils/CLI11/archive/refs/tags/v2.6.2.tar.gz",
+        "CLI11-2.6.2",
+        "sha256-xuprLlYIs+qGF5mb1fR0IMcbLr243EdnwQNNHaV4VxE=",
+    )
     for part, integrity in _BOOST.items():
         deps = ["@boost." + other for other in _BOOST if part == "stacktrace" and other != part]
         _archive(

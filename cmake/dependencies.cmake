@@ -2,8 +2,9 @@
 # installed package that is new enough, and the pinned upstream archive. A machine that cannot
 # download the archives gets the same versions from conda-forge, as bazelw does.
 #
-# It sets KEYWAY_SIMDJSON and KEYWAY_ZLIB to targets, KEYWAY_BOOST_INCLUDE_DIRS, and KEYWAY_PACKAGES
-# to the lines with which an installed keyway finds them again. Abseil's targets are absl::*.
+# It sets KEYWAY_SIMDJSON and KEYWAY_ZLIB to targets, KEYWAY_BOOST_INCLUDE_DIRS and
+# KEYWAY_CLI11_INCLUDE_DIR to folders, and KEYWAY_PACKAGES to the lines with which an installed
+# keyway finds them again. Abseil's targets are absl::*.
 
 include(FetchContent)
 
@@ -18,6 +19,8 @@ keyway_pin(zlib madler/zlib/releases/download/v1.3.2/zlib-1.3.2.tar.gz
   bb329a0a2cd0274d05519d61c667c062e06990d72e125ee2dfa8de64f0119d16)
 keyway_pin(simdjson simdjson/simdjson/releases/download/v4.6.0/singleheader.zip
   3cdd9b9ede3a2c8f0b79b657125a2d64052d0e2cab01eade7735168ee0b570ab)
+keyway_pin(cli11 CLIUtils/CLI11/archive/refs/tags/v2.6.2.tar.gz
+  c6ea6b2e5608b3ea8617999bd5f47420c71b2ebdb8dc4767c1034d1da5785711)
 keyway_pin(boost_config boostorg/config/archive/refs/tags/boost-1.90.0.tar.gz
   1390bd79fbf270e40cfe5ac6b899f4a9c4e47139b6e17b4c1f7f78822adaa9fc)
 keyway_pin(boost_container_hash boostorg/container_hash/archive/refs/tags/boost-1.90.0.tar.gz
@@ -170,6 +173,17 @@ else()
     endif()
     list(APPEND KEYWAY_BOOST_INCLUDE_DIRS ${folder}/include)
   endforeach()
+endif()
+
+# CLI11 is headers alone too. Only keyway-trace uses it. ExtraValidators.hpp came with version 2.6.
+find_path(KEYWAY_CLI11_INCLUDE_DIR CLI/ExtraValidators.hpp)
+if(NOT KEYWAY_CLI11_INCLUDE_DIR)
+  keyway_unpack(cli11 folder)
+  if(NOT folder)
+    keyway_need_offline_prefix("CLI11 2.6 or later")
+    set(folder ${KEYWAY_OFFLINE_PREFIX})
+  endif()
+  set(KEYWAY_CLI11_INCLUDE_DIR ${folder}/include)
 endif()
 
 # Upstream libbacktrace has no releases and no CMake build, and GCC ships it ready-made.

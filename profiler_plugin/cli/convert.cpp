@@ -28,7 +28,7 @@ namespace {
 
 using support::Printable;
 
-// In nanoseconds this still fits 64 bits.
+// The end of a range that was left open. As milliseconds, it still fits 64 bits of nanoseconds.
 constexpr double kNoEnd = 4e12;
 
 std::pair<double, double> ParseRange(std::string_view flag, const std::string& text) {

@@ -44,7 +44,7 @@ Reading::~Reading() {
 }
 
 void Reading::ShowProgress(const std::string& path, std::uint64_t read, std::uint64_t size) {
-  const std::lock_guard lock(mutex_);
+  const support::MutexLock lock(mutex_);
   if (Clock::now() < next_show_) return;
   next_show_ = Clock::now() + std::chrono::milliseconds(100);
   is_shown_ = true;
@@ -68,7 +68,7 @@ std::vector<std::string> ReadEach(const std::vector<std::string>& paths, bool wi
   const Reading reading(with_details);
   std::atomic<std::size_t> next_to_read{0};
 
-  std::mutex mutex;  // It guards the rest.
+  std::mutex mutex;  // Guards the variables below it.
   std::condition_variable turn_has_passed;
   std::size_t next_to_add = 0;
   std::exception_ptr failure;

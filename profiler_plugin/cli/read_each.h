@@ -4,17 +4,19 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/trace_reader.h"
+#include "keyway/support/mutex.h"
 
 namespace keyway::profiler::cli {
 
-// Options that skip any damaged event and, on a terminal, show how far reading has got once that
-// has taken half a second. They may be used on several threads, for as long as this lives.
+// Provides the command's ReadOptions: damaged events are skipped, and a read that takes over half a
+// second shows its progress on a terminal. The options may be used on several threads, for as long
+// as this object lives.
 class Reading {
  public:
   explicit Reading(bool with_details);
@@ -28,20 +30,21 @@ class Reading {
   void ShowProgress(const std::string& path, std::uint64_t read, std::uint64_t size);
 
   ReadOptions options_;
-  std::mutex mutex_;
-  std::chrono::steady_clock::time_point next_show_;
-  bool is_shown_ = false;
+  support::Mutex mutex_;
+  std::chrono::steady_clock::time_point next_show_ ABSL_GUARDED_BY(mutex_);
+  bool is_shown_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 // Throws if `output` is one of `files`.
 void RefuseToReplaceInput(const std::vector<std::string>& files, const std::string& output);
 
-// Takes what it needs from one file's profile, and returns a function that adds that to the whole.
+// Reduces one file's profile to what a command needs, and returns a function that adds the result
+// to the command's total.
 using Digest = std::function<std::function<void()>(const Profile& profile)>;
 
-// Reads up to `jobs` files at once, and frees each when `digest` has seen it, on any thread. What
-// that returns is called in the order of the files, and one at a time, so the result never varies.
-// Returns the files' warnings, and those about files that are given twice.
+// Reads up to `jobs` files at once. Each profile goes to `digest`, on any thread, and is then
+// freed. The functions that `digest` returns are called one at a time in the order of the files, so
+// the total never varies. Returns the files' warnings, and one for each file that is given twice.
 std::vector<std::string> ReadEach(const std::vector<std::string>& paths, bool with_details,
                                   int jobs, const Digest& digest);
 

@@ -69,6 +69,7 @@ paths = {name: path for name, path, _ in pins}
 for name, module, package in [
     ("absl", "abseil-cpp", "libabseil"),
     ("boost_stacktrace", "boost.stacktrace", "libboost-headers"),
+    ("cli11", "cli11", "cli11"),
     ("simdjson", "simdjson", "simdjson"),
     ("zlib", "zlib", "zlib"),
 ]:

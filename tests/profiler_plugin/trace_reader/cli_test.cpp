@@ -70,13 +70,27 @@ TEST_F(CliTest, FoldsStacks) {
   EXPECT_EQ(Trace("flame --device before.json").out, "mm;gemm 40000\n");
 }
 
+TEST_F(CliTest, TakesEverySpellingOfAnOption) {
+  const std::string expected = Trace("summary before.json --sort-by=name --limit=-1").out;
+  EXPECT_THAT(expected, Mentions("relu"));
+  for (const char* arguments :
+       {"--sort_by name --limit -1 before.json", "--sort-by=count --sort-by=name -- before.json",
+        "--torch_compatible=false before.json --sort-by name"}) {
+    EXPECT_EQ(Trace(std::string("summary ") + arguments).out, expected) << arguments;
+  }
+  // A file may have the name of a command.
+  EXPECT_EQ(Trace("summary diff --sort-by=name", "cp before.json diff;").out, expected);
+  EXPECT_THAT(Trace("convert --help").out, Mentions("--steps", "--time"));
+}
+
 TEST_F(CliTest, AMistakeGetsOneLineAndStatusTwo) {
   for (const char* arguments :
        {"", "sumary x", "summary", "summary missing.json", "diff before.json",
         "summary before.json --format=xml", "summary before.json --threshold=1",
         "summary before.json --limit=many", "summary before.json --sort-by=x",
         "summary before.json --group-by=x", "diff a b --threshold=nan",
-        "summary before.json --flagfile=x", "summary before.json >/dev/full"}) {
+        "summary before.json --flagfile=x", "report --output= after.json before.json",
+        "diff before.json after.json --threshold ''", "summary before.json >/dev/full"}) {
     const Outcome outcome = Trace(arguments);
     EXPECT_EQ(outcome.status, 2) << arguments;
     EXPECT_THAT(Lines(outcome.err), ElementsAre(StartsWith("keyway"))) << arguments;

@@ -1,0 +1,125 @@
+#include "keyway/profiler_plugin/cli/command_line.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "keyway/dispatcher/error.h"
+#include "keyway/support/text.h"
+
+namespace keyway::profiler::cli {
+namespace {
+
+using support::Printable;
+
+// Adds an option that takes a value. Its name may also be written with underscores.
+template <class T>
+CLI::Option* AddOption(CLI::App& command, const std::string& name, const std::string& value_name,
+                       T& value, const std::string& help) {
+  std::string with_underscores = name;
+  std::replace(with_underscores.begin() + 2, with_underscores.end(), '-', '_');
+  // An empty group hides the second spelling from the help.
+  if (with_underscores != name) command.add_option(with_underscores, value)->group("");
+  return command.add_option(name, value, help)->option_text(value_name);
+}
+
+void AddFormat(CLI::App& command, CommandLine& line) {
+  AddOption(command, "--format", "table|csv|json", line.format, "By default a table")
+      ->check(CLI::IsMember({"table", "csv", "json"}));
+}
+
+void AddRowOptions(CLI::App& command, CommandLine& line) {
+  command.add_flag("--torch-compatible", line.torch_compatible, "Follow PyTorch's rules");
+  command.add_flag("--torch_compatible", line.torch_compatible)->group("");
+  AddOption(command, "--limit", "N", line.limit,
+            "Rows: by default 100 in a table, and all otherwise. -1 is all");
+  AddOption(command, "--name-width", "N", line.name_width, "In a table. By default 55");
+}
+
+void AddCommands(CLI::App& app, CommandLine& line) {
+  const auto add = [&](Command which, const char* name, const char* help, const char* paths,
+                       const char* paths_help) -> CLI::App& {
+    CLI::App& command = *app.add_subcommand(name, help);
+    command.callback([&line, which] { line.command = which; });
+    command.add_option(paths, line.paths, paths_help)->required()->take_all()->option_text(" ");
+    if (which != Command::kConvert)
+      AddOption(command, "--jobs", "N", line.jobs, "Files to read at once. By default 2");
+    return command;
+  };
+  const char* const traces = "Traces, plain or gzipped; folders of them; or - for standard input";
+
+  CLI::App& summary = add(Command::kSummary, "summary", "The profiler's table", "FILE", traces);
+  AddFormat(summary, line);
+  AddRowOptions(summary, line);
+  AddOption(summary, "--group-by", "LIST", line.group_by,
+            "Any of name, overload, backend, shapes, graph, thread, stack and stack:N");
+  AddOption(summary, "--sort-by", "COLUMN", line.sort_by,
+            "A column of the CSV. By default the self time");
+  summary.add_flag("--percentiles", line.percentiles,
+                   "In a table, also the minimum, p50, p90, p99 and maximum");
+
+  CLI::App& diff = add(Command::kDiff, "diff", "What got slower or faster, appeared or vanished",
+                       "FILE", "Two traces: before, and after");
+  AddRowOptions(diff, line);
+  AddOption(diff, "--threshold", "PERCENT", line.threshold,
+            "Exit with 1 if a total, or a row in both, is this much slower");
+  AddOption(diff, "--min-us", "N", line.min_us, "Ignore changes smaller than this");
+
+  add(Command::kFlame, "flame", "Folded stacks, in nanoseconds of self CPU time", "FILE", traces)
+      .add_flag("--device", line.device, "Of device time instead");
+
+  AddFormat(add(Command::kDevices, "devices",
+                "Each device's busy, idle, compute and communication time", "FILE", traces),
+            line);
+
+  AddOption(add(Command::kReport, "report", "One HTML page with all of these", "FILE", traces),
+            "--output", "PAGE.html", line.output, "By default, standard output");
+
+  CLI::App& convert = add(Command::kConvert, "convert", "Another format, or a part of a trace",
+                          "FILE", "A trace, and a new name in .json, .json.gz or .pftrace");
+  AddOption(convert, "--steps", "FIRST-LAST", line.steps, "Only these steps");
+  AddOption(convert, "--time", "FROM-TO", line.time, "Only these milliseconds from the start");
+}
+
+}  // namespace
+
+CommandLine ParseCommandLine(const std::vector<std::string>& words) {
+  // An unset shell variable leaves an empty value. CLI11 would go on to take the next word, so that
+  // `report --output= a.json b.json` would replace a.json.
+  for (const std::string& word : words) {
+    if (word.empty()) FailUsage("an argument is empty");
+    if (absl::StartsWith(word, "--") && word.find('=') == word.size() - 1)
+      FailUsage(absl::StrCat(Printable(word), " needs a value"));
+  }
+
+  CommandLine line;
+  CLI::App app("", "keyway-trace");
+  app.option_defaults()->take_last();
+  app.require_subcommand(0, 1);
+  AddCommands(app, line);
+  app.usage("Usage: keyway-trace COMMAND [OPTIONS] FILE...");
+  app.footer("keyway-trace COMMAND --help lists a command's options.");
+  try {
+    app.parse(
+        std::vector<std::string>(words.rbegin(), words.rend()));  // CLI11 reads from the back.
+  } catch (const CLI::CallForHelp&) {
+    line.command = Command::kHelp;
+    line.help = absl::StripLeadingAsciiWhitespace(app.help());
+    return line;
+  } catch (const CLI::ParseError& error) {
+    if (!app.get_subcommands().empty()) FailUsage(Printable(error.what()));
+  }
+  if (app.get_subcommands().empty())
+    FailUsage("the first argument must be summary, diff, flame, devices, report or convert");
+  return line;
+}
+
+void FailUsage(const std::string& problem) {
+  throw Error(absl::StrCat("keyway-trace: ", problem, ". See keyway-trace --help."));
+}
+
+}  // namespace keyway::profiler::cli
