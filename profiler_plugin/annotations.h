@@ -1,5 +1,6 @@
-// What a framework tells the profiler, beyond the calls that it sees for itself. All of it is safe
-// on any thread, and the reports cost one load while no session wants them.
+// Functions through which a framework reports what the profiler cannot see for itself: memory,
+// counters, links from forward to backward work, and FLOP formulas. All are safe on any thread. The
+// Report and Mark functions cost one load while no session wants their data.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_ANNOTATIONS_H_
 #define KEYWAY_PROFILER_PLUGIN_ANNOTATIONS_H_
@@ -14,34 +15,36 @@
 
 namespace keyway::profiler {
 
-// For an allocator to call. The bytes count towards the operator or scope that is open on this
-// thread. `device` is a device's index, or kHost. They never allocate, and wait for none of the
-// program's locks, so they may be called inside malloc or operator new, under the allocator's own
-// lock, and while a thread exits.
+// An allocator calls these functions to report memory. The bytes count towards the operator or
+// scope that is open on this thread. `device` is a device's index, or kHost. Neither function
+// allocates or waits for any of the program's locks, so both may be called inside malloc or
+// operator new, under the allocator's own lock, and while a thread exits.
 inline constexpr int kHost = -1;
 void ReportAllocation(const void* address, std::size_t bytes, int device = kHost) noexcept;
 void ReportFree(const void* address, std::size_t bytes, int device = kHost) noexcept;
 
-// Records the value that a counter, such as a queue's length, has from now on. A trace shows each
-// name as a graph over time. The name is copied. A value that is not finite is left out, with a
-// warning.
+// Records a new value for a counter, such as a queue's length. A trace shows each counter as a
+// graph over time. The name is copied. A value that is not finite is left out, with a warning.
 void ReportCounter(std::string_view name, double value) noexcept;
 
-// Links backward work to forward work. An autograd kernel calls MarkForward, which gives the open
-// operator a new sequence number, and keeps that with what it saves. The engine passes it to
-// MarkBackward inside the operator or scope that differentiates it. While no session records, the
-// number is kNoSequence, which marks nothing.
+// These functions link backward work to forward work. An autograd kernel calls MarkForward, which
+// gives the open operator a new sequence number, and stores the number with what it saves for the
+// backward pass. The engine later passes the number to MarkBackward, inside the operator or scope
+// that computes the gradient. While no session is recording, MarkForward returns kNoSequence, which
+// MarkBackward ignores.
 inline constexpr std::int64_t kNoSequence = -1;
 std::int64_t MarkForward() noexcept;
 void MarkBackward(std::int64_t sequence_number) noexcept;
 
-// MarkForward for a runtime that has sequence numbers of its own. They must not be negative. A
-// backward event is linked to the latest forward one with its number, on any thread.
+// Like MarkForward, for a runtime that has sequence numbers of its own. The number must not be
+// negative. A backward event is linked to the latest forward event with the same number, on any
+// thread.
 void MarkForwardAs(std::int64_t sequence_number) noexcept;
 
-// Sets how to count an operator's floating-point operations; null unsets it, as a plugin must
-// before it is unloaded. The formula runs when a profile is built, once for each distinct set of
-// inputs, and never during a call. If it throws, the count is 0 and the profile has a warning.
+// Sets the formula that counts an operator's floating-point operations. A null formula removes the
+// current one, which a plugin must do before it is unloaded. The formula runs when a profile is
+// built, once for each distinct set of inputs, and never during a call. If the formula throws, the
+// count is 0 and the profile gets a warning.
 using FlopFormula = std::uint64_t (*)(const std::vector<Input>& inputs);
 void SetFlopFormula(Operator op, FlopFormula formula);
 

@@ -1,8 +1,12 @@
-// Writes a profile to a file, from any thread.
+// Functions that write a profile to a file. All are safe on any thread.
 //
-// The output is streamed, gzipped if the name ends in ".gz", and the same bytes every time. It
-// replaces an existing file only once it is whole, so a failed write leaves that untouched. Each
-// function throws Error; its Try form returns false and sets `error`, if that is not null.
+// The output is streamed, and is gzipped if the file's name ends in ".gz". The same input always
+// gives the same bytes. An existing file is replaced only once the new one is complete, so a failed
+// write leaves the old file untouched. The exception is a file that cannot be replaced, such as a
+// bind mount or a file in a read-only folder, which is overwritten in place.
+//
+// On failure each function throws Error, while its Try form returns false and stores the message in
+// `error`, unless `error` is null.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_EXPORT_H_
 #define KEYWAY_PROFILER_PLUGIN_EXPORT_H_
@@ -22,12 +26,14 @@ struct TraceOptions {
   // profile that was read from traces keeps its own ranks unless one of these is set.
   int rank = 0;
   int world_size = 0;
-  // Top-level keys with string values. A key that the format uses, or that comes twice, is refused.
+  // Extra top-level keys, with string values. The export fails if a key is repeated, or is one that
+  // the format itself uses.
   std::vector<std::pair<std::string, std::string>> metadata;
 };
 
-// Kineto's Chrome trace JSON, for Perfetto, HolisticTraceAnalysis and keyway-trace. For a name
-// that ends in ".pftrace" it is Perfetto's own format instead, which is smaller and opens faster.
+// Writes Kineto's Chrome trace JSON, for Perfetto, HolisticTraceAnalysis and keyway-trace. If
+// `path` ends in ".pftrace" or ".pftrace.gz", it writes Perfetto's own format instead, which is
+// smaller and opens faster.
 void ExportChromeTrace(const Profile& profile, const std::string& path,
                        const TraceOptions& options = {});
 [[nodiscard]] bool TryExportChromeTrace(const Profile& profile, const std::string& path,
@@ -36,9 +42,10 @@ void ExportChromeTrace(const Profile& profile, const std::string& path,
 
 enum class StackMetric : unsigned char { kSelfCpuTime, kDeviceTime };
 
-// Folded stacks for a flame graph: sorted lines of "outer;inner <nanoseconds>". A stack is the path
-// through the events, with their Python frames, or the C++ stack of the outermost one that has one.
-// Events more than 256 deep are charged to their ancestor at that depth.
+// Folded stacks for a flame graph: sorted lines of "outer;inner <nanoseconds>". Each line is a path
+// through the tree of events, with the events' Python frames inserted. A C++ stack is inserted only
+// for the outermost event that has a stack. Events more than 256 levels deep are charged to their
+// ancestor at that depth.
 std::string FormatFoldedStacks(const Profile& profile,
                                StackMetric metric = StackMetric::kSelfCpuTime);
 void ExportFoldedStacks(const Profile& profile, const std::string& path,
@@ -47,8 +54,8 @@ void ExportFoldedStacks(const Profile& profile, const std::string& path,
                                          std::string* error,
                                          StackMetric metric = StackMetric::kSelfCpuTime) noexcept;
 
-// FormatPrometheus, as a file for node_exporter's textfile collector, whose name must end in
-// ".prom".
+// Writes the output of FormatPrometheus to a file, for node_exporter's textfile collector. The
+// collector reads only files whose names end in ".prom".
 void ExportPrometheus(const Summary& summary, const std::string& path,
                       const MetricLabels& labels = {});
 [[nodiscard]] bool TryExportPrometheus(const Summary& summary, const std::string& path,

@@ -1,5 +1,5 @@
-// Two opt-in ways to get at a running session, usually one with Options::ring_bytes. Both take over
-// signals for as long as they live, and then put back the handlers that they found.
+// Two opt-in ways to read a running session, usually one with Options::ring_bytes. Each object
+// installs signal handlers, and restores the previous handlers when it is destroyed.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_FLIGHT_RECORDER_H_
 #define KEYWAY_PROFILER_PLUGIN_FLIGHT_RECORDER_H_
@@ -12,10 +12,12 @@
 namespace keyway::profiler {
 
 // Exports a snapshot of `session` to `path` whenever the process gets `signal`. In the path, %p is
-// the process id, %r its rank in a job, and %n counts the snapshots. A thread of its own does the
-// work, and reports on stderr; a forked child gets one too. The session must stay in place
-// and outlive this. Several may share a signal, and each then writes. Throws if the signal cannot
-// be caught, or if there are 16 already.
+// the process id, %r is its rank in a job, and %n counts the snapshots. A background thread writes
+// the file and reports the outcome on stderr. A forked child gets its own such thread.
+//
+// The session must not be moved, and must outlive this object. Several objects may share a signal,
+// and each then writes its snapshot. The constructor throws if the signal cannot be caught, or if
+// 16 of these objects already exist.
 class [[nodiscard]] SnapshotOnSignal {
  public:
   SnapshotOnSignal(const Session& session, int signal, std::string path);
@@ -28,12 +30,15 @@ class [[nodiscard]] SnapshotOnSignal {
   std::unique_ptr<Worker> worker_;
 };
 
-// When the process crashes with SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP or SIGABRT, prints to
-// stderr the crashing thread's operators and scopes in flight, its last few that finished and its
-// C++ stack, and then the events of up to eight other threads. A fault that an earlier handler
-// recovers from is no crash. It reads a session that is recording, by preference a ring, and makes
-// only async-signal-safe calls. A stack overflow is reported on threads that have an alternate
-// signal stack, which the constructing thread is given. Several at once give one report.
+// Prints a report to stderr when the process crashes with SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP
+// or SIGABRT. The report has the crashing thread's open operators and scopes, its last few finished
+// ones and its C++ stack, and then the events of up to eight other threads. A fault that a
+// previously installed handler recovers from is not reported.
+//
+// The events come from a session that is recording, preferably one with a ring. The signal handler
+// makes only async-signal-safe calls. A stack overflow can be reported only on a thread that has an
+// alternate signal stack, and the constructor gives the calling thread one. If several reporters
+// exist, only one report is printed.
 class [[nodiscard]] CrashReporter {
  public:
   CrashReporter();

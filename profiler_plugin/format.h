@@ -1,4 +1,5 @@
-// A summary as text. These print the rows' own numbers, whatever the locale, on any thread.
+// Functions that format a summary as text. They print the numbers that the rows hold, ignore the
+// locale, and are safe on any thread.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_FORMAT_H_
 #define KEYWAY_PROFILER_PLUGIN_FORMAT_H_
@@ -14,31 +15,35 @@
 namespace keyway::profiler {
 
 struct FormatOptions {
-  // A column as for Summary::SortBy. If empty, the rows stay in the summary's order.
+  // The column to sort by, as for Summary::SortBy. If empty, the rows stay in the summary's order.
   std::string sort_by;
-  // At most this many rows; -1 for all. If not set, 100 in a table and all otherwise.
+  // The most rows to print, or -1 for all. By default a table has 100, and CSV and JSON have all.
   std::optional<int> row_limit;
-  // In a table, a longer name loses its middle, and is numbered if it then looks like another.
+  // In a table, a longer name has its middle replaced by "...". If two names then look the same,
+  // the later one gets a number.
   std::size_t max_name_width = 55;
-  // In a table, adds the minimum, median, 90th and 99th percentile and maximum. So does sorting by
-  // one.
+  // In a table, adds columns for the minimum, median, 90th and 99th percentile and maximum. Sorting
+  // by one of those columns also adds them.
   bool with_percentiles = false;
 };
 
-// PyTorch's table. The columns for devices, memory, FLOPs and groupings appear when some row has
-// them, and the footer tells of anything dropped or missing. Control characters are escaped.
+// A table laid out like PyTorch's. The columns for devices, memory, FLOPs and groupings appear only
+// if some row has a value for them. The footer reports anything that was dropped or is missing.
+// Control characters are escaped.
 std::string FormatTable(const Summary& summary, const FormatOptions& options = {});
 
-// RFC 4180, with a column for each field. Text that a spreadsheet would run gets a leading quote.
+// CSV as in RFC 4180, with a column for each field of FunctionEvent. Text that a spreadsheet would
+// run as a formula is prefixed with a single quote.
 std::string FormatCsv(const Summary& summary, const FormatOptions& options = {});
 
 // {"rows": [{...}, ...], "totals": {...}}, with a key for each field.
 std::string FormatJson(const Summary& summary, const FormatOptions& options = {});
 
-// Prometheus's text format, for a summary that only grows, as Statistics::Read() does. Rows that
-// share a name, a kind and is_async are added up. `labels` go on every series, and so tell one
-// process's from another's. Throws for a label's name that Prometheus would refuse, or that is
-// taken.
+// Prometheus's text format. The metrics are cumulative, so the summary's totals should only grow
+// from call to call, as those of Statistics::Read() do. Rows that share a name, a kind and is_async
+// are added up. `labels` are put on every series, to tell one process's metrics from another's.
+// Throws Error if a label's name is invalid in Prometheus, is repeated, or is one that keyway uses:
+// "name", "kind", "async" or "le".
 using MetricLabels = std::vector<std::pair<std::string, std::string>>;
 std::string FormatPrometheus(const Summary& summary, const MetricLabels& labels = {});
 

@@ -17,7 +17,7 @@ struct Input {
   // "TensorList", "GenericList", "String", or "" for none.
   std::string dtype;
 
-  // Of a tensor. The strides are empty if its ArgTraits gave none.
+  // A tensor's sizes and strides. The strides are empty if the tensor's ArgTraits gave none.
   std::vector<std::int64_t> sizes;
   std::vector<std::int64_t> strides;
 
@@ -26,7 +26,7 @@ struct Input {
   // A scalar as a number.
   double number = 0;
 
-  // Of a list.
+  // A list's elements.
   std::vector<Input> elements;
 };
 

@@ -33,17 +33,21 @@ enum class EventKind : unsigned char {
   kRuntimeCall,     // A call to a device's runtime or driver.
 };
 
-// A view of one Result: two pointers, and no copy of any field. It and the text that it returns are
-// valid while any copy of its Profile lives, wherever that is moved, and on any thread. Accessors
-// that return a vector build it on each call; the others are a load or two. What an event's kind
-// does not have, or its session did not record, is empty.
+// A view of one event in a Profile. It holds two pointers, and copies none of the event's fields.
+// The view, and any string_view that it returns, stay valid while any copy of the Profile lives,
+// even if that copy is moved. Any thread may use them.
+//
+// Accessors that return a vector build it on each call; the others cost a load or two. An accessor
+// returns an empty value or zero if the field does not apply to the event's kind, or if the session
+// did not record the field.
 class KinetoEvent {
  public:
   EventKind kind() const;
   std::string_view name() const;
   std::string_view overload() const;
-  // The key at which an operator's call began, and its highest backend, to which that layer passes
-  // it on. An operator of another runtime has neither.
+  // dispatch_key() is the key at which an operator's call began. backend() is the call's highest
+  // backend key, to which any layers above it pass the call on. Both are empty for an operator of
+  // another runtime.
   std::string_view dispatch_key() const;
   std::string_view backend() const;
 
@@ -52,56 +56,63 @@ class KinetoEvent {
   std::int64_t end_ns() const;
   std::int64_t duration_ns() const;
 
-  // False if it was still running when the profile was taken, which is then its end.
+  // False if the event was still running when the profile was taken. end_ns() is then the time at
+  // which the profile was taken.
   bool finished() const;
-  // Whether it stands outside the tree: a scope that ended out of order or on another thread, or an
-  // operator that overlapped another.
+  // Whether the event is left out of its thread's tree because it does not nest. This is so for a
+  // scope that ended out of order or on another thread, and for an operator that overlapped
+  // another.
   bool is_async() const;
 
   // The operating system's id for the thread. For a device activity, its stream.
   std::int64_t thread_id() const;
 
-  // The event that was open when this one began. For a device activity, the operator or scope that
-  // launched it. For a worker's outermost event under a ScopedThreadState, the event that was open
-  // where the state was captured. A profile's first call of children() takes time for all its
-  // events.
+  // The parent is the event that was open when this one began. For a device activity, it is the
+  // operator or scope that launched the activity. For a worker's outermost event under a
+  // ScopedThreadState, it is the event that was open where the state was captured. The first call
+  // of children() on a profile builds an index, in time proportional to the number of events.
   std::optional<KinetoEvent> parent() const;
   std::vector<KinetoEvent> children() const;
 
-  // An operator or scope has an id of its own. A runtime call shares one with the activities that
-  // it launched, and for those the linked id is that of the operator or scope. Zero means none.
+  // Each operator or scope has a correlation id of its own. A runtime call shares its id with the
+  // activities that it launched. For such a call or activity, the linked id is the correlation id
+  // of the operator or scope that it belongs to. Zero means that there is no id.
   std::uint64_t correlation_id() const;
   std::uint64_t linked_correlation_id() const;
 
-  // Shared by a forward event and its backward ones, which also know the forward one's thread.
+  // A forward event and its backward events have the same sequence number. For a backward event,
+  // forward_thread_id() is the forward event's thread, if that event is in the profile.
   std::optional<std::int64_t> sequence_number() const;
   std::optional<std::int64_t> forward_thread_id() const;
 
   // The id of this graph, or of the innermost one around this event.
   std::optional<std::int64_t> graph_id() const;
 
-  // An operator's arguments, and for each of them one part of its Input.
+  // inputs() returns an operator's arguments. Each of the other four returns one field of every
+  // Input: `sizes`, `strides`, `dtype` and `text` respectively.
   std::vector<Input> inputs() const;
   std::vector<std::vector<std::int64_t>> shapes() const;
   std::vector<std::vector<std::int64_t>> strides() const;
   std::vector<std::string> dtypes() const;
   std::vector<std::string> scalar_inputs() const;
 
-  // A scope's or a graph's arguments, in their order. An integer is unsigned only if it must be.
+  // A scope's or a graph's arguments, in the order they were given. An integer is a uint64_t only
+  // if it is too large for an int64_t.
   using ArgumentValue = std::variant<std::int64_t, std::uint64_t, double, std::string>;
   std::vector<std::pair<std::string, ArgumentValue>> scope_arguments() const;
 
   std::uint64_t flops() const;
 
-  // Of an allocation (negative for a free), a copy or a memset.
+  // The size of an allocation (negative for a free), a copy or a memset.
   std::int64_t bytes() const;
 
-  // The device of an activity or of an allocation that is not the host's, and an activity's stream.
+  // device() is set for a device activity, and for an allocation of device memory. stream() is set
+  // only for a device activity.
   std::optional<int> device() const;
   std::optional<std::int64_t> stream() const;
 
-  // The stack, innermost first: the host's own if it gave one, and otherwise the C++ stack. That is
-  // symbolised now, from the binaries' files.
+  // The call stack, innermost frame first. It is the stack that the host runtime supplied, if any,
+  // and otherwise the C++ stack. A C++ stack is symbolised by this call, from the binaries' files.
   std::vector<std::string> stack() const;
 
   friend bool operator==(KinetoEvent a, KinetoEvent b) { return a.result_ == b.result_; }
@@ -116,8 +127,9 @@ class KinetoEvent {
   const internal::Result* result_;
 };
 
-// A profile's events in order of their start. It counts as a copy of the Profile, so a loop over
-// `session.Stop().events()` is safe. Iterators are valid as a KinetoEvent is.
+// A profile's events, sorted by start time. The range keeps the profile's data alive as a copy of
+// the Profile would, so a loop over `session.Stop().events()` is safe. Its iterators stay valid for
+// as long as a KinetoEvent does.
 class EventRange {
  public:
   class Iterator;
@@ -168,31 +180,32 @@ inline KinetoEvent EventRange::operator[](std::size_t index) const {
   return *Iterator(data_.get(), index);
 }
 
-// One call of ReportCounter. The name is valid as a KinetoEvent is.
+// The value from one call of ReportCounter. `name` is valid while any copy of the Profile lives.
 struct CounterSample {
   std::string_view name;
   std::int64_t time_ns;  // Since the Unix epoch.
   double value;
 };
 
-// One tree of Results, of about 70 bytes each. It never changes, so any thread may read it, and
-// copies share it. It does not need its session, and needs the files of the code that it recorded
-// only to name the frames of stacks.
+// A tree of recorded events, which take about 70 bytes each. A Profile never changes, so any thread
+// may read it, and copies share the same data. It may outlive its session. It needs the binaries of
+// the recorded code only to symbolise stacks.
 class Profile {
  public:
-  // With no events.
+  // An empty profile.
   Profile() = default;
 
   EventRange events() const;
 
-  // In order of time.
+  // The samples of all counters, sorted by time.
   std::vector<CounterSample> counters() const;
 
   // How many events were lost: past the memory cap, overwritten in a ring, or dropped by a device.
   std::uint64_t dropped_events() const;
 
-  // What is missing and why: each cause of those losses, and such as device activity on a machine
-  // with no driver.
+  // Messages that say what is missing from the profile and why. There is one for each cause of
+  // dropped events, and others for problems such as asking for device activity on a machine with no
+  // driver.
   std::vector<std::string> warnings() const;
 
  private:

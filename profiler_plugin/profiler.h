@@ -1,4 +1,4 @@
-// All that a profiling user needs. See docs/profiling.md.
+// The one header that most users of the profiler need. See docs/profiling.md.
 //
 //   namespace kp = keyway::profiler;
 //   kp::Session session;

@@ -1,4 +1,4 @@
-// A profiler that can stay on for ever. It keeps no events, but counts and times for each name.
+// A profiler that can stay on for ever. It stores no events, only counts and times for each name.
 //
 //   keyway::profiler::Statistics statistics;
 //   Serve();
@@ -13,14 +13,15 @@
 
 namespace keyway::profiler {
 
-// Counts every thread's operators, scopes and graphs for as long as it lives. An event costs about
-// two reads of the clock, and takes no lock. Any number of these share that one cost, and each
-// counts from its own start. Any thread may call any method; none waits for a running operator.
+// Counts every thread's operators, scopes and graphs for as long as the object lives. An event
+// costs about two reads of the clock, and takes no lock. That cost is paid once however many
+// Statistics objects exist, and each object counts from its own construction. Any thread may call
+// any method, and no method waits for a running operator.
 //
-// The process counts up to 4,096 names of operators and 1,024 of scopes and graphs, of up to 1,024
-// bytes. The rest share the row "(other names)". A name takes 4 to 16 KiB for each thread that uses
-// it. That memory is never freed, but passes from a thread that ends to the next that starts. A
-// forked child counts from zero.
+// The process counts up to 4,096 operator names and 1,024 scope and graph names, each of up to
+// 1,024 bytes. Any other names share the row "(other names)". A name takes 4 to 16 KiB for each
+// thread that uses it. That memory is never freed, but when a thread ends, the next new thread
+// reuses it. A forked child counts from zero.
 class Statistics {
  public:
   // Throws Error if the process has no room for another pair of callbacks.
@@ -29,14 +30,16 @@ class Statistics {
   Statistics& operator=(const Statistics&) = delete;
   ~Statistics();
 
-  // The events that have ended since the start or the last reset, by name, kind and is_async.
-  // Counts are exact, and percentiles are within 2%. So are a minimum and a maximum, which are
-  // exact unless an earlier event had gone further. It takes microseconds for each name of each
-  // thread, and the process's first call waits until 10 ms have been counted, to learn the clock's
-  // rate.
+  // Summarises the events that have ended since construction or the last reset, with a row for each
+  // name, kind and is_async. Counts are exact, and percentiles are within 2%. A minimum or a
+  // maximum is exact, unless an event before this period was more extreme; it is then within 2%.
+  //
+  // A call takes microseconds for each name on each thread. To measure the clock's rate, the
+  // process's first call waits until 10 ms have passed since its first Statistics was constructed.
   Summary Read() const;
 
-  // The same, and counts afresh from that moment. So each event is in exactly one result.
+  // Like Read(), but also restarts the counts from the moment of the reading. Each event therefore
+  // appears in the result of exactly one such call.
   Summary ReadAndReset();
 
  private:

@@ -1,4 +1,5 @@
-// Times and percentages, for each event or for each group of like events.
+// Summaries of a profile: times and percentages for each event, or for each group of similar
+// events.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_SUMMARY_H_
 #define KEYWAY_PROFILER_PLUGIN_SUMMARY_H_
@@ -29,19 +30,21 @@ struct Durations;
 struct FunctionEvent {
   std::string name;
   EventKind kind = EventKind::kOperator;
-  bool is_async = false;  // Then it has no self time, and no share of the total.
+  bool is_async = false;  // An async row has no self time, and no share of the total.
 
-  // Set for a single event, and for a group if the summary is grouped by it.
+  // These fields are set in a row of FunctionEvents(). In a row of KeyAverages(), each is set only
+  // if SummaryOptions groups by it.
   std::string overload;
   std::string shapes;  // "[[2, 3], []]"
   std::optional<std::int64_t> graph_id;
   std::optional<std::int64_t> thread_id;
-  std::vector<std::string> stack;  // Only if grouped by it.
+  std::vector<std::string> stack;  // Set only with SummaryOptions::group_by_stack.
 
   std::int64_t count = 0;
 
-  // "Self" leaves out the children. A total counts an event inside another of its row only once.
-  // An operator's device time is that of the work which it launched.
+  // A self time leaves out the event's children, and a total includes them. If an event is nested
+  // in another of the same row, as in recursion, a total counts that time only once. An operator's
+  // device time is the duration of the device work that it launched.
   double self_cpu_us = 0;
   double cpu_total_us = 0;
   double cpu_avg_us = 0;
@@ -49,13 +52,15 @@ struct FunctionEvent {
   double device_total_us = 0;
   double device_avg_us = 0;
 
-  // Of the summary's self_cpu_us() and self_device_us(), from 0 to 100; 0 if that is 0.
+  // Percentages of the summary's self_cpu_us() or self_device_us(), from 0 to 100. They are 0 if
+  // the summary's figure is 0.
   double self_cpu_percent = 0;
   double total_cpu_percent = 0;
   double self_device_percent = 0;
   double total_device_percent = 0;
 
-  // Allocated less freed. What happened outside every event is in a row named "[memory]".
+  // Bytes allocated minus bytes freed. Allocations and frees outside any event are in a row named
+  // "[memory]".
   std::int64_t self_cpu_memory_bytes = 0;
   std::int64_t cpu_memory_bytes = 0;
   std::int64_t self_device_memory_bytes = 0;
@@ -63,8 +68,9 @@ struct FunctionEvent {
 
   std::uint64_t flops = 0;
 
-  // Of its events' total times. A percentile is the shortest time that so many do not exceed. They
-  // are exact, except that percentiles are within 1% once summaries have been added up.
+  // The distribution of the total times of the row's events. The Nth percentile is the shortest of
+  // those times that at least N% of the events do not exceed. All are exact, except that
+  // percentiles are within 1% once summaries have been added together.
   double cpu_min_us = 0;
   double cpu_max_us = 0;
   double cpu_p50_us = 0;
@@ -76,34 +82,41 @@ struct FunctionEvent {
   double device_p90_us = 0;
   double device_p99_us = 0;
 
-  std::string backend;  // Set as `overload` is.
+  std::string backend;  // Set under the same conditions as `overload`.
 
-  // Not for use. It is for adding rows up.
+  // Internal: histograms of the events' times, from which percentiles are recomputed when rows are
+  // added together.
   std::shared_ptr<const internal::Durations> internal_durations;
 };
 
 struct SummaryOptions {
-  // Rows are always apart by name and kind. These set them further apart.
+  // Events with different names or kinds always get different rows. Each of these options splits
+  // the rows further.
   bool group_by_overload = false;
   bool group_by_shapes = false;
   bool group_by_graph = false;
   bool group_by_thread = false;
-  int group_by_stack = 0;  // This many of the innermost frames.
+  int group_by_stack = 0;  // How many of the innermost frames to group by.
 
-  // PyTorch's rules in place of ours: events are nested by their times, an only child with its
-  // parent's name is not counted, other recursion is counted twice and so may pass 100%, and
-  // total_device_percent is the share of self time. Time in Python functions is nobody's self time,
-  // collectives are async, and a backward event has the stack of its forward one.
+  // Follows PyTorch's rules instead of keyway's:
+  //   - Events are nested by their times.
+  //   - An only child with the same name as its parent is not counted.
+  //   - Other recursion is counted at every level, so a total may exceed 100%.
+  //   - total_device_percent is the share of self time.
+  //   - Time in Python functions is not part of any row's self time.
+  //   - Collectives are async.
+  //   - A backward event has the stack of its forward event.
   bool torch_compatible = false;
 
   bool group_by_backend = false;
 };
 
-// Rows and their totals. A plain value.
+// Rows and their totals. A Summary is a plain value, which needs no Profile. Several threads may
+// read one at once, but SortBy and += need exclusive access.
 class Summary {
  public:
-  // In order of first appearance, until sorted. A temporary gives them away, so a loop over
-  // `KeyAverages(profile).rows()` is safe.
+  // The rows are in order of first appearance, until SortBy is called. A temporary Summary returns
+  // them by value, so a loop over `KeyAverages(profile).rows()` is safe.
   const std::vector<FunctionEvent>& rows() const& { return rows_; }
   std::vector<FunctionEvent> rows() && { return std::move(rows_); }
 
@@ -111,19 +124,20 @@ class Summary {
   double self_cpu_us() const { return self_cpu_us_; }
   double self_device_us() const { return self_device_us_; }
 
-  // As in the profile.
+  // These describe the profile that was summarised.
   std::uint64_t dropped_events() const { return dropped_events_; }
   std::uint64_t unfinished_events() const { return unfinished_events_; }
   std::vector<std::string> warnings() const { return warnings_; }
   std::string device_name() const { return device_name_; }  // Such as "CUDA".
 
-  // A stable sort: text ascending, and numbers descending. `column` is the name of a field above,
-  // or PyTorch's name for it, such as "self_cuda_time_total". Throws, with the names, for another.
+  // Sorts the rows stably, text in ascending order and numbers in descending order. `column` is the
+  // name of a field of FunctionEvent, or PyTorch's name for it, such as "self_cuda_time_total". For
+  // any other name it throws an Error that lists the valid ones.
   void SortBy(std::string_view column);
 
   // Adds another summary, such as that of the next cycle of a schedule, as if both profiles had
-  // been one. Rows that are alike become one, and the shares are worked out again. It takes time in
-  // proportion to the rows of both. Throws if only one of the two is torch_compatible.
+  // been one. Rows of the same group are merged, and the percentages are recomputed. It takes time
+  // in proportion to the rows of both. Throws Error if only one of the two is torch_compatible.
   Summary& operator+=(const Summary& other);
 
  private:
@@ -144,12 +158,12 @@ class Summary {
   std::string device_name_;
 };
 
-// A row for each group of events. All steps share the row "ProfilerStep*". One pass over the
-// profile, safe on any thread.
+// Returns a row for each group of events. All steps share the row "ProfilerStep*". It makes one
+// pass over the profile, and is safe on any thread.
 Summary KeyAverages(const Profile& profile, const SummaryOptions& options = {});
 
-// A row for each event but allocations, of about 400 bytes. It heeds only `torch_compatible` and
-// `group_by_stack`.
+// Returns a row for each event other than an allocation. A row takes about 400 bytes. Of the
+// options, only `torch_compatible` and `group_by_stack` have any effect. Safe on any thread.
 Summary FunctionEvents(const Profile& profile, const SummaryOptions& options = {});
 
 }  // namespace keyway::profiler
