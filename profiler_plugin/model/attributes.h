@@ -15,11 +15,12 @@ namespace keyway::profiler::internal {
 struct Attribute;
 struct AttributeValue;
 
-// In the producer's order.
+// Keys and values, in the order that the producer gave them.
 using Attributes = std::vector<Attribute>;
 
-// This is a class, not an alias, for the sake of libstdc++ 12. It assumes that a variant of only
-// numbers, strings and vectors always holds a value, and crashes if copying one runs out of memory.
+// This is a class instead of an alias to avoid a bug in libstdc++ 12. That library assumes that a
+// variant of only numbers, strings and vectors always holds a value, and crashes if copying such a
+// variant runs out of memory.
 struct AttributeList : std::vector<AttributeValue> {};
 
 struct AttributeValue {

@@ -15,21 +15,22 @@
 namespace keyway::profiler::internal {
 namespace {
 
-// It holds nothing until it is widened.
+// The half-open interval [from, to). A default Range is empty.
 struct Range {
   void Widen(std::int64_t start, std::int64_t end) {
     from = std::min(from, start);
     to = std::max(to, end);
   }
-  bool Has(std::int64_t time) const { return from <= time && time < to; }
-  bool Meets(const Result& result) const {
-    return Has(result.start_ns) || (result.start_ns < from && from < result.end_ns);
+  bool Contains(std::int64_t time) const { return from <= time && time < to; }
+  bool Overlaps(const Result& result) const {
+    return Contains(result.start_ns) || (result.start_ns < from && from < result.end_ns);
   }
 
   std::int64_t from = INT64_MAX;
   std::int64_t to = INT64_MIN;
 };
 
+// Keeps what falls within each rank's range. A rank that has no range loses all its events.
 void Cut(ProfileData& data, std::map<int, Range> by_rank) {
   const auto range_of = [&](const Result& result) {
     return by_rank[data.tracks[result.track].rank];
@@ -38,14 +39,14 @@ void Cut(ProfileData& data, std::map<int, Range> by_rank) {
     const Result& result = data.results[index];
     const auto* const activity = result.As<DevicePayload>();
     if (activity != nullptr && activity->launch != kNone)
-      return range_of(result).Meets(data.results[activity->launch]);
-    // Without a launch, the owner's start stands for it.
+      return range_of(result).Overlaps(data.results[activity->launch]);
+    // If the launch was not recorded, use the start of the operator or scope that owns the work.
     if (activity != nullptr && result.parent != kNone)
-      return range_of(result).Has(data.results[result.parent].start_ns);
-    return range_of(result).Meets(result);
+      return range_of(result).Contains(data.results[result.parent].start_ns);
+    return range_of(result).Overlaps(result);
   });
   const auto is_outside = [&](const CounterValue& counter) {
-    return !by_rank[data.tracks[counter.track].rank].Has(counter.ns);
+    return !by_rank[data.tracks[counter.track].rank].Contains(counter.ns);
   };
   data.counters.erase(std::remove_if(data.counters.begin(), data.counters.end(), is_outside),
                       data.counters.end());
@@ -60,21 +61,22 @@ void Cut(ProfileData& data, std::map<int, Range> by_rank) {
 
 void CutToSteps(ProfileData& data, std::int64_t first, std::int64_t last) {
   std::map<int, Range> by_rank;
-  Range numbers;
+  Range step_numbers;
   for (const Result& result : data.results) {
     std::string_view name = data.strings[result.name];
     std::int64_t number = 0;
     if (!result.can_own() || !absl::ConsumePrefix(&name, kStepPrefix) ||
         !absl::SimpleAtoi(name, &number))
       continue;
-    numbers.Widen(number, number);
+    step_numbers.Widen(number, number);
     if (number >= first && number <= last)
       by_rank[data.tracks[result.track].rank].Widen(result.start_ns, result.end_ns);
   }
-  if (numbers.from > numbers.to) throw Error("keyway: this trace has no steps. Cut it by time.");
+  if (step_numbers.from > step_numbers.to)
+    throw Error("keyway: this trace has no steps. Cut it by time.");
   if (by_rank.empty()) {
     throw Error(absl::StrCat("keyway: this trace has none of those steps. Choose from ",
-                             numbers.from, " to ", numbers.to, "."));
+                             step_numbers.from, " to ", step_numbers.to, "."));
   }
   for (const Track& track : data.tracks) {
     if (by_rank.try_emplace(track.rank).second)

@@ -1,3 +1,5 @@
+// Cuts a profile down to a range of steps or of time, for `keyway-trace convert`.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_MODEL_CUT_H_
 #define KEYWAY_PROFILER_PLUGIN_MODEL_CUT_H_
 
@@ -7,14 +9,15 @@
 
 namespace keyway::profiler::internal {
 
-// Each of these keeps a part of a profile that is not yet finished. An event on a thread that
-// reaches outside the part is shortened. Device work stays whole, and stays if its launch does.
-// They throw if nothing would be left.
+// Both functions must be called before ProfileData::Finish. An event on a thread that extends
+// outside the range is clipped to it. Device work is never clipped, and is kept if its launch is
+// kept. Both throw Error if nothing would be left.
 
-// From the start of step `first` to the end of step `last`, on each rank.
+// Keeps the time from the start of step `first` to the end of step `last`. Each rank is cut at the
+// times of its own steps.
 void CutToSteps(ProfileData& data, std::int64_t first, std::int64_t last);
 
-// The times are from the start of the first event.
+// Keeps the time from `from_ns` to `to_ns`, both measured from the start of the profile.
 void CutToTime(ProfileData& data, std::int64_t from_ns, std::int64_t to_ns);
 
 }  // namespace keyway::profiler::internal

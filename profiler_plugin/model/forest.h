@@ -1,3 +1,5 @@
+// Parent-to-child links for walking the trees of events.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_MODEL_FOREST_H_
 #define KEYWAY_PROFILER_PLUGIN_MODEL_FOREST_H_
 
@@ -9,13 +11,14 @@
 
 namespace keyway::profiler::internal {
 
-// The links from parents down to children, derived from the links up. Nothing here recurses, so
-// trees may be of any depth.
+// A Result records only its parent. A Forest derives the opposite links, from each parent to its
+// children. No method recurses, so the trees may be of any depth.
 class Forest {
  public:
   Forest() = default;
 
-  // Holds the nodes in `order`, each under `parent_of(node)`, with siblings in that order.
+  // Builds a forest of the nodes in `order`, whose indices must be less than `size`. Each node goes
+  // under `parent_of(node)`, or is a root if that is kNone. Siblings keep their order in `order`.
   template <class Order, class ParentOf>
   Forest(std::size_t size, const Order& order, ParentOf parent_of) : links_(size) {
     for (auto node = order.rbegin(); node != order.rend(); ++node) {

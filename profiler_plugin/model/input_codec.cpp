@@ -21,7 +21,7 @@ namespace keyway::profiler::internal {
 
 namespace {
 
-constexpr std::size_t kMaxNumberSize = 10;
+constexpr std::size_t kMaxVarintSize = 10;
 constexpr std::size_t kMaxText = 256;
 
 char* PutNumber(char* out, std::uint64_t value) {
@@ -33,7 +33,9 @@ char* PutNumber(char* out, std::uint64_t value) {
 [[gnu::always_inline]] inline char* PutText(char* out, StringRef text) {
   const std::size_t size = std::min(text.size(), kMaxText);
   out = PutNumber(out, size);
-  if (size >= 4 && size <= 8) {  // Nearly every dtype, in two moves and no call.
+  // Nearly every dtype's name has 4 to 8 bytes. Two overlapping copies of fixed size handle those
+  // without a call to memcpy.
+  if (size >= 4 && size <= 8) {
     std::memcpy(out, text.data(), 4);
     std::memcpy(out + size - 4, text.data() + size - 4, 4);
     return out + size;
@@ -41,7 +43,7 @@ char* PutNumber(char* out, std::uint64_t value) {
   return std::copy_n(text.data(), size, out);
 }
 
-std::size_t RoomFor(StringRef text) { return kMaxNumberSize + std::min(text.size(), kMaxText); }
+std::size_t RoomFor(StringRef text) { return kMaxVarintSize + std::min(text.size(), kMaxText); }
 
 [[gnu::always_inline]] inline char* PutExtents(char* out, Extents extents) {
   out = PutNumber(out, extents.size());
@@ -59,9 +61,10 @@ Input ListOf(std::vector<Input> elements) {
   list.kind = Input::Kind::kList;
   list.elements = std::move(elements);
   const auto is_scalar = [](const Input& input) { return input.kind == Input::Kind::kScalar; };
-  const auto cut =
+  // A truncated list ends in Opaque("..."), which does not count when choosing the list's dtype.
+  const auto scalars_end =
       list.elements.end() - (!list.elements.empty() && list.elements.back().dtype == "..." ? 1 : 0);
-  if (std::all_of(list.elements.begin(), cut, is_scalar)) {
+  if (std::all_of(list.elements.begin(), scalars_end, is_scalar)) {
     list.dtype = "ScalarList";
     const auto text = [](std::string* out, const Input& input) {
       *out += input.text.empty() ? input.dtype : input.text;
@@ -89,13 +92,13 @@ void InputEncoder::BeginList() { cursor_ = Begin(Code::kBeginList, 0); }
 void InputEncoder::EndList() { cursor_ = Begin(Code::kEndList, 0); }
 void InputEncoder::Bool(bool value) { cursor_ = PutNumber(Begin(Code::kBool, 1), value ? 1 : 0); }
 void InputEncoder::Int(std::int64_t value) {
-  cursor_ = PutNumber(Begin(Code::kInt, kMaxNumberSize), value);
+  cursor_ = PutNumber(Begin(Code::kInt, kMaxVarintSize), value);
 }
 void InputEncoder::Unsigned(std::uint64_t value) {
-  cursor_ = PutNumber(Begin(Code::kUnsigned, kMaxNumberSize), value);
+  cursor_ = PutNumber(Begin(Code::kUnsigned, kMaxVarintSize), value);
 }
 void InputEncoder::Float(double value) {
-  cursor_ = PutNumber(Begin(Code::kFloat, kMaxNumberSize), absl::bit_cast<std::uint64_t>(value));
+  cursor_ = PutNumber(Begin(Code::kFloat, kMaxVarintSize), absl::bit_cast<std::uint64_t>(value));
 }
 void InputEncoder::String(StringRef value) {
   cursor_ = PutText(Begin(Code::kString, RoomFor(value)), value);
@@ -105,7 +108,7 @@ void InputEncoder::Opaque(StringRef type_name) {
 }
 
 void InputEncoder::WriteTensor(StringRef dtype, const Extents& sizes, const Extents& strides) {
-  const std::size_t room = RoomFor(dtype) + (kMaxNumberSize * (2 + sizes.size() + strides.size()));
+  const std::size_t room = RoomFor(dtype) + (kMaxVarintSize * (2 + sizes.size() + strides.size()));
   cursor_ = PutExtents(PutExtents(PutText(Begin(Code::kTensor, room), dtype), sizes), strides);
 }
 
@@ -117,7 +120,7 @@ class InputDecoder {
     std::vector<Input> inputs;
     while (!rest_.empty()) {
       std::vector<Input> values = Values(0);
-      rest_.remove_prefix(1);
+      rest_.remove_prefix(1);  // Skip the kEndInput.
       if (values.empty()) values.emplace_back();
       inputs.push_back(values.size() == 1 ? std::move(values[0]) : ListOf(std::move(values)));
     }
@@ -128,7 +131,8 @@ class InputDecoder {
   using Code = InputEncoder::Code;
   static constexpr int kMaxDepth = 64;
 
-  // Up to the end of the list, or of the input if a Describe left a list open.
+  // Reads values up to the end of the current list. It also stops at kEndInput, without consuming
+  // it, which ends the top level and any list that a Describe left open.
   std::vector<Input> Values(int depth) {
     std::vector<Input> values;
     while (static_cast<Code>(rest_[0]) != Code::kEndInput) {

@@ -1,4 +1,5 @@
-// An operator's inputs as a few bytes: written during the call, and read only when someone asks.
+// A compact encoding of an operator's inputs. They are encoded during the call, and decoded into
+// Inputs only when they are asked for.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_MODEL_INPUT_CODEC_H_
 #define KEYWAY_PROFILER_PLUGIN_MODEL_INPUT_CODEC_H_
@@ -15,7 +16,7 @@
 
 namespace keyway::profiler::internal {
 
-// Writes to the buffer that it is given, and moves to the heap if that is too small.
+// Encodes into the caller's buffer, and switches to heap memory if the buffer is too small.
 class InputEncoder final : public ArgWriter {
  public:
   InputEncoder(char* buffer, std::size_t size)
@@ -23,7 +24,8 @@ class InputEncoder final : public ArgWriter {
   InputEncoder(const InputEncoder&) = delete;
   InputEncoder& operator=(const InputEncoder&) = delete;
 
-  // Must follow each argument, so that whatever a Describe wrote stays one input.
+  // Must be called after each argument. An argument's Describe may write any number of values, and
+  // this marker groups them into one Input.
   void EndInput() { cursor_ = Begin(Code::kEndInput, 0); }
 
   std::string_view bytes() const { return {begin_, static_cast<std::size_t>(cursor_ - begin_)}; }
@@ -39,17 +41,18 @@ class InputEncoder final : public ArgWriter {
   void EndList() override;
 
  private:
-  // Each is followed by its numbers, in base 128, and its text, after the length.
+  // Each value is a one-byte code followed by its data. A number is a base-128 varint. A text or an
+  // array is its length followed by its elements.
   enum class Code : char {
     kEndInput,
     kNothing,
-    kBool,
-    kInt,
-    kUnsigned,
-    kFloat,
-    kString,
-    kOpaque,
-    kTensor,
+    kBool,      // Followed by 0 or 1.
+    kInt,       // Followed by the number, cast to unsigned.
+    kUnsigned,  // Followed by the number.
+    kFloat,     // Followed by the bits of the double, as a number.
+    kString,    // Followed by the text.
+    kOpaque,    // Followed by the type's name.
+    kTensor,    // Followed by the dtype's name, the sizes and the strides.
     kBeginList,
     kEndList,
   };
@@ -69,7 +72,7 @@ class InputEncoder final : public ArgWriter {
   char* begin_;
   char* cursor_;
   char* end_;
-  std::vector<char> spilled_;
+  std::vector<char> spilled_;  // Empty until the caller's buffer overflows.
 };
 
 // `bytes` must be what an InputEncoder wrote.

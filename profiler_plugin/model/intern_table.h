@@ -1,3 +1,5 @@
+// Tables that store each distinct string or attribute list once, so that a Result needs only an id.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_MODEL_INTERN_TABLE_H_
 #define KEYWAY_PROFILER_PLUGIN_MODEL_INTERN_TABLE_H_
 
@@ -13,8 +15,8 @@
 
 namespace keyway::profiler::internal {
 
-// Holds each distinct sequence once, and numbers them in order from 0, which is the empty one.
-// `View` is a borrowed form of `Sequence`.
+// Stores each distinct sequence once, and gives out consecutive ids. Id 0 is the empty sequence.
+// `View` is a non-owning form of `Sequence`, such as string_view for string.
 template <class Sequence, class View>
 class InternTable {
  public:
@@ -34,6 +36,7 @@ class InternTable {
   std::size_t size() const { return values_.size(); }
 
  private:
+  // A deque never moves its elements, which the keys of `ids_` point into.
   std::deque<Sequence> values_;
   support::HashMap<View, Id> ids_;
 };

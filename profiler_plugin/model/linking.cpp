@@ -43,21 +43,22 @@ LinkDoubts Link(ProfileData& data, Index first, bool nest_all) {
     return std::pair(data.tracks[result.track].rank, result.correlation_id);
   };
   const auto process_of = [&](Index index) { return data.tracks[results[index].track].pid; };
-  // The first call with each id, in each process.
+  // For each rank and correlation id, the first runtime call with that id in each process.
   support::HashMap<std::pair<int, std::uint64_t>, absl::InlinedVector<Index, 2>> launches;
   LinkDoubts doubts;
-  doubts.overlaps = NestByTime(data, sorted, [&](Index index, Index around) {
+  doubts.overlaps = NestByTime(data, sorted, [&](Index index, Index enclosing) {
     Result& result = results[index];
     const bool is_call = result.kind() == EventKind::kRuntimeCall;
     // A driver call inside a runtime call is that call's child, if both belong to one operator.
-    const bool inside_call = around != kNone && !results[around].can_own() &&
-                             data.OwnerOf(results[around]) == result.parent;
-    // A step pushes no id, so a call directly inside one has been given the step's own parent.
-    const bool inside_step = is_call && around != kNone &&
-                             results[around].parent == result.parent &&
-                             IsStep(data.strings[results[around].name]);
+    const bool inside_call = enclosing != kNone && !results[enclosing].can_own() &&
+                             data.OwnerOf(results[enclosing]) == result.parent;
+    // A step does not push a correlation id to the device tracer. A call made directly inside a
+    // step was therefore given the step's parent, and must be moved under the step.
+    const bool inside_step = is_call && enclosing != kNone &&
+                             results[enclosing].parent == result.parent &&
+                             IsStep(data.strings[results[enclosing].name]);
     if (nest_all || (is_call && (result.parent == kNone || inside_call || inside_step))) {
-      result.parent = around;
+      result.parent = enclosing;
     }
     if (!is_call || result.correlation_id == 0) return;
     auto& calls = launches[key_of(result)];
@@ -72,7 +73,8 @@ LinkDoubts Link(ProfileData& data, Index first, bool nest_all) {
     if (activity == nullptr) continue;
     const auto found = launches.find(key_of(results[index]));
     if (found == launches.end()) continue;
-    // In a file of ranks that were merged without labels, the nearest call is the likeliest.
+    // There are several candidates if ranks were merged into one file without labels. The call that
+    // is nearest in the file is the most likely to be the launch.
     const auto distance = [index](Index call) {
       return call > index ? call - index : index - call;
     };
@@ -87,8 +89,11 @@ LinkDoubts Link(ProfileData& data, Index first, bool nest_all) {
 
 namespace {
 
+// If several launches share a correlation id, gives a new id to each of them that has device work,
+// and to that work. Work that has no launch loses its id if some call has the same one, because a
+// reader would link the two.
 void SeparateCorrelations(ProfileData& data) {
-  // No producer gives out ids from here on.
+  // New ids start above any that a producer uses.
   constexpr std::uint64_t kFirstNewId = std::uint64_t{1} << 41;
   const auto key_of = [&](const Result& result) {
     return std::pair(data.tracks[result.track].rank, result.correlation_id);
@@ -113,14 +118,16 @@ void SeparateCorrelations(ProfileData& data) {
   }
 }
 
+// If tracks with the same rank, pid and tid overlap in time, gives the later tracks new pids above
+// the system's range. A reader would otherwise take them for one thread.
 void SeparateThreads(ProfileData& data) {
   constexpr std::int64_t kMaxSystemPid = 1 << 22;
-  std::map<std::tuple<int, std::int64_t, std::int64_t>, std::vector<Index>> namesakes;
+  std::map<std::tuple<int, std::int64_t, std::int64_t>, std::vector<Index>> tracks_by_id;
   for (Index index = 0; index < data.tracks.size(); ++index) {
     const Track& track = data.tracks[index];
-    if (!track.is_device) namesakes[{track.rank, track.pid, track.tid}].push_back(index);
+    if (!track.is_device) tracks_by_id[{track.rank, track.pid, track.tid}].push_back(index);
   }
-  if (std::all_of(namesakes.begin(), namesakes.end(),
+  if (std::all_of(tracks_by_id.begin(), tracks_by_id.end(),
                   [](const auto& same) { return same.second.size() == 1; }))
     return;
   std::vector<std::pair<std::int64_t, std::int64_t>> spans(data.tracks.size(),
@@ -130,7 +137,7 @@ void SeparateThreads(ProfileData& data) {
     start = std::min(start, result.start_ns);
     end = std::max(end, result.end_ns);
   }
-  for (auto& [id, tracks] : namesakes) {
+  for (auto& [id, tracks] : tracks_by_id) {
     std::stable_sort(tracks.begin(), tracks.end(),
                      [&](Index a, Index b) { return spans[a] < spans[b]; });
     std::int64_t busy_until = INT64_MIN;

@@ -1,5 +1,5 @@
-// Finds the parents that a producer could not record: by time, and by correlation id. Device
-// tracers and the trace reader both go through here.
+// Finds the parents that a producer could not record, from times and from correlation ids. It is
+// used both for a device tracer's records and for traces that are read from files.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_MODEL_LINKING_H_
 #define KEYWAY_PROFILER_PLUGIN_MODEL_LINKING_H_
@@ -16,10 +16,13 @@
 
 namespace keyway::profiler::internal {
 
-// Calls `found(index, parent)` for each result of `sorted` that is on a thread and not async, with
-// the innermost one around it there, or kNone. This is PyTorch's rule: an empty event at another's
-// end is outside it, and an event that another partly overlaps encloses nothing after that.
-// Returns how many were overlapped so.
+// Calls `found(index, parent)` for each result in `sorted` that is on a thread and is not async.
+// `parent` is the innermost result that encloses it on the same thread, or kNone. `sorted` must be
+// in SortByStart's order.
+//
+// The rules are PyTorch's. An event of zero duration at the very end of another is outside it. If B
+// starts inside A but ends after A, then A is closed, and encloses neither B nor any later event.
+// Returns how many events were closed early in this way.
 template <class Found>
 std::size_t NestByTime(const ProfileData& data, absl::Span<const Index> sorted, Found found) {
   std::vector<std::vector<Index>> open_by_track(data.tracks.size());
@@ -39,8 +42,9 @@ std::size_t NestByTime(const ProfileData& data, absl::Span<const Index> sorted, 
   return overlaps;
 }
 
-// Shares out each track's time among the results of `sorted`: a moment goes to the one that began
-// last of those that are open. Calls `found(index, start_ns, end_ns)` for each stretch.
+// Divides each track's time among the results in `sorted`, which may overlap. Each moment goes to
+// the open result that started last. Calls `found(index, start_ns, end_ns)` for each interval that
+// a result is given.
 template <class Found>
 void ShareOutTime(const ProfileData& data, absl::Span<const Index> sorted, Found found) {
   struct Progress {
@@ -66,25 +70,29 @@ void ShareOutTime(const ProfileData& data, absl::Span<const Index> sorted, Found
   for (Progress& track : by_track) advance(track, INT64_MAX);
 }
 
-// For each result, the CPU time that ShareOutTime gives it. It is empty unless the profile has
-// overlaps, since otherwise that is simply what its children leave.
+// Returns each result's self CPU time, as ShareOutTime divides it. If the profile has no partly
+// overlapping events, it returns an empty vector, because a self time is then simply the event's
+// duration minus its children's.
 std::vector<std::int64_t> SelfTimesIfOverlapping(const ProfileData& data);
 
-// What made Link's work doubtful.
+// Counts of the cases in which Link had to guess. The trace reader turns them into warnings.
 struct LinkDoubts {
-  std::size_t overlaps = 0;  // As NestByTime counts them.
-  std::size_t shared_correlations =
-      0;  // Activities whose id several processes of a rank have used.
+  // Events that partly overlap a later one, as NestByTime counts them.
+  std::size_t overlaps = 0;
+  // Device activities whose correlation id was used by several processes of one rank.
+  std::size_t shared_correlations = 0;
 };
 
-// For the results from `first` on. Each runtime call that has no parent gets the one around it in
-// time; with `nest_all`, so does every other event on a thread. Then each device activity finds its
-// launch by correlation id, within its rank, and becomes the child of the operator or scope that
-// made that call.
+// Sets the parents of the results from index `first` on, in two steps:
+//   1. Each runtime call that has no parent gets the event that encloses it in time. With
+//      `nest_all`, so does every other event on a thread.
+//   2. Each device activity finds its launch by correlation id, within its rank, and becomes the
+//      child of the operator or scope that made the launch.
 LinkDoubts Link(ProfileData& data, Index first, bool nest_all);
 
-// Runs that were merged may have used one id for different launches, or one for different threads
-// at one time. This gives the later ones others, so that an export reads back with the same links.
+// Traces that were merged may use the same correlation id for different launches, or the same pid
+// and tid for different threads that ran at the same time. This function assigns new ids to tell
+// them apart, so that an exported trace reads back with the same links.
 void SeparateSharedIds(ProfileData& data);
 
 }  // namespace keyway::profiler::internal

@@ -1,5 +1,6 @@
-// The parts of Perfetto's protobuf format that keyway writes and reads back. The numbers are those
-// of perfetto_trace.proto. docs/trace-format.md says how they are used.
+// The parts of Perfetto's protobuf format that keyway writes and reads back. Each namespace holds
+// the field numbers of a message in perfetto_trace.proto. docs/trace-format.md says how they are
+// used. An "iid" is the id of an interned string, and is valid within one packet sequence.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_MODEL_PERFETTO_FORMAT_H_
 #define KEYWAY_PROFILER_PLUGIN_MODEL_PERFETTO_FORMAT_H_
@@ -38,9 +39,9 @@ enum : unsigned char { kTrackEvent = 11, kClockId = 58 };
 }
 namespace clock {
 enum : unsigned char { kId = 1, kTimestamp = 2, kIsIncremental = 3 };
-inline constexpr int kInSnapshot = 1;
-inline constexpr int kBootTime = 6;
-inline constexpr int kOfSequence = 64;
+inline constexpr int kInSnapshot = 1;  // The field number of ClockSnapshot.clocks.
+inline constexpr int kBootTime = 6;  // The id of Perfetto's default clock.
+inline constexpr int kOfSequence = 64;  // The first id for a clock that is private to one sequence.
 }  // namespace clock
 namespace track {
 enum : unsigned char {
@@ -52,9 +53,10 @@ enum : unsigned char {
   kCounter = 8,
   kDescription = 14
 };
+// Fields of the nested ProcessDescriptor and ThreadDescriptor.
 enum : unsigned char { kPid = 1, kTid = 2, kThreadName = 5, kProcessName = 6 };
-inline constexpr int kCounterUnit = 3;
-inline constexpr int kUnitBytes = 3;
+inline constexpr int kCounterUnit = 3;  // The field number of CounterDescriptor.unit.
+inline constexpr int kUnitBytes = 3;    // That field's value for bytes.
 }  // namespace track
 namespace event {
 enum : unsigned char {
@@ -89,8 +91,8 @@ enum Table : unsigned char { kCategories = 1, kNames = 2, kAnnotationNames = 3, 
 enum : unsigned char { kIid = 1, kText = 2 };
 }  // namespace interned
 
-// The sequence of the events that are on no lane. Each has its time, its track and its texts in
-// full.
+// The id of the sequence for "loose" events, such as counter samples, which belong to no lane's
+// sequence. Each loose event has an absolute time, names its track, and uses no interned strings.
 inline constexpr int kLooseSequence = 1 << 30;
 
 // The first packet of keyway's files: metadata with the name "keyway.format" and the value "1".
@@ -98,12 +100,13 @@ inline constexpr std::string_view kSignature =
     "\x0A\x16\x2A\x14\x12\x12\x0A\x0Dkeyway.format\x12\x01"
     "1";
 
-// The name of the metadata whose value is the start of the same trace in JSON, up to its first
-// slice. A stream has it again whenever there are new threads or losses to tell of.
+// The name of the metadata entry that holds the preamble: the text that the same trace would start
+// with in JSON, up to its first slice. A stream writes the entry again whenever it has new threads
+// or losses to report.
 inline constexpr std::string_view kPreambleName = "keyway.preamble";
 
-// Whether an annotation's text is JSON, such as a list of shapes. Other text that looks so is
-// quoted.
+// Whether a reader should take an annotation's text as JSON, such as a list of shapes. The writer
+// quotes any ordinary text that would pass this test.
 constexpr bool IsJsonText(std::string_view text) {
   return text == "null" || (!text.empty() && (text[0] == '[' || text[0] == '{' || text[0] == '"'));
 }

@@ -1,3 +1,5 @@
+// The accessors of Profile and KinetoEvent, which read a ProfileData.
+
 #include "keyway/profiler_plugin/profile.h"
 
 #include <cstddef>
@@ -116,7 +118,8 @@ std::vector<std::pair<std::string, KinetoEvent::ArgumentValue>> KinetoEvent::sco
     if constexpr (std::is_constructible_v<ArgumentValue, Value> && !std::is_same_v<Value, bool>) {
       return value;
     } else {
-      return std::numeric_limits<double>::quiet_NaN();  // A trace has null for what is not finite.
+      // A trace stores a number that is not finite as null.
+      return std::numeric_limits<double>::quiet_NaN();
     }
   };
   std::vector<std::pair<std::string, ArgumentValue>> arguments;

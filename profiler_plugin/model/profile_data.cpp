@@ -30,11 +30,13 @@
 namespace keyway::profiler::internal {
 namespace {
 
-// An entry of ProfileData::stacks is the first mark and then addresses, or else each frame's text
-// after the second mark.
+// An entry of ProfileData::stacks has one of two forms. A C++ stack is kNativeStackMark followed by
+// the raw addresses. A text stack is the frames' texts, each preceded by kFrameMark.
 constexpr std::string_view kNativeStackMark = "@";
 constexpr std::string_view kFrameMark("\0", 1);
 
+// Fills in ProfileData::graphs. From each result it climbs to the first ancestor that is a graph or
+// is already known, and then records the answer along that path, so the total time is linear.
 void FindGraphs(ProfileData& data) {
   constexpr Index kUnknown = kNone - 1;
   data.graphs.assign(data.results.size(), kUnknown);
@@ -57,7 +59,8 @@ const ProfileData& ProfileData::Of(const Profile& profile) {
 }
 
 Id DispatchTable::Add(Dispatch dispatch) {
-  values_.reserve(absl::bit_ceil(values_.size() + 1));  // So that a failure changes nothing.
+  // Reserve first, so that running out of memory cannot leave an id in `ids_` without its value.
+  values_.reserve(absl::bit_ceil(values_.size() + 1));
   const auto [entry, is_new] =
       ids_.try_emplace({dispatch.overload, dispatch.key, dispatch.backend}, values_.size());
   if (is_new) values_.push_back(dispatch);
@@ -70,7 +73,8 @@ void ProfileData::Derive() {
   std::iota(order.begin(), order.end(), Index{0});
   SortByStart(*this, absl::MakeSpan(order));
 
-  // One pass does all this, since a large profile does not fit in the cache.
+  // One pass separates the Python frames, looks for graphs and checks whether the order is depth
+  // first. Separate passes would be slower, since a large profile does not fit in the cache.
   bool has_graphs = false;
   std::size_t count = 0;
   Index previous = kNone;
@@ -83,6 +87,7 @@ void ProfileData::Derive() {
     order[count++] = index;
     has_graphs |= result.kind() == EventKind::kGraph;
     if (!is_order_depth_first) continue;
+    // In a depth-first order, each result's parent is the previous result or an ancestor of it.
     while (previous != result.parent && previous != kNone) previous = results[previous].parent;
     is_order_depth_first = std::exchange(previous, index) == result.parent;
   }
@@ -162,7 +167,8 @@ void SortByStart(const ProfileData& data, absl::Span<Index> indices) {
     return results[a].start_ns != results[b].start_ns ? results[a].start_ns < results[b].start_ns
                                                       : results[a].end_ns > results[b].end_ns;
   };
-  // They come as a few sorted runs, about one for each thread, so merging those beats sorting.
+  // The indices arrive as a few sorted runs, about one for each thread, so merging the runs is
+  // faster than a full sort.
   std::vector<Index*> runs;
   for (Index* start = indices.begin(); start != indices.end();) {
     runs.push_back(start);
@@ -179,25 +185,25 @@ void SortByStart(const ProfileData& data, absl::Span<Index> indices) {
 
 void KeepResults(ProfileData& data, Index first, absl::FunctionRef<bool(Index)> keep) {
   auto& results = data.results;
-  std::vector<Index> new_places(results.size() - first);
+  std::vector<Index> new_indices(results.size() - first);
   Index count = first;
   for (Index index = first; index < results.size(); ++index) {
-    new_places[index - first] = keep(index) ? count++ : kNone;
+    new_indices[index - first] = keep(index) ? count++ : kNone;
   }
-  const auto follow = [&](Index& link) {
-    if (link != kNone && link >= first) link = new_places[link - first];
+  const auto remap = [&](Index& link) {
+    if (link != kNone && link >= first) link = new_indices[link - first];
   };
   for (Index index = first; index < results.size(); ++index) {
-    if (new_places[index - first] == kNone) continue;
-    Result& result = results[new_places[index - first]] = results[index];
-    follow(result.parent);
-    if (auto* const activity = result.As<DevicePayload>()) follow(activity->launch);
-    if (result.sequence() != 0) follow(data.sequences[result.sequence()].forward);
+    if (new_indices[index - first] == kNone) continue;
+    Result& result = results[new_indices[index - first]] = results[index];
+    remap(result.parent);
+    if (auto* const activity = result.As<DevicePayload>()) remap(activity->launch);
+    if (result.sequence() != 0) remap(data.sequences[result.sequence()].forward);
   }
   results.resize(count);
   for (Adoption& adoption : data.adoptions) {
-    follow(adoption.child);
-    follow(adoption.parent);
+    remap(adoption.child);
+    remap(adoption.parent);
   }
   data.adoptions.erase(std::remove_if(data.adoptions.begin(), data.adoptions.end(),
                                       [](const Adoption& each) { return each.child == kNone; }),

@@ -1,4 +1,5 @@
-// The inside of a Profile. A producer fills in the first group of members, and calls Finish.
+// ProfileData, which holds a Profile's Results and the tables that they refer to. A producer fills
+// in the data and then calls Finish.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_MODEL_PROFILE_DATA_H_
 #define KEYWAY_PROFILER_PLUGIN_MODEL_PROFILE_DATA_H_
@@ -28,14 +29,17 @@ namespace keyway::profiler::internal {
 inline constexpr std::string_view kStepPrefix = "ProfilerStep#";
 inline constexpr std::string_view kAllocationName = "[memory]";
 
-// In a trace, this keeps the names of a scope's arguments apart from the format's own.
+// In a trace, a scope's argument names get this prefix, so that they cannot clash with the format's
+// own arguments.
 inline constexpr std::string_view kScopeArgumentPrefix = "arg:";
+// The trace categories of counter samples, and of the arrows that show adoptions.
 inline constexpr std::string_view kCounterCategory = "user_counter";
 inline constexpr std::string_view kHandOverCategory = "hand_over";
 
 inline bool IsStep(std::string_view name) { return absl::StartsWith(name, kStepPrefix); }
 
-// The name under which an event is added up: its own, except that all steps share one.
+// The name of the summary row for an event. It is the event's own name, except that all steps share
+// one row.
 inline std::string_view GroupName(std::string_view name) {
   return IsStep(name) ? "ProfilerStep*" : name;
 }
@@ -46,25 +50,27 @@ struct Track {
   std::int64_t tid = 0;
   bool is_device = false;
   std::string name;
-  // In the job. Ids and correlations mean nothing across ranks.
+  // The rank of the process in a distributed job. Pids, tids and correlation ids from different
+  // ranks are unrelated.
   int rank = 0;
-  std::string process_name = {};  // If empty, the profile's.
+  std::string process_name = {};  // If empty, ProfileData::process_name applies.
 };
 
+// An autograd sequence number, which links a backward event to its forward event.
 struct Sequence {
   std::int64_t number = 0;
   bool is_backward = false;
-  Index forward = kNone;  // For a backward event, if its forward one is in the profile.
+  Index forward = kNone;  // A backward event's forward event, if the profile has it.
 };
 
-// How an operator was called. Each is one of ProfileData::strings.
+// How an operator was called. Each field is an id in ProfileData::strings.
 struct Dispatch {
   Id overload = 0;
   Id key = 0;
   Id backend = 0;
 };
 
-// Holds each distinct one once, and numbers them in order from 0, which is the empty one.
+// Stores each distinct Dispatch once, and gives out consecutive ids. Id 0 is the empty Dispatch.
 class DispatchTable {
  public:
   DispatchTable() { Add({}); }
@@ -76,30 +82,33 @@ class DispatchTable {
   support::HashMap<std::tuple<Id, Id, Id>, Id> ids_;
 };
 
-// A worker's event, and the event that handed the work over through a ThreadState. That is its
-// parent for users, and gives it its graph. It is apart from Result::parent because times add up
-// within a thread alone.
+// Links a worker's event to the event that handed it the work through a ThreadState. Users see the
+// second event as the parent, and the child inherits its graph id. The link is kept separate from
+// Result::parent because times are added up only within a thread.
 struct Adoption {
   Index child;
-  Index parent;             // kNone in a stream, or if a trace does not hold it.
-  std::uint64_t parent_id;  // Its correlation id.
-  // In a stream, where and when the work was handed over.
+  Index parent;  // kNone in a stream, or if the parent is missing from a trace.
+  std::uint64_t parent_id;  // The parent's correlation id.
+  // The thread on which the work was handed over, and the time. Only a stream uses these.
   Index track = 0;
   std::int64_t ns = 0;
 };
 
 struct CounterValue {
-  Id name;  // strings
+  Id name;  // In ProfileData::strings.
   Index track;
   std::int64_t ns;
   double value;
 };
 
 struct ProfileData {
+  // The data behind `profile`. A default-constructed Profile gives empty data.
   static const ProfileData& Of(const Profile& profile);
 
-  // Derives the last group of members. Finish does that too, after which the data never changes.
+  // Computes the derived members: `order`, `frame_order`, `is_order_depth_first` and `graphs`. It
+  // also sorts `counters`.
   void Derive();
+  // Calls Derive and wraps the data in a Profile, after which the data never changes.
   static Profile Finish(std::unique_ptr<ProfileData> data);
 
   KinetoEvent View(Index index) const { return {this, &results[index]}; }
@@ -111,19 +120,20 @@ struct ProfileData {
 
   // Null unless the result is adopted.
   const Adoption* AdoptionOf(const Result& result) const;
-  // The event that adopted it, or else its Result::parent.
+  // The parent that users see: the event that adopted `result`, or else Result::parent.
   Index ParentOf(const Result& result) const;
-  // Those whose ParentOf is this one. The first call takes time and memory for every result.
+  // The results whose ParentOf is `parent`. The first call builds an index, which takes time and
+  // memory in proportion to the number of results. Safe on any thread.
   std::vector<Index> ChildrenOf(Index parent) const;
 
-  // Of the result itself or of its innermost ancestor that is a graph.
+  // The id of `result` if it is a graph, and otherwise that of the innermost graph above it.
   std::optional<std::int64_t> GraphIdOf(const Result& result) const {
     const Index graph = graphs.empty() ? kNone : graphs[IndexOf(result)];
     if (graph == kNone) return std::nullopt;
     return results[graph].As<GraphPayload>()->id;
   }
 
-  // Empty for all but an operator.
+  // Returns an empty Dispatch if `result` is not an operator.
   Dispatch DispatchOf(const Result& result) const {
     const auto* const op = result.As<OperatorPayload>();
     return dispatches[op != nullptr ? op->dispatch : 0];
@@ -147,10 +157,11 @@ struct ProfileData {
     leave_up_to(kNone);
   }
 
-  // Each gives the id of a stack, whose innermost frame comes first: from the bytes of an array of
-  // return addresses that ends in their support::CodeVersion(), or from its frames' texts. Empty
-  // frames are left out.
+  // Interns a C++ stack and returns its id. `addresses` is the bytes of an array of return
+  // addresses, innermost first, whose last element is the support::CodeVersion() at the time of
+  // capture.
   Id AddNativeStack(std::string_view addresses);
+  // Interns a stack of text frames, innermost first, and returns its id. Empty frames are left out.
   Id AddTextStack(absl::Span<const std::string_view> frames);
 
   bool IsNativeStack(Id stack) const;
@@ -158,14 +169,15 @@ struct ProfileData {
   // A stack's frames as text, innermost first.
   std::vector<std::string> Frames(Id stack) const;
 
+  // The members that a producer fills in.
   support::BigVector<Result> results;
   std::vector<Track> tracks;
   TextTable strings;
   TextTable inputs;  // As InputEncoder writes them.
-  TextTable stacks;  // As the two functions above write them.
+  TextTable stacks;  // As AddNativeStack and AddTextStack write them.
   AttributeTable attributes;
   DispatchTable dispatches;
-  std::vector<Sequence> sequences{1};
+  std::vector<Sequence> sequences{1};  // Element 0 stands for no sequence number.
   std::vector<Adoption> adoptions;     // Sorted by child.
   std::vector<CounterValue> counters;  // Finish sorts them by time.
   std::string process_name;
@@ -175,16 +187,21 @@ struct ProfileData {
   std::vector<std::string> warnings;
   // Whether any two events on a thread overlap without one being inside the other.
   bool has_overlaps = false;
-  // From a trace: its `distributedInfo` less the rank, and the top-level keys that keyway ignores.
+  // The `distributedInfo` of a trace that was read, without the rank.
   Attributes job;
+  // The top-level keys of a trace that keyway does not interpret. An export writes them back.
   Attributes metadata;
 
-  support::BigVector<Index> order;  // By start, and then longest first.
-  std::vector<Index> frame_order;   // The Python frames, in the same order.
-  // Whether Walk can simply follow `order`, as it can for one thread.
+  // The members that Derive computes.
+
+  // All results except Python frames, sorted by start and then longest first.
+  support::BigVector<Index> order;
+  std::vector<Index> frame_order;  // The Python frames, sorted in the same way.
+  // Whether `order` is already a depth-first order, as it usually is for a single thread. Walk then
+  // does not need to build a Forest.
   bool is_order_depth_first = true;
-  support::BigVector<Index>
-      graphs;  // For each result, its graph or kNone. Empty if there are none.
+  // For each result, the index of its graph or kNone. Empty if the profile has no graphs.
+  support::BigVector<Index> graphs;
 
  private:
   mutable std::mutex children_mutex_;
@@ -194,14 +211,17 @@ struct ProfileData {
 // Sorts results by start and then longest first, keeping the order of those that tie.
 void SortByStart(const ProfileData& data, absl::Span<Index> indices);
 
-// Removes the results from `first` on that `keep` refuses, and any links to them.
+// Removes each result from index `first` on for which `keep` returns false. The rest are
+// renumbered, and links to a removed result become kNone.
 void KeepResults(ProfileData& data, Index first, absl::FunctionRef<bool(Index)> keep);
 
-// Adds an operator, a scope or a graph of another profile to `to`, on `track`, with all that it
-// refers to but other results.
+// Copies an operator, a scope or a graph of the profile `from` onto `track` of the profile `to`.
+// Its name, stack and other table entries are copied too, but its links to other results are
+// dropped.
 Result& CopyResult(const ProfileData& from, const Result& result, Index track, ProfileData& to);
 
-// Gives each backward event of these its forward one: the latest before it with its number.
+// Links each backward event from index `first` on to its forward event: the latest earlier one that
+// has the same sequence number and rank.
 void LinkSequences(ProfileData& data, Index first);
 
 }  // namespace keyway::profiler::internal

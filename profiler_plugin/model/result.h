@@ -13,51 +13,53 @@
 
 namespace keyway::profiler::internal {
 
-// Of a Result or a Track.
+// A position in ProfileData::results or ProfileData::tracks.
 using Index = std::uint32_t;
 inline constexpr Index kNone = std::numeric_limits<Index>::max();
 
-// Into one of ProfileData's tables, in each of which 0 is the empty value.
+// The id of an entry in one of ProfileData's tables. In every table, 0 is the empty value.
 using Id = std::uint32_t;
 
-// A Result has 20 bytes for one of these. It aligns them so that no member is misaligned.
+// The payloads hold the fields that are specific to each kind of event. A Result has 20 bytes for
+// its payload, so they are packed. Result places the payload at a multiple of 8 bytes, so no member
+// is actually misaligned.
 #pragma pack(push, 4)
 
 struct OperatorPayload {
   static constexpr EventKind kKind = EventKind::kOperator;
-  Id dispatch = 0;
-  Id inputs = 0;
+  Id dispatch = 0;  // In ProfileData::dispatches.
+  Id inputs = 0;    // In ProfileData::inputs.
   std::uint64_t flops = 0;
-  Id sequence = 0;
+  Id sequence = 0;  // In ProfileData::sequences.
 };
 
 struct ScopePayload {
   static constexpr EventKind kKind = EventKind::kScope;
   Id sequence = 0;
-  Id arguments = 0;  // attributes
+  Id arguments = 0;  // In ProfileData::attributes.
 };
 
 struct GraphPayload {
   static constexpr EventKind kKind = EventKind::kGraph;
   std::int64_t id = 0;
   Id sequence = 0;
-  Id arguments = 0;  // attributes
+  Id arguments = 0;  // In ProfileData::attributes.
 };
 
 struct AllocationPayload {
   static constexpr EventKind kKind = EventKind::kAllocation;
   std::uint64_t address = 0;
   std::int64_t bytes = 0;  // Negative for a free.
-  int device = -1;
+  int device = -1;         // Negative for the host.
 };
 
-// Its device and stream are its track's pid and tid.
+// A kernel, a copy or a memset. The pid of its track is the device, and the tid is the stream.
 struct DevicePayload {
   static constexpr EventKind kKind = EventKind::kDeviceActivity;
   DeviceTrace::Activity::Kind kind{};
   Id attributes = 0;
   std::int64_t bytes = 0;
-  Index launch = kNone;
+  Index launch = kNone;  // The runtime call that launched this work, if it is known.
 };
 
 struct RuntimePayload {
@@ -68,7 +70,7 @@ struct RuntimePayload {
 
 #pragma pack(pop)
 
-// It is an operator until it is given another payload.
+// One event. A new Result is an operator until Set gives it another payload.
 class Result {
  public:
   Result() : is_async(false), is_frame(false), has_stack_of_frames(false), is_adopted(false) {}
@@ -76,12 +78,13 @@ class Result {
   EventKind kind() const { return kind_; }
   std::int64_t duration_ns() const { return end_ns - start_ns; }
 
-  // Whether it is an operator, a scope or a graph: what device work and memory are charged to.
+  // Whether this is an operator, a scope or a graph. Device work and memory are charged only to
+  // these kinds, and such an event is called their "owner".
   bool can_own() const { return kind() <= EventKind::kGraph; }
-  // Whether its duration is time on a thread.
+  // Whether the duration is time spent on a thread, unlike that of device work or an allocation.
   bool is_cpu_time() const { return can_own() || kind() == EventKind::kRuntimeCall; }
 
-  // Null if it is of another kind.
+  // Returns the payload, or null if the result is of another kind.
   template <class Payload>
   const Payload* As() const {
     return kind_ == Payload::kKind ? reinterpret_cast<const Payload*>(&payload_) : nullptr;
@@ -96,6 +99,7 @@ class Result {
     ::new (&payload_) Payload(payload);
   }
 
+  // An id in ProfileData::sequences, or 0 if the event has no sequence number.
   Id sequence() const {
     if (kind_ == EventKind::kOperator) return payload_.op.sequence;
     if (kind_ == EventKind::kScope) return payload_.scope.sequence;
@@ -107,7 +111,7 @@ class Result {
     if (kind_ == EventKind::kGraph) payload_.graph.sequence = sequence;
   }
 
-  // Those of a scope or a graph.
+  // A scope's or a graph's arguments, as an id in ProfileData::attributes. 0 for other kinds.
   Id arguments() const {
     if (kind_ == EventKind::kScope) return payload_.scope.arguments;
     return kind_ == EventKind::kGraph ? payload_.graph.arguments : 0;
@@ -120,10 +124,11 @@ class Result {
   std::int64_t start_ns = 0;  // Since the Unix epoch.
   std::int64_t end_ns = 0;
   std::uint64_t correlation_id = 0;
-  Id name = 0;  // strings
-  Id stack = 0;
+  Id name = 0;   // In ProfileData::strings.
+  Id stack = 0;  // In ProfileData::stacks.
   Index track = 0;
-  // The event around it on its own thread. For device work, the event that launched it.
+  // The enclosing event on the same thread. For device work, the operator or scope that launched
+  // it.
   Index parent = kNone;
 
  private:
@@ -140,12 +145,13 @@ class Result {
 
  public:
   bool finished = true;
-  bool is_async : 1;  // Then it has no `parent`, and is no other's.
-  // A call of a Python function, from a trace. It is no event, and is in ProfileData::frame_order
-  // alone.
+  bool is_async : 1;  // An async event has no `parent`, and is no other CPU event's `parent`.
+  // Whether this is a call of a Python function, read from a trace. Users do not see such a frame
+  // as an event: it is listed in ProfileData::frame_order, and not in ProfileData::order.
   bool is_frame : 1;
-  bool has_stack_of_frames : 1;  // Its stack was not given, but made from those.
-  bool is_adopted : 1;           // It is in ProfileData::adoptions.
+  // Whether `stack` was built from the enclosing Python frames, instead of coming with the event.
+  bool has_stack_of_frames : 1;
+  bool is_adopted : 1;  // Whether ProfileData::adoptions has this result as a child.
 };
 
 static_assert(sizeof(Result) == 64);

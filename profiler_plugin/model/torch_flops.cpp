@@ -24,7 +24,8 @@ std::uint64_t Product(const Sizes& sizes, std::size_t first = 0) {
                          sizes.end(), std::uint64_t{1}, std::multiplies<std::uint64_t>());
 }
 
-// Each element of the left operand meets each column of the right one, which is the next input.
+// Inputs kLeft and kLeft + 1 are the operands. There is one multiply-add for each element of the
+// left operand and each column of the right operand.
 template <std::size_t kLeft>
 std::uint64_t MatrixProduct(const Inputs& inputs) {
   const Sizes& left = inputs.at(kLeft).sizes;
@@ -33,22 +34,22 @@ std::uint64_t MatrixProduct(const Inputs& inputs) {
   return 2 * Product(left) * (right.size() > 1 ? right.back() : 1);
 }
 
-// A list with one element stands for every dimension.
+// Reads a stride, padding or dilation. A list with one element applies to every dimension.
 std::int64_t ForDimension(const Input& list, std::size_t dimension) {
   return static_cast<std::int64_t>(
       list.elements.at(list.elements.size() == 1 ? 0 : dimension).number);
 }
 
 // The inputs are the image, weight, bias, stride, padding and dilation. The image may lack its
-// batch dimension, and the padding may be a word. Every weight is used once at each place of the
-// output.
+// batch dimension, and the padding may be the string "same" or "valid". There is one multiply-add
+// for each weight at each output position.
 std::uint64_t Convolution(const Inputs& inputs) {
   const Sizes& image = inputs.at(0).sizes;
   const Sizes& weight = inputs.at(1).sizes;
   if (weight.size() < 3 || image.size() + 1 < weight.size()) return 0;
   const std::size_t dimensions = weight.size() - 2;
   const Input& padding = inputs.at(4);
-  std::uint64_t places = image.size() == weight.size() ? image[0] : 1;
+  std::uint64_t positions = image.size() == weight.size() ? image[0] : 1;
   for (std::size_t d = 0; d < dimensions; ++d) {
     const std::int64_t reach = ForDimension(inputs.at(5), d) * (weight[2 + d] - 1);
     std::int64_t padded = image[image.size() - dimensions + d];
@@ -56,12 +57,13 @@ std::uint64_t Convolution(const Inputs& inputs) {
     if (padding.kind == Input::Kind::kList) padded += 2 * ForDimension(padding, d);
     const std::int64_t stride = ForDimension(inputs.at(3), d);
     if (stride <= 0 || padded <= reach) return 0;  // PyTorch has refused the call.
-    places *= ((padded - reach - 1) / stride) + 1;
+    positions *= ((padded - reach - 1) / stride) + 1;
   }
-  return 2 * places * Product(weight);
+  return 2 * positions * Product(weight);
 }
 
-// Each element of the image meets all the weights of its own channel.
+// There is one multiply-add for each element of the image and each weight of that element's
+// channel.
 std::uint64_t TransposedConvolution(const Inputs& inputs) {
   const Sizes& image = inputs.at(0).sizes;
   const Sizes& weight = inputs.at(1).sizes;
