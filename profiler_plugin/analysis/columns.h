@@ -16,23 +16,26 @@
 
 namespace keyway::profiler::internal {
 
+// The value of one field in one row. std::monostate stands for an optional field that is not set.
 using Cell = std::variant<std::monostate, std::string, bool, std::int64_t, std::uint64_t, double>;
 
 struct Column {
-  // Text ascending, and numbers descending.
+  // Whether `a` sorts before `b`. Text is in ascending order, and numbers are in descending order.
   bool Precedes(const FunctionEvent& a, const FunctionEvent& b) const;
 
   std::string_view name;
-  std::string_view torch_name;  // With "device" for "cuda".
+  std::string_view torch_name;  // PyTorch's name if it differs, with "device" in place of "cuda".
   Cell (*get)(const FunctionEvent& row);
 };
 
 absl::Span<const Column> Columns();
 
-// By either name. Throws, with the names, if there is none.
+// Finds a column by keyway's name or PyTorch's. Throws an Error that lists the valid names if there
+// is no such column.
 const Column& FindColumn(std::string_view name);
 
-// The rows that `options` select, in their order.
+// Returns the rows to print, sorted and limited as `options` asks. `default_limit` applies if
+// `options.row_limit` is not set.
 std::vector<const FunctionEvent*> SelectRows(const Summary& summary, const FormatOptions& options,
                                              std::size_t default_limit);
 

@@ -29,7 +29,7 @@ bool IsCollective(std::string_view kernel) {
 }
 
 // The length of a union of intervals, which are added in the order of their starts.
-class Union {
+class IntervalUnion {
  public:
   void Add(const Result& work) {
     ns_ += std::max<std::int64_t>(work.end_ns - std::max(work.start_ns, end_ns_), 0);
@@ -43,13 +43,14 @@ class Union {
   std::int64_t end_ns_ = INT64_MIN;
 };
 
-struct Unions {
+// The time that each kind of work covers on one device.
+struct DeviceIntervals {
   std::int64_t start_ns;
-  Union busy = {};
-  Union compute = {};
-  Union communication = {};
-  Union kernels = {};  // The last two together.
-  Union memory = {};
+  IntervalUnion busy = {};
+  IntervalUnion compute = {};
+  IntervalUnion communication = {};
+  IntervalUnion kernels = {};  // Compute and communication together.
+  IntervalUnion memory = {};
 };
 
 double Microseconds(std::int64_t ns) { return static_cast<double>(ns) / 1000; }
@@ -58,25 +59,28 @@ double Microseconds(std::int64_t ns) { return static_cast<double>(ns) / 1000; }
 
 std::vector<DeviceTime> DeviceTimes(const Profile& profile) {
   const auto& data = internal::ProfileData::Of(profile);
-  std::map<std::pair<int, std::int64_t>, Unions> by_device;
+  std::map<std::pair<int, std::int64_t>, DeviceIntervals> by_device;
   for (const internal::Index index : data.order) {
     const Result& work = data.results[index];
     const auto* const activity = work.As<internal::DevicePayload>();
     if (activity == nullptr) continue;
     const internal::Track& stream = data.tracks[work.track];
-    Unions& unions =
-        by_device.try_emplace({stream.rank, stream.pid}, Unions{work.start_ns}).first->second;
-    unions.busy.Add(work);
+    DeviceIntervals& intervals =
+        by_device.try_emplace({stream.rank, stream.pid}, DeviceIntervals{work.start_ns})
+            .first->second;
+    intervals.busy.Add(work);
     if (activity->kind != DeviceTrace::Activity::Kind::kKernel) {
-      unions.memory.Add(work);
+      intervals.memory.Add(work);
     } else {
-      unions.kernels.Add(work);
-      (IsCollective(data.strings[work.name]) ? unions.communication : unions.compute).Add(work);
+      intervals.kernels.Add(work);
+      (IsCollective(data.strings[work.name]) ? intervals.communication : intervals.compute)
+          .Add(work);
     }
   }
   std::vector<DeviceTime> rows;
   for (const auto& [place, u] : by_device) {
     const std::int64_t span = u.busy.end_ns() - u.start_ns;
+    // The last field is the overlap: compute plus communication, minus the length of their union.
     rows.push_back({place.first, place.second, Microseconds(span), Microseconds(u.busy.ns()),
                     Microseconds(span - u.busy.ns()), Microseconds(u.compute.ns()),
                     Microseconds(u.communication.ns()), Microseconds(u.memory.ns()),

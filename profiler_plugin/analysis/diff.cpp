@@ -15,7 +15,7 @@
 namespace keyway::profiler::internal {
 namespace {
 
-// Largest first.
+// Matches rows by name, and returns those that changed, with the largest change in time first.
 std::vector<Change> ChangedRows(const Summary& before, const Summary& after, double min_us) {
   std::map<std::pair<std::string_view, bool>, Change> by_name;
   for (const auto& [summary, side] :

@@ -14,11 +14,14 @@
 namespace keyway::profiler::internal {
 
 struct DiffOptions {
+  // If set, a row or total that has slowed by more than this percentage is over the threshold.
   std::optional<double> threshold_percent;
-  double min_us = 0;  // Smaller changes are neither listed nor judged.
+  // A row that changed by less is not listed. No smaller change is over the threshold.
+  double min_us = 0;
 };
 
-// A row, or a total, in both summaries. Its count is zero in a summary that lacks it.
+// How one row or total differs between the summaries. A side's count is 0 if that summary lacks the
+// row.
 struct Change {
   struct Side {
     double us = 0;
@@ -38,7 +41,7 @@ struct Diff {
   std::vector<Change> rows;    // Only those that changed, with the largest change first.
   std::vector<Change> totals;  // "CPU" and "device", unless zero in both summaries.
   std::size_t count_over_threshold = 0;
-  std::vector<std::string> warnings;  // Those of both summaries, each saying which it is from.
+  std::vector<std::string> warnings;  // From both summaries, prefixed "Before: " or "After: ".
 };
 
 Diff Compare(const Summary& before, const Summary& after, const DiffOptions& options);

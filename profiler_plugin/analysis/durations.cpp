@@ -16,7 +16,8 @@ namespace {
 
 constexpr std::size_t kMaxExactBins = 128;
 
-// A bucket is a double's exponent and the first six bits of its fraction. Times are never negative.
+// A time is rounded to its bucket, which is the double's exponent and the first six bits of its
+// fraction. That gives 64 buckets for each power of two. The sign bit is always 0.
 constexpr int kDroppedBits = 46;
 
 std::uint64_t BucketOf(double ns) { return absl::bit_cast<std::uint64_t>(ns) >> kDroppedBits; }
@@ -25,15 +26,15 @@ double MiddleOf(std::uint64_t bucket) {
   return bucket == 0 ? 0 : absl::bit_cast<double>(((2 * bucket) + 1) << (kDroppedBits - 1));
 }
 
-// How many of `count` sorted times come before this percentile.
-std::uint64_t PlaceOf(std::uint64_t percent, std::uint64_t count) {
+// The index of a percentile among `count` sorted times, by the nearest-rank method.
+std::uint64_t PercentileIndex(std::uint64_t percent, std::uint64_t count) {
   return (((percent * count) + 99) / 100) - 1;
 }
 
 }  // namespace
 
 void Times::Keep(double ns) {
-  // The table then takes no more memory than the times that have been kept.
+  // The table is allocated only once the stored times take as much memory as the table will.
   constexpr std::size_t kTableSize = 4096;
   kept_.push_back(ns);
   if (kept_.size() == kTableSize / 2) short_counts_.resize(kTableSize);
@@ -102,7 +103,7 @@ Spread Histogram::SpreadWithin(double min_us, double max_us) const {
     std::uint64_t seen = 0;
     for (const Bin& bin : bins_) {
       seen += bin.count;
-      if (seen > PlaceOf(percent, count)) return std::clamp(bin.ns / 1000, min_us, max_us);
+      if (seen > PercentileIndex(percent, count)) return std::clamp(bin.ns / 1000, min_us, max_us);
     }
     return max_us;
   };

@@ -1,4 +1,5 @@
-// The spread of a row's times, in a form that can be added to another's.
+// The distribution of the event times in a summary row. A row keeps histograms of its times,
+// because percentiles alone cannot be combined when two rows are added together.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_ANALYSIS_DURATIONS_H_
 #define KEYWAY_PROFILER_PLUGIN_ANALYSIS_DURATIONS_H_
@@ -20,7 +21,7 @@ struct Spread {
   double p99_us = 0;
 };
 
-// How many events took each time.
+// For each distinct duration, the number of events that took that long.
 class Histogram {
  public:
   struct Bin {
@@ -29,27 +30,30 @@ class Histogram {
   };
 
   Histogram() = default;
-  // The bins are in ascending order.
+  // `bins` must be sorted by ascending time.
   explicit Histogram(std::vector<Bin> bins) : bins_(std::move(bins)) {}
 
   const std::vector<Bin>& bins() const { return bins_; }
 
-  // A few times are kept exactly. More are rounded, by at most 0.8%, so that its size stays small.
+  // Returns a copy of bounded size. Up to 128 bins are kept exactly. If there are more, each time
+  // is rounded by at most 0.8%, and bins that become equal are merged.
   Histogram Compacted() const;
-  // The sum is compacted.
+  // Adds the counts of `other`, and compacts the result.
   Histogram& operator+=(const Histogram& other);
 
-  // The first is for one that has not been rounded. Rounding loses the extremes, so the second is
-  // given them.
+  // The spread of a histogram whose times have not been rounded.
   Spread ExactSpread() const;
+  // The spread of a histogram whose times may have been rounded. Rounding loses the exact minimum
+  // and maximum, so the caller supplies them, and the percentiles are clamped to that range.
   Spread SpreadWithin(double min_us, double max_us) const;
 
  private:
   std::vector<Bin> bins_;
 };
 
-// Gathers a row's times, which are whole nanoseconds. A row can have very many events only if most
-// of them are short, so the short ones of a large row are counted in a table instead of being kept.
+// Collects the times of a row's events, which are whole nanoseconds. At first each time is stored
+// individually. Once a row has many events, its short times are counted in a table instead. This
+// saves most of the memory, because a row can have very many events only if most of them are short.
 class Times {
  public:
   void Add(double ns) {
@@ -66,26 +70,29 @@ class Times {
   }
 
   std::uint64_t count() const { return count_; }
+  // Consumes the times, and returns their histogram with no rounding.
   Histogram Exactly() &&;
 
  private:
   void Keep(double ns);
 
-  std::vector<double> kept_;
-  std::vector<std::uint32_t> short_counts_;  // By time.
+  std::vector<double> kept_;  // The times that are stored individually.
+  std::vector<std::uint32_t> short_counts_;  // Indexed by nanoseconds. Empty for a small row.
   std::uint64_t zeros_ = 0;
   std::uint64_t count_ = 0;
 };
 
+// Sets the minimum, maximum and percentile fields of `row`.
 void SetSpreads(const Spread& cpu, const Spread& device, FunctionEvent& row);
 
-// What a row of several events keeps of their times.
+// The histograms that a row of several events keeps in FunctionEvent::internal_durations.
 struct Durations {
   Histogram cpu;
   Histogram device;
 };
 
-// Also for a row of one event, which keeps none.
+// Returns a row's histograms. A row of a single event stores none, so they are rebuilt from that
+// event's times.
 Durations DurationsOf(const FunctionEvent& row);
 
 }  // namespace keyway::profiler::internal

@@ -1,4 +1,5 @@
-// What is known of a job whose traces are read one at a time, and then forgotten.
+// Accumulates the device times and step times of a distributed job. The job's traces are read one
+// at a time and then discarded, so that they need not all fit in memory.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_ANALYSIS_JOB_H_
 #define KEYWAY_PROFILER_PLUGIN_ANALYSIS_JOB_H_
@@ -12,19 +13,20 @@
 
 namespace keyway::profiler::internal {
 
-// Adds `more` to rows that are ordered by rank and device. A rank may have a trace for each cycle
-// of its schedule, and the time between those counts for nothing.
+// Merges `more` into `rows`, which stay sorted by rank and device. A rank may have one trace for
+// each cycle of its schedule. The traces' spans are summed, so the gaps between them do not count
+// as idle time.
 void AddDeviceTimes(const std::vector<DeviceTime>& more, std::vector<DeviceTime>& rows);
 
-// One step's time on the ranks that have it.
+// The shortest and longest duration of one step, over the ranks that ran it.
 struct StepTime {
   double min_us;
   double max_us;
   int slowest_rank;
 };
-using StepTimes = std::map<std::int64_t, StepTime>;
+using StepTimes = std::map<std::int64_t, StepTime>;  // By step number.
 
-// By their numbers. A step that never finished is left out.
+// Returns the times of the profile's steps. A step that never finished is left out.
 StepTimes StepTimesOf(const Profile& profile);
 void AddStepTimes(const StepTimes& more, StepTimes& steps);
 

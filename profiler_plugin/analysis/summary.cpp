@@ -1,3 +1,5 @@
+// KeyAverages and FunctionEvents, which turn a profile's tree of events into summary rows.
+
 #include "keyway/profiler_plugin/summary.h"
 
 #include <algorithm>
@@ -27,7 +29,8 @@ namespace keyway::profiler {
 namespace internal {
 namespace {
 
-// Doubles hold these sums exactly up to a hundred days, and cannot overflow on a wild trace.
+// The quantities that are summed for each row. A double holds a sum of nanoseconds exactly up to a
+// hundred days, and unlike an integer it cannot overflow on a trace with absurd values.
 struct Amounts {
   Amounts& operator+=(const Amounts& other) {
     cpu_ns += other.cpu_ns;
@@ -43,20 +46,23 @@ struct Amounts {
   double device_bytes = 0;
 };
 
+// The running sums for one FunctionEvent.
 struct Row {
   Index first = kNone;  // Its earliest event.
   std::int64_t count = 0;
-  int open = 0;  // How many of its events the walk is inside.
+  int open = 0;  // How many of the row's events the walk is inside. More than one means recursion.
   Amounts self;
-  Amounts total;
-  Amounts every;  // As `total`, but with recursion counted again.
+  Amounts total;  // Counts only the row's outermost events, except under PyTorch's rules.
+  Amounts total_with_recursion;  // Counts every event. The averages come from this sum.
   std::uint64_t flops = 0;
-  // Each event's total. The second leaves out the zeros.
+  // The total time of each event, for the percentiles. Most events have no device time, so the
+  // zeros are added to `device_ns` all at once, at the end.
   Times cpu_ns;
   Times device_ns;
 };
 
-// Maps ids of one table to ids of the texts made from them, making each text once.
+// Caches text that is derived from a table's entries, such as the shapes of a set of inputs. Each
+// text is made once, and entries that give equal texts get the same id.
 class DerivedTexts {
  public:
   explicit DerivedTexts(std::size_t size) : ids_(size, kNone) {}
@@ -73,7 +79,7 @@ class DerivedTexts {
   TextTable texts_;
 };
 
-std::int64_t Whole(double bytes) {
+std::int64_t ClampToInt64(double bytes) {
   return static_cast<std::int64_t>(std::clamp(bytes, -9e18, 9e18));
 }
 
@@ -106,7 +112,7 @@ class SummaryBuilder {
       torch_ = MakeTorchTree(data_, options_.group_by_stack > 0);
       torch_.forest.Walk(enter, leave);
     } else {
-      shared_out_ns_ = SelfTimesIfOverlapping(data_);
+      overlap_self_ns_ = SelfTimesIfOverlapping(data_);
       data_.Walk(enter, leave);
     }
 
@@ -114,7 +120,7 @@ class SummaryBuilder {
       return data_.results[a.first].start_ns < data_.results[b.first].start_ns;
     });
     summary_.rows_.reserve(rows_.size());
-    for (Row& row : rows_) summary_.rows_.push_back(Describe(row));
+    for (Row& row : rows_) summary_.rows_.push_back(ToFunctionEvent(row));
     summary_.self_cpu_us_ = all_cpu_ns_ / 1000;
     summary_.self_device_us_ = all_device_ns_ / 1000;
     summary_.dropped_events_ = data_.dropped_events;
@@ -127,11 +133,12 @@ class SummaryBuilder {
 
  private:
   // An event that the walk is inside.
-  struct Visit {
+  struct OpenEvent {
     Index row;
-    Amounts direct;  // Its children's CPU time, and the device work and memory that are its own.
-    Amounts below;   // The device work and memory of its descendants.
+    Amounts direct;  // The children's CPU time, and the event's own device work and memory.
+    Amounts below;  // The device work and memory of the event's descendants.
   };
+  // Events with equal keys share a row. KeyOf shows what each element is.
   using Key =
       std::tuple<Id, EventKind, bool, Id, Id, Id, std::optional<std::int64_t>, std::int64_t, Id>;
 
@@ -201,6 +208,8 @@ class SummaryBuilder {
 
   [[gnu::flatten]] void Enter(Index index) {
     const Result& result = data_.results[index];
+    // An allocation is charged to its enclosing event. It gets a row only if there is no such
+    // event.
     const bool has_row = !result.is_frame && (result.kind() != EventKind::kAllocation ||
                                               (path_.empty() && !row_per_event_));
     const Index row = has_row ? RowOf(index) : kNone;
@@ -210,17 +219,17 @@ class SummaryBuilder {
 
   [[gnu::flatten]] void Leave(Index index) {
     const Result& result = data_.results[index];
-    const Visit visit = path_.back();
+    const OpenEvent event = path_.back();
     path_.pop_back();
     const auto duration = static_cast<double>(result.duration_ns());
 
-    Amounts self = visit.direct;
-    Amounts total = visit.direct;
-    total += visit.below;
+    Amounts self = event.direct;
+    Amounts total = event.direct;
+    total += event.below;
     if (result.is_cpu_time()) {
       total.cpu_ns = duration;
-      self.cpu_ns = IsAsync(index) ? 0 : duration - visit.direct.cpu_ns;
-      if (!shared_out_ns_.empty()) self.cpu_ns = static_cast<double>(shared_out_ns_[index]);
+      self.cpu_ns = IsAsync(index) ? 0 : duration - event.direct.cpu_ns;
+      if (!overlap_self_ns_.empty()) self.cpu_ns = static_cast<double>(overlap_self_ns_[index]);
       if (!options_.torch_compatible) self.cpu_ns = std::max(self.cpu_ns, 0.0);
       if (!result.is_frame) all_cpu_ns_ += self.cpu_ns;
       if (!path_.empty()) {
@@ -238,19 +247,20 @@ class SummaryBuilder {
       if (!path_.empty()) path_.back().direct += self;
     }
     if (!result.finished && !result.is_frame) ++summary_.unfinished_events_;
-    if (visit.row != kNone) AddToRow(rows_[visit.row], index, self, total);
+    if (event.row != kNone) AddToRow(rows_[event.row], index, self, total);
   }
 
   void AddToRow(Row& row, Index index, const Amounts& self, Amounts total) {
     const Result& result = data_.results[index];
     ++row.count;
     row.self += self;
-    row.every += total;
+    row.total_with_recursion += total;
     row.cpu_ns.Add(total.cpu_ns);
     if (total.device_ns != 0) row.device_ns.Add(total.device_ns);
     if (--row.open == 0 || options_.torch_compatible) {
-      if (!shared_out_ns_.empty() && result.is_cpu_time() && !result.is_async) {
-        // Events of one row that overlap on a thread count the time that they share once.
+      if (!overlap_self_ns_.empty() && result.is_cpu_time() && !result.is_async) {
+        // Events of one row may partly overlap on a thread. Count only the part of this event that
+        // comes after the time already counted.
         std::int64_t& counted_to =
             counted_to_.try_emplace({&row - rows_.data(), result.track}, INT64_MIN).first->second;
         const std::int64_t from = std::max(counted_to, result.start_ns);
@@ -263,7 +273,7 @@ class SummaryBuilder {
     if (result.start_ns < data_.results[row.first].start_ns) row.first = index;
   }
 
-  FunctionEvent Describe(Row& row) {
+  FunctionEvent ToFunctionEvent(Row& row) {
     const Result& first = data_.results[row.first];
     FunctionEvent out;
     out.name = names_[NameOf(first)];
@@ -279,15 +289,15 @@ class SummaryBuilder {
     out.count = row.count;
     out.self_cpu_us = row.self.cpu_ns / 1000;
     out.cpu_total_us = row.total.cpu_ns / 1000;
-    out.cpu_avg_us = row.every.cpu_ns / 1000 / static_cast<double>(row.count);
+    out.cpu_avg_us = row.total_with_recursion.cpu_ns / 1000 / static_cast<double>(row.count);
     out.self_device_us = row.self.device_ns / 1000;
     out.device_total_us = row.total.device_ns / 1000;
-    out.device_avg_us = row.every.device_ns / 1000 / static_cast<double>(row.count);
+    out.device_avg_us = row.total_with_recursion.device_ns / 1000 / static_cast<double>(row.count);
 
-    out.self_cpu_memory_bytes = Whole(row.self.cpu_bytes);
-    out.cpu_memory_bytes = Whole(row.total.cpu_bytes);
-    out.self_device_memory_bytes = Whole(row.self.device_bytes);
-    out.device_memory_bytes = Whole(row.total.device_bytes);
+    out.self_cpu_memory_bytes = ClampToInt64(row.self.cpu_bytes);
+    out.cpu_memory_bytes = ClampToInt64(row.total.cpu_bytes);
+    out.self_device_memory_bytes = ClampToInt64(row.self.device_bytes);
+    out.device_memory_bytes = ClampToInt64(row.total.device_bytes);
     out.flops = row.flops;
 
     row.device_ns.AddZeros(row.count - row.device_ns.count());
@@ -309,12 +319,15 @@ class SummaryBuilder {
 
   std::vector<Row> rows_;
   support::HashMap<Key, Index> rows_by_key_;
-  std::vector<Index> latest_row_by_name_;  // Spares the hashing when nothing else sets rows apart.
-  TorchTree torch_;                        // Empty unless it is torch_compatible.
-  std::vector<std::int64_t> shared_out_ns_;  // Self times, if events overlap.
-  support::HashMap<std::pair<std::ptrdiff_t, Index>, std::int64_t>
-      counted_to_;  // By row and track.
-  std::vector<Visit> path_;
+  // For each name, the row that it last went to. This cache avoids hashing a Key for every event.
+  // It is empty if any group_by option is set.
+  std::vector<Index> latest_row_by_name_;
+  TorchTree torch_;  // Empty unless torch_compatible is set.
+  // Each result's self time, from SelfTimesIfOverlapping. Empty unless events partly overlap.
+  std::vector<std::int64_t> overlap_self_ns_;
+  // For each row and track, the time up to which the row's total has been counted.
+  support::HashMap<std::pair<std::ptrdiff_t, Index>, std::int64_t> counted_to_;
+  std::vector<OpenEvent> path_;
   double all_cpu_ns_ = 0;
   double all_device_ns_ = 0;
   Summary summary_;

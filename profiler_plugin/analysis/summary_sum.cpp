@@ -1,4 +1,4 @@
-// Adding summaries up.
+// Adds summaries together, and computes a summary's percentages.
 
 #include <algorithm>
 #include <cmath>
@@ -20,20 +20,23 @@ namespace {
 
 double Percent(double part, double whole) { return whole == 0 ? 0 : 100 * (part / whole); }
 
-// PyTorch does not set async events apart.
+// The fields that decide whether two rows are merged. PyTorch does not give async events their own
+// rows, so is_async is ignored under its rules.
 auto IdentityOf(const FunctionEvent& row, bool is_torch_compatible) {
   return std::tuple_cat(std::tie(row.name, row.kind, row.overload, row.shapes, row.graph_id,
                                  row.thread_id, row.stack, row.backend),
                         std::tuple(row.is_async && !is_torch_compatible));
 }
 
-// A wild trace may make a sum wrap, but must not make it overflow.
+// Adds with wrap-around. A trace with absurd values may give a wrong sum, but must not cause signed
+// overflow, which is undefined behaviour.
 void AddWrapping(std::int64_t& sum, std::int64_t more) {
   sum =
       static_cast<std::int64_t>(static_cast<std::uint64_t>(sum) + static_cast<std::uint64_t>(more));
 }
 
-// Sums of whole nanoseconds stay the same however they are grouped.
+// Adds in whole nanoseconds, so that rounding errors do not make the sum depend on the order in
+// which summaries are added.
 void AddTime(double& sum_us, double more_us) {
   sum_us = (std::round(sum_us * 1000) + std::round(more_us * 1000)) / 1000;
 }
@@ -100,7 +103,7 @@ Summary& Summary::operator+=(const Summary& other) {
         "keyway: only one of these summaries is torch_compatible. Make both with the same "
         "options.");
   }
-  // The keys refer to the rows, which therefore must not move.
+  // The keys of `known` refer into `rows_`, so reserve now to keep push_back from moving the rows.
   const std::size_t most = rows_.size() + other.rows_.size();
   if (rows_.capacity() < most) rows_.reserve(most);
   std::map<decltype(IdentityOf(rows_[0], false)), FunctionEvent*> known;

@@ -20,6 +20,7 @@
 namespace keyway::profiler::internal {
 namespace {
 
+// Whether PyTorch omits this operator from its tables.
 bool IsLeftOut(std::string_view name) {
   constexpr std::array<std::string_view, 6> kNames = {"profiler::_record_function_enter",
                                                       "profiler::_record_function_enter_new",
@@ -37,6 +38,7 @@ bool IsCollective(std::string_view name) {
   });
 }
 
+// Computes TorchTree::stacks.
 std::vector<Id> BackwardStacks(const ProfileData& data, const Forest& forest) {
   const auto key_of = [&](const Result& result) {
     return std::pair(result.track, data.sequences[result.sequence()].number);
@@ -54,7 +56,8 @@ std::vector<Id> BackwardStacks(const ProfileData& data, const Forest& forest) {
     const Result& result = data.results[index];
     const Sequence& sequence = data.sequences[result.sequence()];
     std::optional<Id> stack = inherited.back();
-    // The engine's own event around a backward function has its number too.
+    // The autograd engine wraps each backward function in an event with the same sequence number.
+    // That wrapper does not get the forward stack.
     if (sequence.is_backward &&
         !absl::StartsWith(data.strings[result.name], "autograd::engine::")) {
       stack =
@@ -70,8 +73,8 @@ std::vector<Id> BackwardStacks(const ProfileData& data, const Forest& forest) {
 struct Node {
   Index parent = kNone;
   Index merged_into = kNone;
-  std::uint32_t children = 0;  // On its thread.
-  bool lost_its_device_work = false;
+  std::uint32_t children = 0;  // Counts only CPU events, not device work or allocations.
+  bool lost_its_device_work = false;  // Set once a child has been merged into this event.
 };
 
 }  // namespace
@@ -100,14 +103,15 @@ TorchTree MakeTorchTree(const ProfileData& data, bool with_stacks) {
 
   std::vector<Node> nodes(results.size());
   NestByTime(data, nested, [&](Index index, Index parent) {
-    // A frame has no row, so memory goes to the event around it.
+    // A Python frame has no row, so an allocation is charged to the nearest enclosing event.
     while (!results[index].is_cpu_time() && parent != kNone && results[parent].is_frame)
       parent = nodes[parent].parent;
     nodes[index].parent = parent;
     if (parent != kNone && results[index].is_cpu_time()) ++nodes[parent].children;
   });
 
-  // Parents come before their children, so a chain of one name folds up in one pass.
+  // Merge each only child into a parent of the same name. Parents come before their children in
+  // `kept`, so one pass collapses a whole chain of such events.
   for (const Index index : kept) {
     const Index parent = nodes[index].parent;
     if (parent == kNone || !results[index].is_cpu_time() || nodes[parent].children != 1) continue;

@@ -1,3 +1,5 @@
+// Rebuilds the tree of events as PyTorch's profiler would, for SummaryOptions::torch_compatible.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_ANALYSIS_TORCH_RULES_H_
 #define KEYWAY_PROFILER_PLUGIN_ANALYSIS_TORCH_RULES_H_
 
@@ -11,13 +13,14 @@ namespace keyway::profiler::internal {
 
 // What PyTorch's profiler would make of these events.
 struct TorchTree {
-  // It leaves some operators out, nests the rest and the Python frames by time, and merges an only
-  // child into a parent of the same name, which then loses the device work that it launched itself.
+  // PyTorch leaves a few operators out, and nests the remaining events and the Python frames by
+  // time. It then merges each only child into its parent if the two have the same name. Such a
+  // parent takes over the child's device work, and loses the work that it launched itself.
   Forest forest;
-  // For each result. Collectives are async, which a trace does not say.
+  // Indexed by result. PyTorch treats collectives as async, although a trace does not mark them so.
   std::vector<bool> is_async;
-  // For each result, if asked for. All inside a backward function have the stack of its forward
-  // event.
+  // Indexed by result, and empty unless `with_stacks` was set. A backward function, and every event
+  // inside it, gets the stack of the matching forward event.
   std::vector<Id> stacks;
 };
 
