@@ -8,8 +8,8 @@
 
 namespace keyway::profiler::internal {
 
-// What the writers of traces append to. Unlike a string's, its appends are inline, and a number can
-// be written in place.
+// The growable buffer that the trace writers append to. Unlike those of std::string, its appends
+// are inlined, and a number can be formatted directly into it.
 class ByteBuffer {
  public:
   std::string_view bytes() const { return {storage_.data(), size_}; }
@@ -17,7 +17,8 @@ class ByteBuffer {
   char* data() { return storage_.data(); }
   void Clear() { size_ = 0; }
 
-  // Where up to `bytes` more may be written. Advance then takes the end of what was.
+  // Returns a pointer to at least `bytes` of free space. After writing there, pass the end of the
+  // written data to Advance.
   [[gnu::always_inline]] char* Room(std::size_t bytes) {
     if (__builtin_expect(storage_.size() - size_ < bytes, 0)) Grow(bytes);
     return storage_.data() + size_;

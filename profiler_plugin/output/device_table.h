@@ -1,4 +1,4 @@
-// Rows of device time as text.
+// Formats the rows from DeviceTimes as a table, as CSV or as JSON.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_DEVICE_TABLE_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_DEVICE_TABLE_H_

@@ -1,3 +1,5 @@
+// Formats the comparison of two summaries, for `keyway-trace diff`.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_DIFF_TABLE_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_DIFF_TABLE_H_
 

@@ -1,4 +1,4 @@
-// ExportChromeTrace.
+// ExportChromeTrace, which lays out a profile and picks the JSON or Perfetto writer by file name.
 
 #include <string>
 

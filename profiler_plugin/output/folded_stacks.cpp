@@ -34,16 +34,16 @@ using internal::Result;
 // Each line repeats its ancestors, so without a limit the output grows with the depth squared.
 constexpr std::size_t kMaxDepth = 256;
 
-// A distinct path from a root.
+// A distinct path from a root of the event tree. Events with the same path are added together.
 struct Path {
-  Index parent;
+  Index parent;  // The index of the parent path, or kNone.
   Id name;
-  Id stack;        // Zero if it adds no frames.
-  Id outer_stack;  // That of the nearest path above which has one.
+  Id stack;        // The stack to insert before the name, or 0 for none.
+  Id outer_stack;  // The stack of the nearest ancestor that has one.
   double ns;
 };
 
-// Each result's own part of the metric.
+// Each result's own time under `metric`, not counting its children's.
 std::vector<double> Weights(const ProfileData& data, StackMetric metric) {
   if (const std::vector<std::int64_t> shared_out = SelfTimesIfOverlapping(data);
       !shared_out.empty() && metric == StackMetric::kSelfCpuTime) {
@@ -79,7 +79,8 @@ std::vector<Path> GatherPaths(const ProfileData& data, StackMetric metric) {
     const Id outer_stack = outer == nullptr    ? 0
                            : outer->stack != 0 ? outer->stack
                                                : outer->outer_stack;
-    // Inside an event, a C++ stack would mostly repeat its kernel, but Python's leads to new code.
+    // A nested event's C++ stack would mostly repeat the outer event's kernel, so it is skipped. A
+    // nested Python stack is kept, because it shows new code.
     const bool adds_frames = outer_stack == 0 || !data.IsNativeStack(result.stack);
     const Path path{open.back(), result.name, adds_frames ? result.stack : 0, outer_stack, 0};
     const auto [entry, is_new] =
@@ -108,6 +109,7 @@ internal::FoldedStacks internal::FoldStacks(const Profile& profile, StackMetric 
     };
     const std::vector<std::string> frames = data.Frames(path.stack);
     const std::vector<std::string> outer = data.Frames(frames.empty() ? 0 : path.outer_stack);
+    // Add only the frames that the outer stack has not already put in the path.
     std::for_each(std::mismatch(frames.rbegin(), frames.rend(), outer.rbegin(), outer.rend()).first,
                   frames.rend(), add);
     add(internal::GroupName(data.strings[path.name]));

@@ -1,3 +1,5 @@
+// Folded stacks, the input of a flame graph. Both the text export and the HTML report use them.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_FOLDED_STACKS_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_FOLDED_STACKS_H_
 
@@ -9,7 +11,8 @@
 
 namespace keyway::profiler::internal {
 
-// Nanoseconds by "outer;inner". The names are printable, and hold no ';'.
+// Maps each path, such as "outer;inner", to its self time in nanoseconds. The names in a path are
+// printable, and contain no ';'.
 using FoldedStacks = std::map<std::string, double>;
 
 FoldedStacks FoldStacks(const Profile& profile, StackMetric metric);

@@ -1,4 +1,4 @@
-// Writing JSON. Any bytes go in, and strict JSON comes out, whatever the locale.
+// Helpers for writing JSON. They accept any bytes, and produce strict JSON in every locale.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_JSON_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_JSON_H_
@@ -24,7 +24,7 @@ std::string JsonStrings(const Range& texts) {
   return array + "]";
 }
 
-// A number that is not finite becomes null.
+// Formats a value as JSON. A number that is not finite becomes null.
 std::string JsonOf(const AttributeValue& value);
 
 // The members of an object, without its braces.
@@ -35,7 +35,7 @@ class JsonMembers {
  public:
   explicit JsonMembers(std::string& out) : out_(out) {}
 
-  // `value` is JSON already, or an integer. The key must need no escaping.
+  // `value` must be JSON text or an integer. `key` must not need escaping.
   JsonMembers& Add(std::string_view key, const absl::AlphaNum& value) {
     absl::StrAppend(&out_, Comma(), "\"", key, "\": ", value);
     return *this;
@@ -43,11 +43,11 @@ class JsonMembers {
   JsonMembers& AddString(std::string_view key, std::string_view text) {
     return Add(key, JsonString(text));
   }
-  // The same for any key.
+  // Like Add, but escapes the key. `value` must be JSON text.
   JsonMembers& Raw(std::string_view key, std::string_view value) {
     return Splice(absl::StrCat(JsonString(key), ": ", value));
   }
-  // Members that another JsonMembers wrote.
+  // Appends members that another JsonMembers has written.
   JsonMembers& Splice(std::string_view members) {
     if (!members.empty()) out_.append(Comma()).append(members);
     return *this;

@@ -1,4 +1,4 @@
-// WriteJsonTrace.
+// Writes a profile as Kineto's Chrome trace JSON. docs/trace-format.md describes the format.
 
 #include <charconv>
 #include <cstddef>
@@ -33,7 +33,8 @@ template <class Integer>
   out.Advance(std::to_chars(at, at + kMaxDigits, value).ptr);
 }
 
-// The sink of TraceArgs. It follows each member with a comma and a space.
+// A sink for TraceArgs that writes JSON members. Each member is followed by ", ", and WriteArgs
+// removes the last of those separators.
 class JsonArgs {
  public:
   JsonArgs(const ProfileData& data, ByteBuffer& out) : data_(data), out_(out) {}
@@ -81,7 +82,8 @@ class JsonWriter {
         preamble_(preamble),
         args_(data, allocated_),
         names_(data.strings.size()) {
-    // Midnight: ranks of one job share it, and offsets from it keep nanoseconds even in a double.
+    // Times are written relative to the last midnight UTC. The ranks of a job then share a base,
+    // and the offsets are small enough to keep nanosecond precision in a double.
     if (base_ns_ > 0) base_ns_ -= base_ns_ % kDayNs;
     for (Index lane = 0; lane < layout.lanes().size(); ++lane)
       places_.push_back(absl::StrCat(", ", preamble.PlaceOf(lane), ", \"ts\": "));
@@ -116,7 +118,9 @@ class JsonWriter {
     const Result& result = data_.results[slice.result];
     const std::string_view category = kCategories[CategoryOf(result)];
     const std::string& name = NameOf(result.name);
-    if (result.is_async) {  // As a slice it would overlap others, which viewers refuse.
+    // An async event is written as a begin and an end. As a complete ("X") slice it would overlap
+    // others without nesting, which viewers reject.
+    if (result.is_async) {
       const std::string id = absl::StrCat(R"(, "id": )", slice.result + 1);
       Begin("b", category, name, slice.lane, result.start_ns);
       out_.Append(id);
@@ -142,21 +146,24 @@ class JsonWriter {
     out_.Append(R"(, "args": {)");
     const std::size_t first = out_.size();
     args_.Visit(result, sink_);
-    if (out_.size() > first) out_.Advance(out_.Room(0) - 2);  // The last member's comma and space.
+    // Remove the ", " after the last member.
+    if (out_.size() > first) out_.Advance(out_.Room(0) - 2);
     out_.Append("}}");
   }
 
   [[gnu::noinline]] void WriteArrow(const TraceLayout::Arrow& arrow, Index to_lane) {
     const Result& result = data_.results[arrow.to];
     const TraceLayout::Arrow& first = layout_.ArrowsFrom(arrow.from.result).front();
-    // JSON has no arrow from an async event, and a viewer would tie it to the wrong one.
+    // The JSON format cannot start an arrow at an async event. A viewer would attach the arrow to
+    // whichever slice is open at that time.
     if (arrow.is_adoption && data_.results[arrow.from.result].is_async) return;
     const auto* const activity = result.As<DevicePayload>();
     const std::string_view kind = activity != nullptr ? "ac2g"
                                   : arrow.is_adoption ? kHandOverCategory
                                                       : "fwdbwd";
-    // As in Kineto's traces, all the work of one launch shares an arrow's start, and its id is the
-    // correlation. Other ids are put above those.
+    // As in Kineto's traces, all the work of one launch shares a single arrow start, whose id is
+    // the correlation id. Arrows to work without a launch have the same category, so their ids are
+    // moved above the range of correlation ids.
     const bool is_shared = activity != nullptr && activity->launch != kNone;
     const std::uint64_t rank = preamble_.has_several_ranks() ? data_.tracks[result.track].rank : 0;
     const std::string id = absl::StrCat(
@@ -179,7 +186,8 @@ class JsonWriter {
     out_.Append(R"(, "args": {"value": )", support::FormatDouble(counter.value), "}}");
   }
 
-  // Each lane has been named by an event, so there is always one to follow with a comma.
+  // Writes an event up to and including its time. The leading comma is always right, because the
+  // preamble has already written a metadata event that names the lane.
   [[gnu::always_inline]] void Begin(std::string_view phase, std::string_view category,
                                     std::string_view name, Index lane, std::int64_t at_ns) {
     out_.Append(",\n{\"ph\": \"", phase, R"(", "cat": ")", category, R"(", "name": )", name,
@@ -187,9 +195,9 @@ class JsonWriter {
     WriteMicroseconds(at_ns - base_ns_);
   }
 
-  // `ns` is not negative.
+  // Writes `ns` as microseconds with three decimals. The caller must not pass a negative time.
   void WriteMicroseconds(std::uint64_t ns) {
-    // A time mostly has the same digits as the one before, but for its last few.
+    // Consecutive times usually fall in the same millisecond, so those digits are cached.
     const std::uint64_t ms = ns / 1'000'000;
     if (ms == 0) {
       AppendInteger(static_cast<unsigned>(ns / 1000), out_);
@@ -215,7 +223,7 @@ class JsonWriter {
   const TracePreamble& preamble_;
   TraceArgs::Allocated allocated_;
   TraceArgs args_;
-  std::vector<std::string> names_;  // ProfileData::strings as JSON, once they are needed.
+  std::vector<std::string> names_;  // ProfileData::strings as JSON, each escaped on first use.
   std::int64_t base_ns_ = layout_.start_ns();
   std::vector<std::string> places_;  // For each lane, the text between a name and a time.
   std::uint64_t latest_ms_ = 0;

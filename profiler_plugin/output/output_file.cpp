@@ -43,9 +43,10 @@ std::optional<int> DescriptorOf(std::string_view path) {
   return has_prefix && absl::SimpleAtoi(path, &fd) ? std::optional(fd) : std::nullopt;
 }
 
-// Follows symbolic links, also to a file that does not exist yet, but not into a descriptor.
+// Follows symbolic links, even to a file that does not exist yet. It stops at a path that stands
+// for a descriptor, such as /dev/stdout.
 std::filesystem::path FollowLinks(std::filesystem::path path) {
-  constexpr int kMaxLinks = 40;  // As in Linux. Opening then fails, and says why.
+  constexpr int kMaxLinks = 40;  // Linux's limit. Past it, open() fails and reports the cause.
   std::error_code is_no_link;
   for (int i = 0; i < kMaxLinks && !DescriptorOf(path.native()); ++i) {
     const std::filesystem::path next = std::filesystem::read_symlink(path, is_no_link);
@@ -64,7 +65,8 @@ std::string NewTemporaryName(const std::filesystem::path& target) {
 
 struct OutputFile::Gzip {
   Gzip() {
-    // Traces repeat themselves so much that the fastest level loses little. 16 asks for gzip.
+    // Traces are so repetitive that the fastest level compresses nearly as well as the others.
+    // Adding 16 to the window bits selects the gzip format.
     if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY) !=
         Z_OK) {
       throw std::bad_alloc();
@@ -84,8 +86,8 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
 
 void OutputFile::Open() {
   const std::filesystem::path target = FollowLinks(path_);
-  // Opening its name again would fail for a socket, and would not share a file's position with the
-  // program's other output.
+  // Duplicate the descriptor. Reopening it by name would fail for a socket, and for a file it would
+  // not share the write position with the program's other output.
   if (const std::optional<int> shared = DescriptorOf(target.native())) {
     fd_ = fcntl(*shared, F_DUPFD_CLOEXEC, 0);
     return;
@@ -108,12 +110,12 @@ void OutputFile::Open() {
 }
 
 void OutputFile::OpenBesideTarget() {
-  // A file without a name vanishes by itself, however the process ends. Naming it later needs
-  // /proc.
+  // Prefer an unnamed (O_TMPFILE) file, which disappears however the process ends. Giving it a name
+  // later needs /proc.
   const std::filesystem::path folder = std::filesystem::path(target_).parent_path() / ".";
   if (access("/proc/self/fd", F_OK) == 0)
     fd_ = open(folder.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, 0666);
-  // Some file systems, such as NFS, have no such files.
+  // Some file systems, such as NFS, do not support O_TMPFILE, so fall back to a named file.
   for (bool is_taken = true; fd_ < 0 && is_taken; is_taken = errno == EEXIST) {
     std::string name = NewTemporaryName(target_);
     fd_ = open(name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -121,7 +123,8 @@ void OutputFile::OpenBesideTarget() {
   }
 }
 
-// A link cannot replace a file, so the new one gets a temporary name to be renamed from.
+// linkat cannot replace an existing file. So the new file is linked under a temporary name, which
+// Commit then renames over the target.
 bool OutputFile::NameTemporary() {
   const std::string unnamed = absl::StrCat("/proc/self/fd/", fd_);
   while (temporary_.empty()) {
@@ -175,8 +178,8 @@ void OutputFile::Write(std::string_view bytes) {
 void OutputFile::Commit() {
   if (gzip_ != nullptr) Deflate("", true);
   const support::CancellationBlocked blocked;
-  // Closing is when a network file system reports a full disk, and a copy of the descriptor will
-  // do.
+  // A network file system may report a full disk only on close. Closing a duplicate triggers that
+  // report, and keeps `fd_` open for the steps below.
   if (close(fcntl(fd_, F_DUPFD_CLOEXEC, 0)) != 0 && errno != EBADF) Fail();
   if (target_.empty()) return;
   bool is_in_place = false;

@@ -1,3 +1,5 @@
+// The file that an export writes to.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_OUTPUT_FILE_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_OUTPUT_FILE_H_
 
@@ -7,22 +9,24 @@
 
 namespace keyway::profiler::internal {
 
-// Throws Error for a path that could not be written, with this errno value.
+// Throws an Error that says `path` could not be written. `error` is the errno value.
 [[noreturn]] void FailToWrite(std::string_view path, int error);
 
-// A file that appears whole or not at all: it is written without a name, and Commit puts it in its
-// place. A device, a pipe or an open descriptor such as /dev/stdout is written directly. A file
-// that cannot be replaced, such as a bind mount, is overwritten. A name that ends in ".gz" is
-// gzipped. Failures throw.
+// A file that appears complete or not at all. The data goes to a temporary file, which Commit
+// renames to the final path. There are two exceptions. A device, a pipe or an open descriptor such
+// as /dev/stdout is written directly. A file that cannot be replaced, such as a bind mount, is
+// overwritten in place.
+//
+// The data is gzipped if the name ends in ".gz". Failures throw Error.
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
-  // Without a Commit, leaves nothing behind.
+  // Removes the temporary file if Commit has not been called.
   ~OutputFile();
 
-  // Unbuffered, so give it large pieces.
+  // Writes are not buffered, so callers should pass large pieces.
   void Write(std::string_view bytes);
   void Commit();
 
@@ -30,16 +34,20 @@ class OutputFile {
   struct Gzip;
 
   [[noreturn]] void Fail() const;
+  // Sets `fd_`. On failure it leaves `fd_` negative and the cause in errno.
   void Open();
+  // Opens a temporary file in the target's folder.
   void OpenBesideTarget();
+  // Gives the temporary file a name if it has none. Returns false on failure.
   bool NameTemporary();
+  // Copies the temporary file's contents into the target, for when renaming has failed.
   void CopyOverTarget();
   void Deflate(std::string_view bytes, bool last);
   void WriteRaw(std::string_view bytes) const;
 
   std::string path_;
-  std::string target_;     // `path_` with links followed. Empty if it is written directly.
-  std::string temporary_;  // Empty while the new file has no name.
+  std::string target_;     // `path_` with links followed. Empty when writing directly.
+  std::string temporary_;  // The temporary file's name. Empty while it has none.
   int fd_ = -1;
   std::unique_ptr<Gzip> gzip_;
 };

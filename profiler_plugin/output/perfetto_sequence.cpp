@@ -59,7 +59,8 @@ Id PerfettoSequence::InternName(Id name) {
 }
 
 void PerfettoSequence::EncodeText(std::string_view text, ProtoWriter& out) {
-  // Texts that never repeat would otherwise fill the memory of this and of every reader.
+  // Stop interning at a limit. Strings that never repeat would otherwise fill the memory of this
+  // writer and of every reader.
   constexpr std::size_t kMaxInterned = 1 << 16;
   if (text.empty() || texts_.size() == kMaxInterned)
     return out.Bytes(pf::annotation::kString, support::ValidUtf8(text));

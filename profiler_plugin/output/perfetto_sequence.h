@@ -1,3 +1,5 @@
+// Encodes the events of one lane as a Perfetto packet sequence.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_PERFETTO_SEQUENCE_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_PERFETTO_SEQUENCE_H_
 
@@ -18,18 +20,19 @@
 
 namespace keyway::profiler::internal {
 
-// The packets of one lane. Each lane is a sequence of its own, so that its events need not name
-// their track, and their times can be the small steps of a clock of its own. Texts are interned by
-// sequence.
+// In Perfetto's format, the packets of a sequence share defaults, a clock and interned strings.
+// Each lane gets its own sequence. Its events then need not name their track, and each timestamp
+// can be a small delta from the previous one.
 class PerfettoSequence {
  public:
   PerfettoSequence(const ProfileData& data, ProtoWriter& out, std::uint64_t id)
       : data_(data), out_(out), id_(id) {}
 
-  // Its first packet. `track` is the TrackDescriptor that has this uuid.
+  // Writes the packets that open the sequence, and starts its clock at `now_ns`. `track` is the
+  // lane's encoded TrackDescriptor, and `uuid` is that track's uuid.
   void Start(std::string_view track, std::uint64_t uuid, std::uint64_t now_ns);
 
-  // Ends the open slices that end by then.
+  // Writes the end of each open slice that ends at or before `now_ns`.
   void EndUntil(std::uint64_t now_ns) {
     for (; !open_ends_.empty() && open_ends_.back() <= now_ns; open_ends_.pop_back()) {
       Packet(open_ends_.back(),
@@ -37,7 +40,8 @@ class PerfettoSequence {
     }
   }
 
-  // Writes a result's start, or the instant that it is. `write_more()` may add fields to the event.
+  // Writes the start of a result's slice, or an instant event for an allocation. `write_more()` may
+  // add fields to the event.
   template <class Write>
   void Begin(const Result& result, std::uint64_t start_ns, Write write_more) {
     namespace event = perfetto::event;
@@ -54,8 +58,8 @@ class PerfettoSequence {
     });
   }
 
-  // These add an argument to the event that is being written. An id that is one more than the last
-  // is left out.
+  // These methods add an argument to the event that is being written. An external id is left out if
+  // it is one more than the previous one, since keyway's reader can infer it.
   void Integer(Arg arg, std::int64_t value) {
     Annotate(arg, perfetto::annotation::kInt, static_cast<std::uint64_t>(value));
   }
@@ -90,7 +94,8 @@ class PerfettoSequence {
     });
   }
 
-  // For the fixed lists, whose iids follow their order. `sent` has a bit for each.
+  // Interns entry `index` of kCategories or kArgNames on first use, and returns its iid, which is
+  // `index + 1`. `sent` has a bit for each entry that has been interned.
   std::uint64_t InternOnce(perfetto::interned::Table table, int index, std::string_view text,
                            std::uint32_t& sent) {
     if ((sent >> index & 1) == 0) Intern(table, index + 1, text);
@@ -105,22 +110,23 @@ class PerfettoSequence {
   }
   Id InternName(Id name);
   void EncodeText(std::string_view text, ProtoWriter& out);
+  // Encodes `args` as debug annotations. Their keys get the iids above those of kArgNames.
   std::string Encode(SharedArgs args);
 
   const ProfileData& data_;
   ProtoWriter& out_;
   const std::uint64_t id_;
-  std::uint64_t now_ns_ = 0;
-  std::vector<std::uint64_t> open_ends_;
+  std::uint64_t now_ns_ = 0;  // The time of the previous packet.
+  std::vector<std::uint64_t> open_ends_;  // The end times of the open slices, innermost last.
   std::uint64_t last_external_id_ = 0;
 
-  ProtoWriter newly_interned_;  // For the packet that is being written.
+  ProtoWriter newly_interned_;  // Strings first used by the packet that is being written.
   std::uint32_t sent_categories_ = 0;
   std::uint32_t sent_args_ = 0;
-  support::HashMap<Id, Id> name_iids_;  // By ProfileData::strings.
-  std::array<std::pair<Id, Id>, 64> recent_names_ = {};
-  TextTable keys_;
-  TextTable texts_;
+  support::HashMap<Id, Id> name_iids_;  // Maps an id in ProfileData::strings to its iid.
+  std::array<std::pair<Id, Id>, 64> recent_names_ = {};  // A direct-mapped cache of `name_iids_`.
+  TextTable keys_;   // The interned keys of SharedArgs.
+  TextTable texts_;  // The interned string values.
   SharedArgsCache shared_;
 };
 

@@ -1,3 +1,5 @@
+// The writer for a streaming session. It is implemented in perfetto_trace.cpp.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_PERFETTO_STREAM_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_PERFETTO_STREAM_H_
 
@@ -14,12 +16,12 @@
 
 namespace keyway::profiler::internal {
 
-// Writes a Perfetto trace a batch at a time. The file is whole after each, and any batch but the
-// first may be left out of it.
+// Writes a Perfetto trace one batch at a time. The file is a valid trace after each batch, and
+// stays valid if any batch other than the first is lost.
 //
-// An event is written once it has finished, since only then is it known whether it nests. One that
-// has run for a third of a second also gets a slice on a lane of its own until then, so that a
-// file whose process was killed shows what that was doing.
+// An event is written only once it has finished, because only then is it known whether the event
+// nests. An event that has been running for a third of a second also gets a placeholder slice on a
+// lane of its own. If the process is killed, the placeholders show what it was doing.
 class PerfettoStream {
  public:
   using Sink = absl::FunctionRef<void(std::string_view bytes)>;
@@ -28,10 +30,12 @@ class PerfettoStream {
   PerfettoStream(std::int64_t first_ns, TraceOptions options)
       : first_ns_(first_ns), options_(std::move(options)) {}
 
-  // The batch is as StreamDecoder makes it. The last one's unfinished events are written too.
+  // Encodes a batch from StreamDecoder, and passes the bytes to `sink`. If `is_last` is set,
+  // unfinished events are written too.
   void Write(const ProfileData& batch, bool is_last, Sink sink);
 
-  // The last batch has not reached the file.
+  // Call this if the previous batch did not reach the file. The next batch then repeats the
+  // preamble.
   void NoteLoss() { preamble_.clear(); }
 
  private:
@@ -40,9 +44,10 @@ class PerfettoStream {
   const std::int64_t first_ns_;
   const TraceOptions options_;
   std::uint64_t batch_count_ = 0;
-  std::string preamble_;  // The last that was written.
+  std::string preamble_;  // The preamble that was last written.
   TraceArgs::Allocated allocated_;
-  support::HashMap<std::uint64_t, std::uint64_t> running_;  // Each one's lane, by correlation id.
+  // For each event that has a placeholder, maps its correlation id to the placeholder's track uuid.
+  support::HashMap<std::uint64_t, std::uint64_t> running_;
 };
 
 }  // namespace keyway::profiler::internal

@@ -1,4 +1,5 @@
-// WritePerfettoTrace and PerfettoStream.
+// Writes Perfetto's protobuf format, either for a whole profile (WritePerfettoTrace) or one batch
+// at a time (PerfettoStream).
 
 #include <algorithm>
 #include <cstdint>
@@ -29,10 +30,12 @@ namespace {
 
 namespace pf = perfetto;
 
+// In a stream, an unfinished event gets a placeholder slice once it has run for this long.
 constexpr std::int64_t kLongRunningNs = 333'000'000;
 
-// Passes arguments on to a sequence, but turns the running total of memory into a counter's value.
-struct CountingSink {
+// A sink for TraceArgs that forwards arguments to a sequence, except that the running total of
+// memory becomes the value of a counter track. Derived arguments are left out.
+struct MemoryCounterSink {
   void Integer(Arg arg, std::int64_t value) const {
     if (arg != Arg::kTotalAllocated) return sequence.Integer(arg, value);
     out.Varint(pf::event::kCounterTrackUuid, counter_uuid);
@@ -75,8 +78,10 @@ class PerfettoWriter {
     std::int64_t running_until_ns = 0;
     for (const TraceLayout::Slice& slice : layout_.slices()) {
       const Result& result = data_.results[slice.result];
-      // An event's end can prove a little earlier than the time up to which it seemed to run.
-      if (stream_ != nullptr && result.duration_ns() >= kLongRunningNs / 2) ShowRunning(result);
+      // An event's final duration can be slightly shorter than an earlier batch showed. Testing
+      // against half the threshold makes sure that its placeholder is still ended.
+      if (stream_ != nullptr && result.duration_ns() >= kLongRunningNs / 2)
+        UpdatePlaceholder(result);
       if (IsWritten(result)) {
         WriteSlice(slice);
       } else {
@@ -94,7 +99,8 @@ class PerfettoWriter {
       flush_if_full();
     }
     if (stream_ != nullptr && !stream_->running_.empty()) {
-      // If the process is killed, this says for how long the running events had gone on.
+      // Write a packet with only a timestamp. If the process is killed, it tells a reader how long
+      // the unfinished events had been running.
       out_.Message(pf::trace::kPacket, [&] {
         out_.Varint(pf::packet::kTimestamp, running_until_ns);
         out_.Varint(pf::packet::kSequenceId, pf::kLooseSequence);
@@ -127,10 +133,10 @@ class PerfettoWriter {
     const auto start_ns = static_cast<std::uint64_t>(result.start_ns - base_ns_);
     if (sequences_[slice.lane] == nullptr) StartSequence(slice.lane, start_ns);
     const auto* const allocation = result.As<AllocationPayload>();
-    const CountingSink sink{*sequences_[slice.lane], out_,
-                            allocation != nullptr
-                                ? tracks_.OfMemory(data_.tracks[result.track], allocation->device)
-                                : 0};
+    const MemoryCounterSink sink{
+        *sequences_[slice.lane], out_,
+        allocation != nullptr ? tracks_.OfMemory(data_.tracks[result.track], allocation->device)
+                              : 0};
     const std::uint64_t hand_over =
         stream_ != nullptr && result.is_adopted ? WriteHandOver(result) : 0;
     sink.sequence.Begin(result, start_ns, [&] {
@@ -149,8 +155,9 @@ class PerfettoWriter {
     return (batch_ << 33) | arrow.id();
   }
 
-  // Where clocks are skewed, a kernel can seem to start before its launch. Perfetto cannot draw
-  // that.
+  // Whether to write this arrow. Both of its ends must be written in this batch. Perfetto also
+  // cannot draw an arrow that goes back in time, as one does if clock skew makes a kernel seem to
+  // start before its launch.
   bool IsDrawn(const TraceLayout::Arrow& arrow) const {
     const Result& from = data_.results[arrow.from.result];
     const Result& to = data_.results[arrow.to];
@@ -160,11 +167,13 @@ class PerfettoWriter {
   [[gnu::noinline]] void StartSequence(Index lane, std::uint64_t start_ns) {
     const PerfettoTracks::Descriptor track = tracks_.OfLane(lane);
     sequences_[lane] = std::make_unique<PerfettoSequence>(data_, out_, lane + 1);
-    // Perfetto refuses a clock that goes back, so each batch starts its own from the same time.
+    // Perfetto rejects a clock snapshot that goes back in time, so every batch of a stream starts
+    // its sequences' clocks from the same time.
     sequences_[lane]->Start(track.bytes, track.uuid,
                             stream_ != nullptr ? stream_->first_ns_ : start_ns);
   }
 
+  // Writes an event that belongs to no lane's sequence. See perfetto::kLooseSequence.
   template <class WriteMore>
   void WriteLoose(pf::event::Type type, std::uint64_t track, std::int64_t ns,
                   WriteMore write_more) {
@@ -179,9 +188,10 @@ class PerfettoWriter {
     });
   }
 
-  // In a stream, the event that handed work over may have been written already. So the arrow starts
-  // at an instant inside that, and goes to a worker's first event. Returns its id, or 0 for a later
-  // one.
+  // Starts the arrow for an adoption in a stream. The event that handed the work over may have been
+  // written in an earlier batch, so the arrow starts at a new instant event on that event's thread.
+  // Only the worker's first event after a hand-over gets an arrow. Returns the arrow's flow id, or
+  // 0 if `child` gets none.
   [[gnu::noinline]] std::uint64_t WriteHandOver(const Result& child) {
     const Adoption& adoption = *data_.AdoptionOf(child);
     if (std::exchange(latest_hand_overs_[child.track], adoption.ns) == adoption.ns ||
@@ -196,7 +206,9 @@ class PerfettoWriter {
     return id;
   }
 
-  void ShowRunning(const Result& result) {
+  // Begins a placeholder slice for an unfinished event that has run for long enough, or ends the
+  // placeholder of an event that is now being written.
+  void UpdatePlaceholder(const Result& result) {
     if (const auto shown = stream_->running_.find(result.correlation_id);
         shown != stream_->running_.end()) {
       if (!IsWritten(result)) return;
@@ -226,16 +238,17 @@ class PerfettoWriter {
   const TracePreamble& preamble_;
   PerfettoStream* const stream_;  // Null for a whole profile.
   const bool is_last_;
-  const std::uint64_t batch_;
-  const std::int64_t base_ns_ =
-      std::min<std::int64_t>(layout_.start_ns(), 0);  // Times must not be negative.
+  const std::uint64_t batch_;  // The batch's number from 1, or 0 for a whole profile.
+  // Subtracted from every time. It is 0 unless the profile has negative times, which Perfetto does
+  // not allow.
+  const std::int64_t base_ns_ = std::min<std::int64_t>(layout_.start_ns(), 0);
   TraceArgs::Allocated own_allocated_;
   TraceArgs args_;
   ProtoWriter out_;
   PerfettoTracks tracks_{data_, layout_, preamble_, batch_, out_};
   std::vector<std::unique_ptr<PerfettoSequence>> sequences_;  // By lane.
-  std::vector<std::int64_t> latest_hand_overs_ =
-      std::vector<std::int64_t>(data_.tracks.size());  // Their times, by worker.
+  // For each worker's track, the time of the latest hand-over that WriteHandOver has seen.
+  std::vector<std::int64_t> latest_hand_overs_ = std::vector<std::int64_t>(data_.tracks.size());
 };
 
 void WritePerfettoTrace(const ProfileData& data, const TraceLayout& layout,

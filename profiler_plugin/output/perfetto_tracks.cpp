@@ -20,8 +20,9 @@ namespace {
 namespace pf = perfetto;
 using support::ValidUtf8;
 
-// Perfetto takes two processes or threads with one id for the same, and has only 31 bits for it.
-bool IsFreeId(std::int64_t id, std::set<std::int64_t>& taken) {
+// Adds `id` to `taken`, and returns whether it can be used as a pid or tid. Perfetto merges
+// processes or threads that have the same id, and allows only 31 bits for an id.
+bool TryClaimId(std::int64_t id, std::set<std::int64_t>& taken) {
   return id > 0 && id <= INT32_MAX && taken.insert(id).second;
 }
 
@@ -48,7 +49,7 @@ PerfettoTracks::Process PerfettoTracks::ProcessOf(const Track& track) {
   const auto [entry, is_new] = processes_.try_emplace({track.rank, track.pid, track.is_device});
   if (!is_new) return entry->second;
   std::int64_t pid = track.is_device ? 0 : track.pid;
-  while (!IsFreeId(pid, pids_)) pid = next_spare_pid_++;
+  while (!TryClaimId(pid, pids_)) pid = next_spare_pid_++;
   const std::string rank =
       preamble_.has_several_ranks() ? absl::StrCat("[rank ", track.rank, "] ") : "";
   const std::uint64_t uuid = Add(LastingUuid("process"), [&] {
@@ -65,7 +66,7 @@ void PerfettoTracks::WriteThread(const Track& track, std::int64_t pid,
   descriptor.Message(pf::track::kThread, [&] {
     descriptor.Varint(pf::track::kPid, pid);
     descriptor.Varint(pf::track::kTid, track.tid);
-    // An earlier batch may have named it.
+    // In a stream, do not write a default name over a real name from an earlier batch.
     if (batch_ == 0 || !track.name.empty())
       descriptor.Bytes(pf::track::kThreadName,
                        ValidUtf8(track.name.empty() ? "thread" : track.name));
@@ -77,7 +78,7 @@ PerfettoTracks::Descriptor PerfettoTracks::OfLane(Index lane) {
   const Track& track = data_.tracks[own.track];
   const Process process = ProcessOf(track);
   const bool is_thread =
-      own.kind == Lane::Kind::kMain && !track.is_device && IsFreeId(track.tid, tids_);
+      own.kind == Lane::Kind::kMain && !track.is_device && TryClaimId(track.tid, tids_);
   const std::uint64_t uuid =
       is_thread && batch_ != 0 ? ThreadUuid(track) : (batch_ << 32) + lane + 1;
   ProtoWriter descriptor;

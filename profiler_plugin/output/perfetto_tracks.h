@@ -1,3 +1,6 @@
+// The track descriptors of a Perfetto trace. Perfetto calls every row of its timeline a track, so
+// its tracks include keyway's lanes, processes and counters.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_PERFETTO_TRACKS_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_PERFETTO_TRACKS_H_
 
@@ -17,11 +20,11 @@
 
 namespace keyway::profiler::internal {
 
-// Describes the tracks of one profile to Perfetto, each on its first use, and gives their uuids.
+// Writes each track's descriptor when the track is first used, and returns the track's uuid.
 class PerfettoTracks {
  public:
-  // For one batch of a stream, `batch` is its number, from 1. Threads and counters then have the
-  // same uuids in every batch, and other lanes new ones. For a whole profile it is 0.
+  // `batch` is 0 for a whole profile. For a stream it is the batch's number, from 1. Threads and
+  // counters keep the same uuids in every batch, while other lanes get new uuids each time.
   PerfettoTracks(const ProfileData& data, const TraceLayout& layout, const TracePreamble& preamble,
                  std::uint64_t batch, ProtoWriter& out)
       : data_(data),
@@ -31,19 +34,22 @@ class PerfettoTracks {
         out_(out),
         last_uuid_((batch << 32) + layout.lanes().size()) {}
 
-  // A lane's TrackDescriptor is for the caller to write, in the lane's own sequence.
+  // OfLane returns the encoded TrackDescriptor instead of writing it, because the caller must write
+  // it in the lane's own sequence.
   struct Descriptor {
     std::uint64_t uuid;
     std::string bytes;
   };
   Descriptor OfLane(Index lane);
 
-  // In a stream, the main lane of a thread.
+  // The track of a thread's main lane. Only for streams.
   std::uint64_t OfThread(Index track);
+  // The counter track for the memory in use on `device`, or on the host if `device` is negative.
   std::uint64_t OfMemory(const Track& track, int device);
   std::uint64_t OfCounter(const CounterValue& counter);
-  // In a stream, a lane for one event that is still running. `json` is the members of its
-  // beginning.
+  // Adds a track for the placeholder of one event that is still running. Only for streams. `json`
+  // is the members of the event's JSON "B" record, which keyway's reader uses if the event never
+  // ends.
   std::uint64_t AddRunning(const Track& track, std::string_view json);
 
  private:
@@ -54,7 +60,8 @@ class PerfettoTracks {
 
   Process ProcessOf(const Track& track);
   void WriteThread(const Track& track, std::int64_t pid, ProtoWriter& descriptor) const;
-  // In a stream it depends on `identity` alone.
+  // A uuid for a track that must stay the same across batches. In a stream it is a hash of
+  // `identity`, and for a whole profile it is simply the next number.
   std::uint64_t LastingUuid(std::string_view identity);
   template <class Write>
   std::uint64_t Add(std::uint64_t uuid, Write write);
@@ -64,13 +71,14 @@ class PerfettoTracks {
   const TracePreamble& preamble_;
   const std::uint64_t batch_;
   ProtoWriter& out_;
-  std::uint64_t last_uuid_;  // The lanes have the first.
+  std::uint64_t last_uuid_;  // Starts after the uuids that are reserved for the lanes.
   std::map<std::tuple<int, std::int64_t, bool>, Process> processes_;
   std::map<Index, std::uint64_t> threads_;
   std::map<std::pair<int, int>, std::uint64_t> memories_;                // By rank and device.
   std::map<std::tuple<int, std::int64_t, Id>, std::uint64_t> counters_;  // By rank, pid and name.
   std::set<std::int64_t> pids_;
   std::set<std::int64_t> tids_;
+  // The next made-up pid, for a device or for a process whose real pid cannot be used.
   std::int64_t next_spare_pid_ = 1'500'000'000;
 };
 

@@ -1,4 +1,4 @@
-// FormatPrometheus and ExportPrometheus.
+// Writes a summary as Prometheus metrics: FormatPrometheus and ExportPrometheus.
 
 #include <algorithm>
 #include <array>
@@ -28,16 +28,18 @@
 namespace keyway::profiler {
 namespace {
 
-// The histogram's bounds, in nanoseconds. Each is a series for every name, so there are few.
+// The upper bounds of the histogram's buckets, in nanoseconds. There are few, because each bucket
+// adds a time series for every name.
 constexpr std::array<double, 15> kBounds = {1e3, 3e3, 1e4, 3e4, 1e5, 3e5, 1e6, 3e6,
                                             1e7, 3e7, 1e8, 3e8, 1e9, 3e9, 1e10};
 
 struct Series {
   std::int64_t count = 0;
   double self_us = 0;
-  double total_us = 0;
-  double sum_us = 0;
-  std::array<std::uint64_t, kBounds.size()> within = {};
+  double total_us = 0;  // Counts recursion once.
+  double sum_us = 0;  // Counts every event, to match the histogram.
+  // For each bound, the number of events that took no longer.
+  std::array<std::uint64_t, kBounds.size()> bucket_counts = {};
 };
 
 std::string Label(std::string_view name, std::string_view value) {
@@ -46,7 +48,7 @@ std::string Label(std::string_view name, std::string_view value) {
       "\"");
 }
 
-// Each with a comma after it.
+// Validates the user's labels and formats them, each followed by a comma.
 std::string CommonLabels(const MetricLabels& labels) {
   std::set<std::string_view> taken = {"name", "kind", "async", "le"};
   std::string text;
@@ -83,7 +85,7 @@ std::string FormatPrometheus(const Summary& summary, const MetricLabels& labels)
     const internal::Durations durations = internal::DurationsOf(row);
     for (const internal::Histogram::Bin& bin : durations.cpu.bins()) {
       for (std::size_t i = 0; i < kBounds.size(); ++i)
-        series.within[i] += bin.ns <= kBounds[i] ? bin.count : 0;
+        series.bucket_counts[i] += bin.ns <= kBounds[i] ? bin.count : 0;
     }
   }
 
@@ -93,24 +95,29 @@ std::string FormatPrometheus(const Summary& summary, const MetricLabels& labels)
     absl::StrAppend(&text, "# HELP ", name, " ", help, "\n# TYPE ", name, " ", type, "\n");
     metric = name;
   };
-  const auto sample = [&](std::string_view ending, std::string_view own,
+  const auto sample = [&](std::string_view ending, std::string_view series_labels,
                           const absl::AlphaNum& value) {
-    absl::StrAppend(&text, metric, ending, own.empty() ? "" : absl::StrCat("{", own, "}"), " ",
-                    value, "\n");
+    absl::StrAppend(&text, metric, ending,
+                    series_labels.empty() ? "" : absl::StrCat("{", series_labels, "}"), " ", value,
+                    "\n");
   };
   begin("keyway_duration_seconds", "histogram", "How long each event took, with its children.");
-  for (const auto& [own, series] : by_labels) {
-    for (std::size_t i = 0; i < kBounds.size(); ++i)
-      sample("_bucket", absl::StrCat(own, ",le=\"", kBounds[i] / 1e9, "\""), series.within[i]);
-    sample("_bucket", own + ",le=\"+Inf\"", series.count);
-    sample("_sum", own, Seconds(series.sum_us));
-    sample("_count", own, series.count);
+  for (const auto& [series_labels, series] : by_labels) {
+    for (std::size_t i = 0; i < kBounds.size(); ++i) {
+      sample("_bucket", absl::StrCat(series_labels, ",le=\"", kBounds[i] / 1e9, "\""),
+             series.bucket_counts[i]);
+    }
+    sample("_bucket", series_labels + ",le=\"+Inf\"", series.count);
+    sample("_sum", series_labels, Seconds(series.sum_us));
+    sample("_count", series_labels, series.count);
   }
   begin("keyway_self_seconds_total", "counter", "Time in events, without their children.");
-  for (const auto& [own, series] : by_labels) sample("", own, Seconds(series.self_us));
+  for (const auto& [series_labels, series] : by_labels)
+    sample("", series_labels, Seconds(series.self_us));
   begin("keyway_inclusive_seconds_total", "counter",
         "Time in events with their children, counting recursion once.");
-  for (const auto& [own, series] : by_labels) sample("", own, Seconds(series.total_us));
+  for (const auto& [series_labels, series] : by_labels)
+    sample("", series_labels, Seconds(series.total_us));
   begin("keyway_dropped_events_total", "counter", "Events that could not be counted.");
   if (!common.empty()) common.pop_back();
   sample("", common, summary.dropped_events());

@@ -11,8 +11,8 @@
 
 namespace keyway::profiler::internal {
 
-// Appends fields in the wire format of protocol buffers. Those few rules are all that a trace
-// needs, and the library for them would be larger than keyway.
+// Appends fields in the wire format of protocol buffers. A trace needs only these few encodings,
+// and the protobuf library would be larger than keyway itself.
 class ProtoWriter {
  public:
   std::string_view bytes() const { return buffer_.bytes(); }
@@ -33,13 +33,14 @@ class ProtoWriter {
     Raw(bytes);
   }
 
-  // Fields that another ProtoWriter has written.
+  // Appends fields that another ProtoWriter has encoded.
   void Raw(std::string_view bytes) { buffer_.Append(bytes); }
 
-  // A message whose fields `write()` writes here.
+  // Appends a nested message. `write()` must append the message's fields to this writer.
   template <class Write>
   [[gnu::always_inline]] void Message(int field, Write write) {
-    // Most are so short that their length takes one byte.
+    // The length comes first, but is not known yet. Reserve one byte, which is enough for most
+    // messages, and let WidenLength move the contents of a longer one.
     buffer_.Advance(Tag(field, perfetto::kBytes, 1) + 1);
     const std::size_t start = buffer_.size();
     write();
@@ -57,7 +58,7 @@ class ProtoWriter {
     return out + 1;
   }
 
-  // Returns where up to `more` bytes may follow the tag.
+  // Writes a field's tag, and returns a pointer to room for `more` bytes after it.
   char* Tag(int field, perfetto::WireType type, std::size_t more) {
     return Put(buffer_.Room(kMaxVarint + more), (static_cast<std::uint64_t>(field) << 3) | type);
   }

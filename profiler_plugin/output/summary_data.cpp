@@ -1,4 +1,4 @@
-// FormatCsv and FormatJson.
+// Writes a summary in machine-readable forms: FormatCsv and FormatJson.
 
 #include <cstddef>
 #include <limits>
@@ -30,13 +30,15 @@ constexpr std::size_t kAllRows = std::numeric_limits<std::size_t>::max();
 std::string CsvString(std::string_view text) {
   std::string cell = support::Printable(text);
   const std::string_view start = absl::StripLeadingAsciiWhitespace(cell);
+  // A spreadsheet would run text that starts with one of these characters as a formula.
   if (!start.empty() && absl::StrContains("=+-@", start[0])) cell.insert(0, "'");
   // Some spreadsheets split at semicolons too.
   if (cell.find_first_of(",;\"") == std::string::npos) return cell;
   return absl::StrCat("\"", absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\"");
 }
 
-std::string Spell(const Cell& cell, const char* nothing, std::string (*quote)(std::string_view)) {
+std::string FormatCell(const Cell& cell, const char* nothing,
+                       std::string (*quote)(std::string_view)) {
   return std::visit(
       [&](const auto& value) -> std::string {
         using T = std::decay_t<decltype(value)>;
@@ -62,7 +64,7 @@ std::string FormatCsv(const Summary& summary, const FormatOptions& options) {
                                    [](std::string* out, const Column& c) { *out += c.name; });
   for (const FunctionEvent* row : internal::SelectRows(summary, options, kAllRows)) {
     const auto cell = [row](std::string* out, const Column& column) {
-      *out += Spell(column.get(*row), "", CsvString);
+      *out += FormatCell(column.get(*row), "", CsvString);
     };
     absl::StrAppend(&text, "\r\n", absl::StrJoin(internal::Columns(), ",", cell));
   }
@@ -74,7 +76,8 @@ std::string FormatJson(const Summary& summary, const FormatOptions& options) {
   for (const FunctionEvent* row : internal::SelectRows(summary, options, kAllRows)) {
     text += text.back() == '[' ? "\n  {" : ",\n  {";
     for (const Column& column : internal::Columns()) {
-      JsonMembers(text).Add(column.name, Spell(column.get(*row), "null", internal::JsonString));
+      JsonMembers(text).Add(column.name,
+                            FormatCell(column.get(*row), "null", internal::JsonString));
     }
     text += '}';
   }

@@ -1,4 +1,4 @@
-// FormatTable.
+// FormatTable, which chooses the columns of a summary's table and writes its footer.
 
 #include <algorithm>
 #include <array>
@@ -130,9 +130,10 @@ class Table {
       Add(absl::StrCat(place, " ", kPercentiles[i]), fields[i], FormatTime);
   }
 
-  // In the unit that suits the smallest count, as PyTorch has it.
+  // Adds the FLOPs column. As in PyTorch, the unit is chosen to suit the smallest non-zero count.
   void AddFlops() {
     std::uint64_t least = UINT64_MAX;
+    // Subtracting 1 wraps a zero count round to the maximum, so rows without FLOPs are ignored.
     for (const Row& row : summary_.rows()) least = std::min(least, row.flops - 1);
     std::string_view prefixes = " KMGTP";
     double unit = 1;

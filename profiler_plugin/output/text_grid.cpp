@@ -22,7 +22,8 @@ using support::DisplayWidth;
 constexpr std::size_t kLeastColumnWidth = 12;
 constexpr std::size_t kLeastNameWidth = 16;
 
-// Keeps both ends, since names tend to differ at one or the other.
+// Shortens `text` to `width` by replacing its middle with "...". Both ends are kept, since names
+// tend to differ at one end or the other.
 std::string WithoutMiddle(std::string_view text, std::size_t width) {
   const std::size_t total = DisplayWidth(text);
   if (total <= width) return std::string(text);

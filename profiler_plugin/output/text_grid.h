@@ -15,16 +15,18 @@ struct GridColumn {
   bool align_left = false;
 };
 
-// Columns of at least 12, with rules above and below the header and after the last row.
+// Lays out columns that are at least 12 characters wide, with rules above and below the header and
+// after the last row.
 std::string FormatGrid(const std::vector<GridColumn>& columns);
 
-// Makes names printable and at most `width` columns wide. Those that differ stay different.
+// Makes names printable, and shortens them to `width` terminal columns (or to 16, if `width` is
+// less). If different names would then look the same, the later ones get a number.
 std::vector<std::string> FitNames(const std::vector<std::string>& names, std::size_t width);
 
-// A printable line for each of the first twenty, and one that counts the rest.
+// Returns a printable line for each of the first twenty warnings, and a line that counts the rest.
 std::string FormatWarnings(const std::vector<std::string>& warnings);
 
-// "1.234ms"
+// Formats a time in us, ms or s, such as "1.234ms".
 std::string FormatTime(double us);
 
 }  // namespace keyway::profiler::internal

@@ -1,4 +1,5 @@
-// The one visitor that turns payloads into a trace's categories and arguments.
+// Decides each event's category and arguments in a trace. Both trace formats use this code, so they
+// always agree.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_TRACE_ARGS_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_TRACE_ARGS_H_
@@ -19,6 +20,7 @@
 
 namespace keyway::profiler::internal {
 
+// Kineto's names for the categories of events.
 inline constexpr std::array<std::string_view, 9> kCategories = {
     "cpu_op",      "user_annotation", "cpu_instant_event", "python_function", "cuda_runtime",
     "cuda_driver", "kernel",          "gpu_memcpy",        "gpu_memset"};
@@ -57,25 +59,30 @@ inline constexpr std::array<std::string_view, 19> kArgNames = {
     "stream",      "bytes",           "memory bandwidth (GB/s)",
     "Parent id"};
 
-// Arguments that many events share, so that a writer can encode them once.
+// Refers to a group of arguments that many events share, such as a set of inputs, so that a writer
+// can encode the group once.
 struct SharedArgs {
   enum class Kind : unsigned char { kDispatch, kInputs, kStack, kAttributes, kScopeArguments };
 
+  // A single argument.
   struct One {
     std::string key;
     AttributeValue value;
     bool is_json = false;  // The value is a string of JSON text.
   };
+  // Looks the group up in `data`, and returns its arguments.
   std::vector<One> Expand(const ProfileData& data) const;
 
   Kind kind;
-  Id id;
+  Id id;  // An id in the table of ProfileData that `kind` selects.
 };
 
-// What a writer has made of SharedArgs. It is bounded, since a scalar that differs on every call
-// makes every set of inputs distinct.
+// Caches a writer's encoding of each SharedArgs. The cache is emptied when it reaches a limit,
+// because a scalar that differs on every call makes every set of inputs distinct.
 class SharedArgsCache {
  public:
+  // Returns the cached encoding, calling `encode()` if there is none. The reference is valid until
+  // the next call.
   template <class Encode>
   const std::string& Get(SharedArgs args, Encode encode) {
     const std::uint64_t key = (std::uint64_t{args.id} << 8) | static_cast<unsigned char>(args.kind);
@@ -102,10 +109,11 @@ class SharedArgsCache {
   }
 
   support::HashMap<std::uint64_t, std::string> entries_;
-  std::array<Entry*, 32> recent_ = {};
+  std::array<Entry*, 32> recent_ = {};  // A direct-mapped cache of `entries_`.
 };
 
-// It must see the results in the order of their start. A Sink has:
+// Passes each event's arguments to a sink, which encodes them. Results must be visited in the order
+// of their start, because each allocation reports a running total. A Sink has these methods:
 //
 //   void Integer(Arg, std::int64_t);    void Unsigned(Arg, std::uint64_t);    void Flag(Arg, bool);
 //   void Shared(SharedArgs);
@@ -115,7 +123,8 @@ class TraceArgs {
   // The bytes in use by rank and device, modulo 2^64.
   using Allocated = support::HashMap<std::pair<int, int>, std::uint64_t>;
 
-  // It adds the allocations that it sees to `allocated`.
+  // Visit adds each allocation to `allocated`. The caller owns the totals, so that a stream can
+  // carry them from one batch to the next.
   TraceArgs(const ProfileData& data, Allocated& allocated) : data_(data), allocated_(allocated) {}
 
   template <class Sink>

@@ -23,16 +23,17 @@ class LanePicker {
       : data_(data), lanes_(lanes), nesting_(2 * data.tracks.size()) {}
 
   Index Pick(const Result& result) {
-    if (result.is_async) return FreeLane(result, Lane::Kind::kAsync);
+    if (result.is_async) return PickFromPool(result, Lane::Kind::kAsync);
     NestingLane& own = nesting_[(2 * result.track) + (result.is_frame ? 1 : 0)];
-    if (result.start_ns < own.now_ns) return FreeLane(result, Lane::Kind::kOverlapping);
+    if (result.start_ns < own.now_ns) return PickFromPool(result, Lane::Kind::kOverlapping);
     own.now_ns = result.start_ns;
     while (!own.open_ends.empty() && own.open_ends.back() <= result.start_ns)
       own.open_ends.pop_back();
-    // One kernel inside another would look like its child.
+    // A slice cannot stay on this lane if it outlasts the slice that is open. On a device it cannot
+    // even nest, because one kernel inside another would look like its child.
     if (!own.open_ends.empty() &&
         (own.open_ends.back() < result.end_ns || data_.tracks[result.track].is_device)) {
-      return FreeLane(result, Lane::Kind::kOverlapping);
+      return PickFromPool(result, Lane::Kind::kOverlapping);
     }
     own.open_ends.push_back(result.end_ns);
     if (own.lane == kNone)
@@ -41,13 +42,14 @@ class LanePicker {
   }
 
  private:
+  // A main or Python lane, on which slices may nest.
   struct NestingLane {
     Index lane = kNone;
-    std::int64_t now_ns = INT64_MIN;
-    std::vector<std::int64_t> open_ends;
+    std::int64_t now_ns = INT64_MIN;      // The latest start seen so far.
+    std::vector<std::int64_t> open_ends;  // The end times of the open slices, innermost last.
   };
   using EndAndLane = std::pair<std::int64_t, Index>;
-  // Lanes in which nothing nests. That whose last slice ends first is on top.
+  // A set of lanes on which slices never nest. The lane that becomes free first is on top.
   using Pool = std::priority_queue<EndAndLane, std::vector<EndAndLane>, std::greater<>>;
 
   Index NewLane(const Result& result, Lane::Kind kind) {
@@ -55,7 +57,8 @@ class LanePicker {
     return static_cast<Index>(lanes_.size() - 1);
   }
 
-  [[gnu::noinline]] Index FreeLane(const Result& result, Lane::Kind kind) {
+  // Returns a lane of this kind that is free when `result` starts, and adds one if all are busy.
+  [[gnu::noinline]] Index PickFromPool(const Result& result, Lane::Kind kind) {
     Pool& pool = pools_[{result.track, kind}];
     const bool is_free = !pool.empty() && pool.top().first <= result.start_ns;
     const Index lane = is_free ? pool.top().second : NewLane(result, kind);
@@ -66,11 +69,11 @@ class LanePicker {
 
   const ProfileData& data_;
   std::vector<Lane>& lanes_;
-  std::vector<NestingLane> nesting_;  // For each track, its events' and its frames'.
+  std::vector<NestingLane> nesting_;  // Two for each track: its main lane, then its Python lane.
   std::map<std::pair<Index, Lane::Kind>, Pool> pools_;
 };
 
-bool ComesFromEarlier(const TraceLayout::Arrow& a, const TraceLayout::Arrow& b) {
+bool HasLowerSourceIndex(const TraceLayout::Arrow& a, const TraceLayout::Arrow& b) {
   return a.from.result < b.from.result;
 }
 
@@ -87,7 +90,8 @@ bool ComesFromEarlier(const TraceLayout::Arrow& a, const TraceLayout::Arrow& b) 
     ForEachArrowTo(index, [this](const Arrow& arrow) { arrows_.push_back(arrow); });
   };
   for (const Index frame : data.frame_order) place(frame);
-  // Parents go first, so that a reader nests events with equal times as we did.
+  // Parents are placed before their children, so that a reader rebuilds the same nesting for events
+  // with equal times.
   std::vector<bool> is_placed(data.results.size());
   std::vector<Index> pending;
   for (const Index next : data.order) {
@@ -106,7 +110,7 @@ bool ComesFromEarlier(const TraceLayout::Arrow& a, const TraceLayout::Arrow& b) 
   std::vector<Index> lane_of(data.results.size());
   for (const Slice& slice : slices_) lane_of[slice.result] = slice.lane;
   for (Arrow& arrow : arrows_) arrow.from.lane = lane_of[arrow.from.result];
-  std::stable_sort(arrows_.begin(), arrows_.end(), &ComesFromEarlier);
+  std::stable_sort(arrows_.begin(), arrows_.end(), &HasLowerSourceIndex);
 }
 
 std::int64_t TraceLayout::start_ns() const {
@@ -120,7 +124,7 @@ std::int64_t TraceLayout::start_ns() const {
 
 absl::Span<const TraceLayout::Arrow> TraceLayout::ArrowsFrom(Index result) const {
   const auto [first, last] = std::equal_range(arrows_.begin(), arrows_.end(),
-                                              Arrow{{result, 0}, 0, false}, &ComesFromEarlier);
+                                              Arrow{{result, 0}, 0, false}, &HasLowerSourceIndex);
   return absl::MakeConstSpan(arrows_).subspan(first - arrows_.begin(), last - first);
 }
 

@@ -1,4 +1,5 @@
-// The one walk over a profile that both trace formats are written from.
+// Arranges a profile for a timeline viewer: the lane of each event, the order to write events in,
+// and the arrows between them. Both trace formats are written from this layout.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_TRACE_LAYOUT_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_TRACE_LAYOUT_H_
@@ -17,7 +18,12 @@ namespace keyway::profiler::internal {
 // A row of a timeline. Viewers drop a slice that overlaps another without nesting, so a track gets
 // as many lanes as it needs to keep such slices apart.
 struct Lane {
-  enum class Kind : unsigned char { kMain, kPython, kOverlapping, kAsync };
+  enum class Kind : unsigned char {
+    kMain,         // The track's events that nest properly.
+    kPython,       // Python frames that were read from a trace.
+    kOverlapping,  // Slices that would overlap another on the main or Python lane.
+    kAsync,        // Async events.
+  };
 
   Index track;
   Kind kind;
@@ -25,14 +31,15 @@ struct Lane {
 
 class TraceLayout {
  public:
+  // A result, and the lane that it is drawn on.
   struct Slice {
     Index result;
     Index lane;
   };
-  // From a launch to its device work, from a forward event to its backward one, or from an event
-  // to a worker's that it has adopted.
+  // An arrow, which viewers call a flow. It leads from a launch to its device work, from a forward
+  // event to its backward event, or from an event to a worker's event that it has adopted.
   struct Arrow {
-    // No two arrows of one profile have the same.
+    // An id that is unique within the profile.
     std::uint64_t id() const {
       return (std::uint64_t{to} + 1) | (is_adoption ? std::uint64_t{1} << 32 : 0);
     }
@@ -48,11 +55,12 @@ class TraceLayout {
   const support::BigVector<Slice>& slices() const { return slices_; }
   const std::vector<Lane>& lanes() const { return lanes_; }
 
-  // Of the first slice or counter, or 0.
+  // The time of the earliest slice or counter sample, or 0 if there is none.
   std::int64_t start_ns() const;
 
-  // Calls `visit(arrow)` for each of the two arrows that may lead to this result, without the lane
-  // that it comes from.
+  // Calls `visit(arrow)` for each arrow that leads to the result `index`. There are at most two:
+  // one from a launch or a forward event, and one for an adoption. `arrow.from.lane` is not filled
+  // in.
   template <class Visit>
   void ForEachArrowTo(Index index, Visit visit) const {
     const Result& result = data_.results[index];
@@ -63,14 +71,14 @@ class TraceLayout {
     if (result.is_adopted && data_.AdoptionOf(result)->parent != kNone)
       visit(Arrow{{data_.AdoptionOf(result)->parent, 0}, index, true});
   }
-  // In the order of the slices that they lead to.
+  // The arrows that start at `result`, in the order of the slices that they lead to.
   absl::Span<const Arrow> ArrowsFrom(Index result) const;
 
  private:
   const ProfileData& data_;
   support::BigVector<Slice> slices_;
   std::vector<Lane> lanes_;
-  std::vector<Arrow> arrows_;
+  std::vector<Arrow> arrows_;  // Sorted by the result that they start at.
 };
 
 }  // namespace keyway::profiler::internal

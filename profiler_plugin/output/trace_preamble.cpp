@@ -22,15 +22,17 @@ namespace {
 
 constexpr int kFormatVersion = 1;
 constexpr std::int64_t kFirstDeviceSortIndex = 5'000'000;
-// Above the thread ids of any system, and those that the reader gives to names.
+// Extra lanes get made-up tids from here on. These are above any system's thread ids, and above the
+// ids that the trace reader gives to threads whose tid is text.
 constexpr std::int64_t kFirstExtraLaneTid = 1'500'000'000;
 
-void Check(const TraceOptions& options) {
+void ValidateOptions(const TraceOptions& options) {
   if (options.rank < 0 || options.world_size < 0 ||
       (options.world_size > 0 && options.rank >= options.world_size)) {
     throw Error("keyway: a trace's rank must be from 0 to below its world size.");
   }
-  // The last two are the Chrome format's, and would make a reader look for other events.
+  // These keys are reserved. keyway does not write the last two, but in Chrome's format they would
+  // make a reader look for other events.
   std::set<std::string> keys;
   for (const char* key :
        {"schemaVersion", "distributedInfo", "deviceProperties", "keyway", "displayTimeUnit",
@@ -54,22 +56,23 @@ std::string TrackName(const Track& track) {
 TracePreamble::TracePreamble(const ProfileData& data, const TraceLayout& layout,
                              const TraceOptions& options)
     : data_(data), layout_(layout), options_(options) {
-  Check(options);
+  ValidateOptions(options);
   has_several_ranks_ = std::any_of(data.tracks.begin(), data.tracks.end(), [&](const Track& track) {
     return track.rank != data.tracks[0].rank;
   });
 }
 
 std::string TracePreamble::TopLevel(std::int64_t base_ns) const {
-  // HolisticTraceAnalysis takes the first `"rank": ` in the file, space included.
+  // HolisticTraceAnalysis finds the rank by searching the file for the first `"rank": `, including
+  // the space. So this member must come early, and be spelled exactly so.
   const bool is_given = options_.rank > 0 || options_.world_size > 0;
   std::string distributed;
   JsonMembers(distributed)
       .Add("rank", is_given || data_.tracks.empty() ? options_.rank : data_.tracks[0].rank);
   if (options_.world_size > 0) JsonMembers(distributed).Add("world_size", options_.world_size);
   if (!is_given) JsonMembers(distributed).Splice(JsonMembersOf(data_.job));
-  std::string ours;
-  JsonMembers(ours)
+  std::string keyway_members;
+  JsonMembers(keyway_members)
       .Add("formatVersion", kFormatVersion)
       .AddString("device", data_.device_name)
       .Add("droppedEvents", data_.dropped_events)
@@ -83,7 +86,7 @@ std::string TracePreamble::TopLevel(std::int64_t base_ns) const {
   top.Add("schemaVersion", 1)
       .Add("distributedInfo", "{" + distributed + "}")
       .Add("deviceProperties", "[" + absl::StrJoin(data_.device_properties, ", ", object) + "]")
-      .Add("keyway", "{" + ours + "}")
+      .Add("keyway", "{" + keyway_members + "}")
       .Splice(JsonMembersOf(data_.metadata));
   for (const auto& [key, value] : options_.metadata) top.Raw(key, JsonString(value));
   top.AddString("displayTimeUnit", "ms")
@@ -111,7 +114,8 @@ std::string TracePreamble::Text(std::int64_t base_ns) const {
       write("process_sort_index", pid, 0, "sort_index",
             track.is_device ? kFirstDeviceSortIndex + (track.pid & 0xFFFF) : track.pid);
     }
-    // JSON's own async events need no lane.
+    // In JSON, async events use their thread's tid, because viewers lay them out separately. So an
+    // async lane takes the thread's name.
     const bool is_async = layout_.lanes()[lane].kind == Lane::Kind::kAsync;
     const std::int64_t tid = TidOf(lane);
     if (!named.insert(absl::StrCat(pid, " ", tid)).second) continue;

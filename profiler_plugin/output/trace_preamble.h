@@ -1,3 +1,5 @@
+// The start of a trace: its top-level metadata, and the names of its processes and threads.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_TRACE_PREAMBLE_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_TRACE_PREAMBLE_H_
 
@@ -11,22 +13,22 @@
 
 namespace keyway::profiler::internal {
 
-// What a trace says of itself, and how it names its lanes in JSON. A Perfetto trace holds the same
-// text, so that it reads back alike.
+// Produces the JSON text that precedes a trace's events, and the pids, tids and names that identify
+// its lanes. A Perfetto trace embeds the same text, so that both formats read back the same.
 class TracePreamble {
  public:
-  // Throws for bad options.
+  // Throws Error if the options are invalid. All three arguments must outlive this object.
   TracePreamble(const ProfileData& data, const TraceLayout& layout, const TraceOptions& options);
 
-  // The top-level keys, and the events that name the processes and threads. It ends inside the
-  // array.
+  // Returns the top-level keys, and the metadata events that name the processes and threads. The
+  // text ends inside the "traceEvents" array, which the caller continues and closes.
   std::string Text(std::int64_t base_ns) const;
 
-  // The members that put an event on a lane, such as `"pid": 1, "tid": 2`.
+  // The JSON members that put an event on a lane or a track, such as `"pid": 1, "tid": 2`.
   std::string PlaceOf(Index lane) const;
   std::string PlaceOf(const Track& track) const;
 
-  // Such as "stream 7" or "thread 12 (worker), Python".
+  // A lane's name, such as "stream 7" or "thread 12 (worker), Python".
   std::string NameOf(Index lane) const;
   std::string ProcessNameOf(const Track& track) const;
 

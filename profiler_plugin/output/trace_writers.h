@@ -1,4 +1,4 @@
-// The two formats of a trace. docs/trace-format.md describes them.
+// The writers of the two trace formats, which docs/trace-format.md describes.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_TRACE_WRITERS_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_TRACE_WRITERS_H_
@@ -12,7 +12,7 @@
 
 namespace keyway::profiler::internal {
 
-// How much a writer gathers before it hands that to the file.
+// How many bytes a writer buffers before it writes them to the file.
 inline constexpr std::size_t kFlushBytes = std::size_t{1} << 18;
 
 void WriteJsonTrace(const ProfileData& data, const TraceLayout& layout,

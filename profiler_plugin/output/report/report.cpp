@@ -1,3 +1,6 @@
+// Builds the report by inlining report.css, report.js and the data, as JSON, into report.html. Each
+// item in the data is an array that report.js reads by position, so the two must change together.
+
 #include "keyway/profiler_plugin/output/report/report.h"
 
 #include <algorithm>
@@ -27,7 +30,8 @@
 namespace keyway::profiler::internal {
 namespace {
 
-// A string literal that is safe inside a script element, and short.
+// Formats `text` as a JSON string, truncated after `limit` bytes. '<' is escaped, so that the text
+// cannot close the script element that holds the data.
 std::string Text(std::string_view text, std::size_t limit = 400) {
   const std::string shown =
       text.size() <= limit ? std::string(text) : absl::StrCat(text.substr(0, limit), "...");
@@ -36,7 +40,8 @@ std::string Text(std::string_view text, std::size_t limit = 400) {
 
 std::string Number(double value) { return support::FormatDouble(std::round(value * 1000) / 1000); }
 
-// {"items": [...], "omitted": N}, with as many of the first `count` items as fit.
+// Returns {"items": [...], "omitted": N}. It adds `item(0)`, `item(1)` and so on, until all `count`
+// items are in or the text has reached `budget` bytes.
 template <class Item>
 std::string ListWithin(std::size_t budget, std::size_t count, Item item) {
   std::string items;
@@ -72,14 +77,15 @@ std::string Rows(const Summary& summary) {
   });
 }
 
-// Each item is [its parent's place or -1, name, microseconds]. The widest come first, and so a
-// parent before its children.
+// The nodes of a flame graph. Each item is [the parent's index or -1, name, microseconds]. The
+// widest nodes come first, so the budget cuts off the narrowest, and a parent always precedes its
+// children.
 std::string Flame(const FoldedStacks& stacks) {
   struct Node {
     std::string_view name;
     double ns = 0;
     std::map<std::string_view, std::size_t> children = {};
-    std::ptrdiff_t parents_place = -1;
+    std::ptrdiff_t parent_index = -1;
   };
   std::vector<Node> nodes = {{"all"}};
   for (const auto& [path, ns] : stacks) {
@@ -97,15 +103,16 @@ std::string Flame(const FoldedStacks& stacks) {
     const Node& node = nodes[widest.top().second];
     widest.pop();
     for (const auto& [name, child] : node.children) {
-      nodes[child].parents_place = static_cast<std::ptrdiff_t>(place);
+      nodes[child].parent_index = static_cast<std::ptrdiff_t>(place);
       widest.emplace(nodes[child].ns, child);
     }
-    return Tuple(node.parents_place, Text(node.name, 160), Number(node.ns / 1000));
+    return Tuple(node.parent_index, Text(node.name, 160), Number(node.ns / 1000));
   });
 }
 
-// Each item is [first step, last step, shortest, longest, the longest's rank]. Many steps share a
-// bar.
+// The bars of the step chart. Each item is [first step, last step, shortest time, longest time,
+// rank with the longest time]. If there are too many steps for a bar each, consecutive steps share
+// a bar.
 std::string Steps(const StepTimes& steps) {
   constexpr std::size_t kMaxBars = 1000;
   const std::size_t per_bar = (steps.size() / kMaxBars) + 1;

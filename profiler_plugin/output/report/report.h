@@ -1,4 +1,4 @@
-// One HTML page that needs no other file and no network.
+// The HTML report: a single page that needs no other file and no network.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_OUTPUT_REPORT_REPORT_H_
 #define KEYWAY_PROFILER_PLUGIN_OUTPUT_REPORT_REPORT_H_
@@ -21,8 +21,8 @@ struct Report {
   std::vector<DeviceTime> devices;
 };
 
-// Each part has a budget of bytes, and keeps what took the most time, so the page is under 2 MB. It
-// says what it has left out.
+// Returns the page. Each section has a byte budget, which keeps the page under 2 MB. The table of
+// rows and the flame graphs keep the items that took the most time, and say how many they left out.
 std::string FormatReport(const std::string& title, const Report& report);
 
 }  // namespace keyway::profiler::internal

@@ -1,4 +1,6 @@
-// Draws the report. Every name goes into the page as text, and never as markup.
+// Draws the report from the JSON that report.cpp embeds in the page. Each item in the data is an
+// array, whose layout report.cpp defines. Names from the trace go into the page only as text, and
+// never as markup.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const find = (selector) => document.querySelector(selector);
@@ -18,8 +20,10 @@ const count = (value) => value.toLocaleString("en");
 const omitted = (list, what) =>
   list.omitted > 0 ? ` ${count(list.omitted)} more ${what} are left out.` : "";
 
-// A column has a `title` and a `value(row)`, and `show(value, row)` gives its text or an element.
-// Returns a function that shows the rows which it is given.
+// Makes `table` sortable by clicking its headers, and returns a function that draws the given rows.
+// Each column has a `title`, a `value(row)` to sort by, and a `show(value, row)` that returns the
+// cell's text or element. A column with `isName` is wide and left-aligned, and sorts ascending
+// first.
 function sortableTable(table, columns, sortBy, descending) {
   const order = { column: sortBy, descending };
   const body = make("tbody");
@@ -100,7 +104,8 @@ function drawDevices() {
   const rows = data.devices.items;
   find("#devices").hidden = rows.length === 0;
   if (rows.length === 0) return;
-  // Copies that run beside kernels are hidden by them, so that the parts add up to the span.
+  // Splits a device's span into parts that add up to the whole. Time in which a copy runs alongside
+  // a kernel therefore counts as the kernel's, and not as memory time.
   const partsOf = ([, , span, idle, compute, communication, , overlapped]) => ({
     compute: compute - overlapped,
     overlapped,
@@ -152,6 +157,7 @@ function drawFlame(list) {
     function place(node, left, width, depth) {
       const title = `${node.name}\n${time(node.us)}, ${percent((100 * node.us) / nodes[0].us)}`;
       const frame = make("button", { title, onclick: () => zoomTo(node) }, [node.name]);
+      // The colour is a hash of the name, so a function has the same colour everywhere.
       const hue = [...node.name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 47, 0);
       Object.assign(frame.style, {
         left: `${left}%`,
@@ -164,6 +170,7 @@ function drawFlame(list) {
     }
     function placeWithChildren(node, left, depth) {
       const width = (100 * node.us) / focus.us;
+      // Skip frames that are too narrow to see. The negated test also skips a width of NaN.
       if (!(width >= 0.1)) return 0;
       place(node, left, width, depth);
       let next = left;
