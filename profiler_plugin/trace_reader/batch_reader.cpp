@@ -16,6 +16,7 @@ auto Iterate(simdjson::ondemand::parser& parser, std::string_view text) {
   return parser.iterate(text.data(), text.size(), text.size() + simdjson::SIMDJSON_PADDING);
 }
 
+// The text of the event's "ts" as it appears in the file, or "" if there is none.
 template <class Value>
 std::string_view RawTime(Value&& event) {
   std::string_view token;
@@ -52,6 +53,7 @@ void BatchReader::ReadOne(simdjson::dom::element event, std::string_view text) {
 }
 
 void BatchReader::Read(simdjson::dom::array events, std::string_view text) {
+  // Filled by a second pass over the text, and only if some event needs its exact time.
   std::vector<std::string_view> raw_times;
   std::size_t index = 0;
   for (const simdjson::dom::element event : events) {

@@ -1,3 +1,5 @@
+// Parses batches of trace events with simdjson, and passes them to an EventReader.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_BATCH_READER_H_
 #define KEYWAY_PROFILER_PLUGIN_TRACE_READER_BATCH_READER_H_
 
@@ -20,14 +22,16 @@ class BatchReader {
  public:
   explicit BatchReader(EventReader& events);
 
-  // Starts to read an array of events. Returns false, and reads nothing, if it does not parse.
+  // Parses a JSON array of events, and starts to read them on the second thread. Returns false, and
+  // reads nothing, if the array does not parse.
   bool Start(std::string_view array);
 
-  // Waits for the batch that is being read, and throws what that threw. Until then the caller must
-  // use neither the EventReader nor what that writes to.
+  // Waits for the batch that is being read, and rethrows any exception from reading it. Between
+  // Start and Wait, the caller must not use the EventReader or the data that it writes to.
   void Wait();
 
-  // Reads one event that has been parsed from `text`, which is followed by simdjson's padding.
+  // Reads one event on the calling thread. `event` was parsed from `text`, which must be followed
+  // by simdjson's padding.
   void ReadOne(simdjson::dom::element event, std::string_view text);
 
  private:
@@ -39,11 +43,14 @@ class BatchReader {
   void Read(simdjson::dom::array events, std::string_view text);
 
   EventReader& events_;
-  // Only simdjson's other interface can give a number's own text.
+  // Finds the original text of a "ts" (see ExactTime), which simdjson's DOM interface does not
+  // keep.
   simdjson::ondemand::parser raw_parser_;
-  std::array<Batch, 2> batches_;
+  std::array<Batch, 2> batches_;  // One is parsed while the other is read.
   int free_batch_ = 0;
-  std::future<void> reading_;  // Last, since its destructor waits for the thread.
+  // Declared last, so that it is destroyed first: its destructor waits for the second thread, which
+  // uses the other members.
+  std::future<void> reading_;
 };
 
 }  // namespace keyway::profiler::internal

@@ -38,9 +38,9 @@ FileSource::FileSource(std::string path, const ReadOptions& options)
 }
 
 std::size_t FileSource::Read(char* out, std::size_t size) {
-  const std::size_t again = put_back_.copy(out, size);
-  put_back_.erase(0, again);
-  const int count = gzread(file_.get(), out + again, static_cast<unsigned>(size - again));
+  const std::size_t copied = put_back_.copy(out, size);
+  put_back_.erase(0, copied);
+  const int count = gzread(file_.get(), out + copied, static_cast<unsigned>(size - copied));
   const int read_error = errno;
   int status = Z_OK;
   gzerror(file_.get(), &status);
@@ -54,7 +54,7 @@ std::size_t FileSource::Read(char* out, std::size_t size) {
   if (options_.on_progress && count > 0) {
     options_.on_progress(path_, file_size_ != 0 ? gzoffset(file_.get()) : position_, file_size_);
   }
-  return again + count;
+  return copied + count;
 }
 
 bool FileSource::TakePrefix(std::string_view prefix) {

@@ -1,3 +1,5 @@
+// The bytes that the trace reader consumes, and the file that they come from.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_BYTE_SOURCE_H_
 #define KEYWAY_PROFILER_PLUGIN_TRACE_READER_BYTE_SOURCE_H_
 
@@ -18,7 +20,8 @@ class ByteSource {
  public:
   virtual ~ByteSource() = default;
 
-  // Returns how many bytes it gave, which is less than `size` only at the end.
+  // Returns the number of bytes written to `out`, which is less than `size` only at the end of the
+  // stream.
   virtual std::size_t Read(char* out, std::size_t size) = 0;
 };
 
@@ -29,13 +32,13 @@ class FileSource final : public ByteSource {
 
   std::size_t Read(char* out, std::size_t size) override;
 
-  // Whether the file starts with `prefix`, which is then skipped. Call it before Read.
+  // Returns whether the file starts with `prefix`, and skips the prefix if so. Call it before Read.
   bool TakePrefix(std::string_view prefix);
 
-  // Of the file as stored, or 0 if that is not known.
+  // The size on disk, before any decompression, or 0 if it is not known.
   std::uint64_t file_size() const { return file_size_; }
 
-  // `position` is in the uncompressed bytes.
+  // Formats an error message that names the file. `position` counts uncompressed bytes.
   std::string ErrorAt(std::uint64_t position, std::string_view problem) const;
   [[noreturn]] void FailCutOff() const;
 
@@ -48,8 +51,8 @@ class FileSource final : public ByteSource {
   const ReadOptions& options_;
   std::unique_ptr<gzFile_s, Closer> file_;
   std::uint64_t file_size_ = 0;
-  std::uint64_t position_ = 0;
-  std::string put_back_;
+  std::uint64_t position_ = 0;  // How many uncompressed bytes zlib has returned.
+  std::string put_back_;  // Bytes that TakePrefix read but did not match. Read returns them first.
 };
 
 }  // namespace keyway::profiler::internal

@@ -1,4 +1,5 @@
-// FindDoubts.
+// Looks for signs that a trace's figures are wrong, such as launches without kernels, and words a
+// warning for each.
 
 #include <cstddef>
 #include <string>
@@ -16,12 +17,13 @@
 namespace keyway::profiler::internal {
 namespace {
 
-// A stream runs its work in order, though one kernel may start just before the last ends, and those
-// of one graph may run side by side. So only a kernel that covers all of another launch's is
-// suspect.
+// Counts the device activities whose recorded duration is probably too long. A stream runs its work
+// in order, but some overlap is normal: a kernel may start just before the previous one ends, and
+// the kernels of one graph launch may run side by side. So an activity is counted only if it
+// completely covers one from a different launch.
 std::size_t CountOverruns(const ProfileData& data, std::vector<Index> activities) {
   SortByStart(data, absl::MakeSpan(activities));
-  support::HashMap<Index, Index> last_to_end;  // By track.
+  support::HashMap<Index, Index> last_to_end;  // For each track, the activity that ends latest.
   support::HashSet<Index> overruns;
   for (const Index index : activities) {
     const Result& next = data.results[index];
@@ -53,7 +55,8 @@ std::vector<std::string> FindDoubts(const FileEvents& file, const LinkDoubts& li
     if (const auto* const activity = result.As<DevicePayload>()) {
       activities.push_back(index);
       if (activity->launch == kNone && result.parent == kNone) ++without_launch;
-      // A runtime call and the driver call inside it may have ids of their own.
+      // A runtime call and the driver call inside it may have different correlation ids, so the
+      // calls around the launch count as having work too.
       for (Index call = activity->launch; call != kNone && !data.results[call].can_own();
            call = data.results[call].parent) {
         has_work[call - file.first] = true;

@@ -31,8 +31,9 @@ void EventReader::PairHalves() {
     } else if (open.empty()) {
       ++malformed_count_;
     } else {
-      // Async slices with one id need not nest, if their ends are named. The search has a limit, so
-      // that it never takes quadratic time.
+      // An end normally closes the newest open slice. But async slices that share an id need not
+      // nest, so a named end closes the newest one of that name. The search is limited, to avoid
+      // quadratic time.
       const auto limit = open.rbegin() + std::min<std::ptrdiff_t>(half.name != 0 ? 1024 : 0,
                                                                   open.end() - open.begin());
       auto ended = std::find_if(open.rbegin(), limit, [&](Index index) {

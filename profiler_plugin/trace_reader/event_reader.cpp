@@ -34,6 +34,7 @@ namespace keyway::profiler::internal {
 using simdjson::SUCCESS;
 using simdjson::dom::element;
 
+// The commonly used members of one event, gathered in a single pass over its JSON object.
 struct EventReader::Fields {
   [[gnu::flatten]] explicit Fields(simdjson::dom::object whole, element null = Null())
       : event(whole), pid(null), tid(null), ts(null), dur(null), args(null) {
@@ -68,13 +69,13 @@ struct EventReader::Fields {
     return args[key].get(value) == SUCCESS ? std::optional(value) : std::nullopt;
   }
 
-  // A rarer member as JSON, or "" if it is absent.
+  // The member at a JSON pointer such as "/id2/global", as JSON text, or "" if it is absent.
   std::string Member(std::string_view pointer) const {
     element value;
     return event.at_pointer(pointer).get(value) == SUCCESS ? simdjson::minify(value) : "";
   }
 
-  // What the two halves of a slice have in common.
+  // A key that is equal for the beginning and the end of one slice.
   std::string GroupOfHalves(bool is_async) const {
     if (lane) return absl::StrCat("lane ", simdjson::minify(*lane));
     if (!is_async) return absl::StrCat(simdjson::minify(pid), " ", simdjson::minify(tid));
@@ -89,9 +90,11 @@ struct EventReader::Fields {
   std::string_view category;
   std::string_view name;
   element pid, tid, ts, dur, args;
-  // keyway moves a slice that does not nest to a lane of its own, and names its thread here.
+  // keyway's writer moves a slice that does not nest to an extra lane, with a made-up "tid". This
+  // member then holds the real thread id.
   std::optional<element> thread;
-  // In a Perfetto trace, the track. A stream and a thread can have both their ids in common.
+  // The uuid of the track, if the event came from a Perfetto trace. Halves are paired by this,
+  // because a device's stream and a thread can have the same "pid" and "tid".
   std::optional<element> lane;
 };
 
@@ -118,7 +121,8 @@ void EventReader::Read(element event, ExactTime exact_time) {
                                track, TimeOf(fields.ts, exact_time).value_or(0), phase == 's'});
   } else if (file_.left_out != nullptr && fields.category != "ac2g" &&
              fields.category != "fwdbwd" && fields.category != kHandOverCategory) {
-    // Those three kinds of flow are drawn again from the links.
+    // Flows of those three categories are not reported as left out, because an export draws them
+    // again from the links between Results.
     const char* const kind = phase == 'C'                   ? "counters"
                              : phase == 'i' || phase == 'I' ? "instants"
                                                             : "other events";
@@ -228,7 +232,8 @@ void EventReader::ReadArguments(simdjson::dom::object args, Result& result) {
     const auto integer = [&field] { return IntegerOf(field.value).value_or(0); };
     bool is_used = true;
     if (key == "External id" || key == "external id") {
-      // On device work it may name the wrong operator, so that is found through the launch.
+      // Older traces give device work the id of the wrong operator. So the id is ignored there, and
+      // the operator is found through the launch.
       if (result.can_own()) result.correlation_id = integer();
     } else if (key == "finished") {
       result.finished = simdjson::minify(field.value) != "false";

@@ -1,3 +1,7 @@
+// Interprets the events of Chrome's trace format. A "slice" is an event with a duration: one "X"
+// event, a "B" and an "E" on one thread, or an async "b" and "e". An "owner" is an operator, a
+// scope or a graph, to which device work and memory can be charged (Result::can_own).
+
 #ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_EVENT_READER_H_
 #define KEYWAY_PROFILER_PLUGIN_TRACE_READER_EVENT_READER_H_
 
@@ -26,19 +30,22 @@ class EventReader {
   EventReader(FileEvents& file, bool with_details)
       : file_(file), data_(file.data), with_details_(with_details) {}
 
-  // `exact_time` is for the event's "ts".
+  // Reads one element of the array of events. `exact_time` gives the text of its "ts".
   void Read(simdjson::dom::element event, ExactTime exact_time);
 
-  // Pairs beginnings with ends, and joins device work and workers' events to the events that they
-  // name.
+  // Call this after the last Read. It pairs beginnings with ends, and links each event that has an
+  // "Owner id" or a "Parent id" to the event with that id.
   void Finish();
 
-  // For a trace that was made `with_flops`, which holds only the shapes. It comes before Finish,
-  // and returns the number of operators whose inputs were not enough.
+  // Computes operators' FLOPs from their inputs, since a trace that PyTorch made `with_flops` holds
+  // only the shapes. Call it before Finish. Returns the number of operators that lack the inputs
+  // that their formula needs.
   std::uint64_t CountFlops();
 
-  // How many elements were events at all, and how many were not or could not be used.
+  // How many elements of the array had a phase ("ph"), and so were events.
   std::uint64_t event_count() const { return event_count_; }
+  // How many elements were skipped, as not being events or for lack of a time, a value or a
+  // beginning.
   std::uint64_t malformed_count() const { return malformed_count_; }
 
  private:
@@ -47,25 +54,29 @@ class EventReader {
   // One half of a B/E or b/e pair.
   struct Half {
     std::int64_t ns;
-    Id group;  // Its lane, or the id of an async pair.
-    Id name;   // Of an async end, if it has one.
+    Id group;  // Shared by halves that can pair: those of one lane, or of one async id.
+    Id name;  // The name of an async end, if it has one. Otherwise 0.
     bool is_end;
-    Index result;  // kNone for an end, and for a beginning of no interest.
+    Index result;  // kNone for an end, and for the beginning of a slice that is left out.
   };
 
   const Category& CategoryOf(std::string_view name);
   void ReadSlice(const Fields& fields, char phase, ExactTime exact_time);
+  // Counts, in FileEvents::left_out, the parts of the event that no Result keeps.
   void NoteUnusedParts(const Fields& fields, bool has_unused_arguments) const;
   Index Add(const Fields& fields, const Category& category, std::int64_t ns);
   void ReadArguments(simdjson::dom::object args, Result& result);
-  // Returns whether it has a use for the argument.
+  // Reads one argument of an owner. Returns false if the argument is not one that keyway uses.
   bool ReadOwnersArgument(simdjson::dom::object args, std::string_view key,
                           simdjson::dom::element value, Result& result, Dispatch& dispatch);
   FlopFormula FormulaOf(Id name);
   void ReadCounter(const Fields& fields, ExactTime exact_time);
   void ReadMetadata(const Fields& fields);
+  // Sets the end of each slice that was given as two halves.
   void PairHalves();
+  // Makes device work that has an "Owner id" a child of the event with that id.
   void FindOwners();
+  // Resolves each "Parent id" to the event that handed the work to a worker.
   void FindAdopters();
 
   FileEvents& file_;
@@ -74,10 +85,11 @@ class EventReader {
   std::uint64_t event_count_ = 0;
   std::uint64_t malformed_count_ = 0;
   std::map<std::string, Category, std::less<>> categories_;
-  std::vector<FlopFormula> formulas_;  // By name, for as many names as have been seen.
-  TextTable groups_;                   // Of halves and of flows.
+  std::vector<FlopFormula> formulas_;  // Indexed by a name's Id, and extended on demand.
+  TextTable groups_;  // Numbers the groups of halves, and the ids of flows.
   std::vector<Half> halves_;
-  std::vector<std::pair<Index, std::uint64_t>> owner_ids_;  // Of device work that has no launch.
+  // Each piece of device work that names its owner instead of a launch, with that "Owner id".
+  std::vector<std::pair<Index, std::uint64_t>> owner_ids_;
 };
 
 }  // namespace keyway::profiler::internal

@@ -18,16 +18,17 @@
 namespace keyway::profiler::internal {
 
 struct FileEvents {
-  // A slice whose category is not Kineto's. It is a scope until its lane is known.
+  // A foreign slice is one whose category is not one of Kineto's. It is stored as a scope until
+  // ApplyLaneRoles works out what it is from its process and thread.
   struct Foreign {
     Index result;
     std::uint64_t correlation_id;
-    bool names_a_stream;  // As Kineto's device work does.
+    bool names_a_stream;  // It has "stream" and "correlation" arguments, like Kineto's device work.
   };
-  // One end of a flow from a launch to device work.
+  // One end of a flow, which is the trace format's arrow, from a launch to device work.
   struct FlowEnd {
-    Id flow;
-    Id name;  // ProfileData::strings
+    Id flow;  // The same for both ends.
+    Id name;  // In ProfileData::strings.
     Index track;
     std::int64_t ns;
     bool is_start;
@@ -39,30 +40,39 @@ struct FileEvents {
         lanes(profile),
         left_out(left) {}
 
+  // Notes that the file holds `count` more of `what`, which the Results do not keep.
   void LeaveOut(const std::string& what, std::uint64_t count = 1) const {
     if (left_out != nullptr && count > 0) (*left_out)[what] += count;
   }
 
   ProfileData& data;
-  const Index first;  // The file's results are those from here on.
+  const Index first;  // The index in `data.results` of this file's first result.
   Lanes lanes;
-  LeftOut* const left_out;  // Null if nobody asks.
+  LeftOut* const left_out;  // Null if the caller does not want to know what was left out.
   std::vector<Foreign> foreign;
   std::vector<FlowEnd> flow_ends;
-  bool has_kineto_categories = false;  // Other than those that are left out.
+  // Whether any slice has one of the Kineto categories that keyway keeps.
+  bool has_kineto_categories = false;
+  // How many slices were skipped because of their category.
   std::size_t left_out_slices = 0;
-  std::size_t unexplained_slices = 0;  // Foreign ones in a process that has none of Kineto's.
+  // How many foreign slices are counted as CPU time only by default: the producer is not known, and
+  // their process has no Kineto events.
+  std::size_t unexplained_slices = 0;
+  // Set by ApplyLaneRoles. Null if no producer is recognised by the process names, as with Kineto.
   const Producer* producer = nullptr;
 };
 
-// Finds the file's producer, and makes each foreign slice what its lane says that it is. It removes
-// results, and so comes after everything that holds their indices.
+// Identifies the file's producer, and converts or drops each foreign slice according to the role of
+// its lane. Dropping results changes the indices of others, so this must run after every step that
+// relies on saved indices, such as EventReader::Finish.
 void ApplyLaneRoles(FileEvents& file);
 
-// Gives each operator and scope that has no stack the Python frames around it.
+// Gives each operator and scope from `first` on that has no stack one made of the Python frames
+// that enclose it in time.
 void AddPythonStacks(ProfileData& data, Index first);
 
-// A sentence for each thing that makes the linked file's figures doubtful.
+// Returns one sentence for each reason to doubt the file's figures. `links` is what Link returned
+// for the file.
 std::vector<std::string> FindDoubts(const FileEvents& file, const LinkDoubts& links);
 
 }  // namespace keyway::profiler::internal

@@ -1,4 +1,5 @@
-// ReadTraceFile: the outer structure of one file.
+// Reads one trace file. This handles the top-level JSON structure, the metadata and recovery from
+// damaged events, and then runs the steps that link the events. EventReader interprets each event.
 
 #include <algorithm>
 #include <cstddef>
@@ -60,7 +61,8 @@ class FileReader {
         data_(file.data),
         events_(file, options.with_details) {
     if (parser_.allocate(0, kMaxJsonDepth) != SUCCESS) throw std::bad_alloc();
-    // Room that is never used takes no memory, while growing would hold two copies for a moment.
+    // Reserve generously. Pages that are never touched take no physical memory, whereas growing the
+    // vector would briefly hold two copies of it.
     constexpr std::size_t kSmallEventBytes = 64;
     if (data_.results.empty()) {
       data_.results.reserve(std::min<std::size_t>(source.file_size() / kSmallEventBytes, 1 << 25));
@@ -73,17 +75,18 @@ class FileReader {
     } else if (stream_.Take('[')) {
       ReadEvents(true);
     } else {
-      FailForeign(stream_.Peek() < 0 ? "it is empty" : "it does not start with '{' or '['");
+      FailNotATrace(stream_.Peek() < 0 ? "it is empty" : "it does not start with '{' or '['");
     }
     if (stream_.Peek() >= 0) stream_.Fail(stream_.position(), "there is more after the JSON's end");
-    if (!has_events_) FailForeign("it has no \"traceEvents\"");
+    if (!has_events_) FailNotATrace("it has no \"traceEvents\"");
     if (events_.event_count() == 0 && damaged_count_ > 0) throw Error(first_damage_);
     if (events_.event_count() == 0 && events_.malformed_count() > 0) {
-      FailForeign("none of its elements has a \"ph\"");
+      FailNotATrace("none of its elements has a \"ph\"");
     }
   }
 
-  // Completes the results, and returns their hash.
+  // Links the results and adds the file's warnings. Returns a hash of the results, by which
+  // TwinCheck notices a trace that is given twice.
   std::size_t Finish(std::string_view name, int default_rank) {
     const std::uint64_t without_flops = with_flops_ ? events_.CountFlops() : 0;
     events_.Finish();
@@ -102,7 +105,7 @@ class FileReader {
     LinkSequences(data_, file_.first);
     if (options_.with_details) AddPythonStacks(data_, file_.first);
 
-    // keyway's own files bring their warnings with them.
+    // A file that keyway wrote already lists its warnings, which ReadMetadata has copied.
     std::vector<std::string> doubts =
         is_keyways_ ? std::vector<std::string>() : FindDoubts(file_, links);
     if (without_flops > 0 && !is_keyways_)
@@ -118,14 +121,15 @@ class FileReader {
     }
     if (!doubts.empty())
       data_.warnings.push_back(absl::StrCat(name, ": ", absl::StrJoin(doubts, " ")));
-    // Files without events are alike, but no figure suffers from it.
+    // Files without events would all have one hash, and be reported as duplicates although nothing
+    // is counted twice. So their names are hashed instead.
     return data_.results.size() == file_.first
                ? absl::HashOf(name)
                : absl::HashOf(sum, data_.results.size() - file_.first, rank_.value_or(0));
   }
 
  private:
-  [[noreturn]] void FailForeign(std::string_view reason) const {
+  [[noreturn]] void FailNotATrace(std::string_view reason) const {
     stream_.Fail(
         stream_.position(),
         absl::StrCat(
@@ -164,7 +168,8 @@ class FileReader {
       value = ParseNextValue();
     } else if (const std::string_view text = stream_.TakeValue();
                parser_.parse(text.data(), text.size(), false).get(value) != SUCCESS) {
-      // PyTorch has written Windows paths here without escaping them. No figure depends on one.
+      // PyTorch has been known to write Windows paths here without escaping the backslashes. No
+      // figure depends on a top-level string, so an invalid one is skipped.
       return file_.LeaveOut(absl::StrCat("the damaged value of '", key, "'"));
     }
     simdjson::dom::array list;
@@ -202,8 +207,12 @@ class FileReader {
     }
   }
 
-  // Whole windows at a time where it can, and one event at a time to the end of a window that does
-  // not parse: the last, or one with an error, whose position that finds.
+  // Reads the array of events, whose '[' has been consumed. `is_bare` means that the array is the
+  // whole file, and not the "traceEvents" of an object.
+  //
+  // Events are parsed a window at a time where possible. If a window does not parse, because the
+  // array ends in it or it has an error, its events are read one at a time, which also locates the
+  // error.
   void ReadEvents(bool is_bare) {
     has_events_ = true;
     std::uint64_t window_end = 0;
@@ -215,7 +224,7 @@ class FileReader {
             stream_.TryTakeElements([this](auto text) { return batches_.Start(text); }, window_end);
       }
       if (!in_bulk) ReadOneEvent(is_bare);
-      // No event is in doubt where a comma is missing or doubled.
+      // A missing or doubled comma is accepted, since it leaves no doubt about where events begin.
       while (stream_.Take(',')) {
       }
     }
@@ -223,6 +232,8 @@ class FileReader {
     if (!is_bare || stream_.Peek() >= 0) stream_.Expect(']', "']'");
   }
 
+  // Reads the next event, or skips it if it is damaged. `may_end_here` says that the file may end
+  // without closing the array.
   void ReadOneEvent(bool may_end_here) {
     bool has_open_string = false;
     const std::string_view text = stream_.PeekValue(has_open_string);
@@ -238,7 +249,8 @@ class FileReader {
       first_damage_ = source_.ErrorAt(position, problem);
       first_damage_position_ = position;
     }
-    // The brackets of an event with a bad string or number can still be trusted.
+    // If only a string or a number is bad, the event's brackets can still be trusted to show where
+    // it ends. TAPE_ERROR means that the structure is broken, unless a NaN or Infinity caused it.
     const bool is_broken = error == simdjson::TAPE_ERROR && !absl::StrContains(problem, "NaN");
     if (!text.empty() && !is_broken && text[0] == '{' && text.back() == '}')
       return stream_.Skip(text.size());
@@ -259,14 +271,14 @@ class FileReader {
   simdjson::dom::parser parser_;
   BatchReader batches_{events_};
   const std::size_t first_counter_ = data_.counters.size();
-  std::int64_t base_ns_ = 0;
+  std::int64_t base_ns_ = 0;  // "baseTimeNanoseconds", to which the events' times are relative.
   std::optional<int> rank_;
   bool has_events_ = false;
-  bool is_keyways_ = false;
+  bool is_keyways_ = false;  // Whether keyway wrote the file.
   bool with_flops_ = false;
   std::uint64_t damaged_count_ = 0;
   std::uint64_t first_damage_position_ = 0;
-  std::string first_damage_;  // As an error.
+  std::string first_damage_;  // The error to throw if no event at all can be read.
 };
 
 }  // namespace

@@ -56,7 +56,8 @@ void WriteScalar(std::string_view text, InputEncoder& out) {
   out.Opaque(text == "..." ? "..." : "Scalar");
 }
 
-// A trace does not say what is in a list of tensors, beyond their shapes.
+// Writes one tensor or, if `sizes` is a list of lists, a list of tensors. A trace does not give the
+// dtypes of the tensors in a list, so those are left empty.
 void WriteTensors(std::string_view dtype, const Elements& sizes, const Elements& strides,
                   InputEncoder& out) {
   if (sizes.empty() || !sizes[0].is_array()) {

@@ -1,3 +1,5 @@
+// Converts the "Input Dims" and related arguments of Kineto's operators to keyway's encoding.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_INPUTS_H_
 #define KEYWAY_PROFILER_PLUGIN_TRACE_READER_INPUTS_H_
 
@@ -7,8 +9,8 @@
 
 namespace keyway::profiler::internal {
 
-// Encodes what an operator's `args` say of its inputs, and returns the id of that in `table`.
-// `dimensions` is the one of them that has the shapes.
+// Encodes the inputs that an operator's `args` describe, adds the encoding to `table`, and returns
+// its id. `dimensions` is the value of the "Input Dims" argument.
 Id ReadInputs(simdjson::dom::object args, simdjson::dom::element dimensions, TextTable& table);
 
 }  // namespace keyway::profiler::internal

@@ -19,13 +19,18 @@ namespace keyway::profiler::internal {
 namespace {
 
 constexpr std::size_t kWindowBytes = std::size_t{512} << 10;
-constexpr std::size_t kPadding = 128;
+constexpr std::size_t kPadding = 128;  // simdjson may read past the end of its input.
 constexpr std::size_t kMaxValueBytes = std::size_t{64} << 20;
 
-// Follows one value, a byte at a time.
+// Finds the end of one JSON value, given a byte at a time. It tracks only strings and brackets, and
+// validates nothing.
 class ValueScanner {
  public:
-  enum class Step : unsigned char { kGoOn, kEndsAfter, kEndsBefore };
+  enum class Step : unsigned char {
+    kGoOn,        // The value continues.
+    kEndsAfter,   // This byte is the value's last.
+    kEndsBefore,  // This byte is not part of the value, which has ended.
+  };
 
   Step Feed(char c) {
     if (in_string_) {
@@ -50,8 +55,9 @@ class ValueScanner {
   bool escaped_ = false;
 };
 
-// The length of `text` up to the last '}' that has ",{" after it, or 0.
-std::size_t LengthToLastSeam(std::string_view text) {
+// The length of `text` through the last '}' that is followed by ",{", ignoring white space, or 0 if
+// there is none. That is probably the end of an event, but could be inside one.
+std::size_t LengthToLastBoundary(std::string_view text) {
   for (std::size_t open = text.rfind('{'); open != std::string_view::npos && open > 0;
        open = text.rfind('{', open - 1)) {
     std::string_view before = absl::StripTrailingAsciiWhitespace(text.substr(0, open));
@@ -173,13 +179,14 @@ std::string_view JsonStream::PeekValue(bool& has_open_string) {
     if (step != ValueScanner::Step::kGoOn)
       return Window().substr(0, size + (step == ValueScanner::Step::kEndsAfter ? 1 : 0));
   }
-  searched_ += end_ - at_;
+  wasted_scan_bytes_ += end_ - at_;
   return Window().substr(0, 0);
 }
 
 bool JsonStream::SkipDamagedEvent() {
-  // Each damaged event may cost a look at all the rest, which must not go on for ever.
-  if (searched_ > (16 * position()) + (4 * kMaxValueBytes))
+  // Each damaged event may cause a scan of all the rest of the file. Give up before that takes
+  // quadratic time.
+  if (wasted_scan_bytes_ > (16 * position()) + (4 * kMaxValueBytes))
     Fail(position(), "the file is too damaged to read");
   std::size_t size = LengthToNextEvent(Window());
   while (size == 0 && Fill()) size = LengthToNextEvent(Window());
@@ -192,8 +199,9 @@ bool JsonStream::TryTakeElements(absl::FunctionRef<bool(std::string_view)> parse
                                  std::uint64_t& window_end) {
   if (end_ - at_ < kWindowBytes / 2) Fill();
   window_end = discarded_ + end_;
-  const std::size_t size = LengthToLastSeam({&buffer_[at_], end_ - at_});
+  const std::size_t size = LengthToLastBoundary({&buffer_[at_], end_ - at_});
   if (size == 0) return false;
+  // Turn the elements into an array in place, by overwriting the byte on each side of them.
   char* const open = &buffer_[at_ - 1];
   char* const close = &buffer_[at_ + size];
   const absl::Cleanup restore = [close, original = std::exchange(*close, ']')] {

@@ -1,4 +1,5 @@
-// A window on a JSON file of any size. It only finds where values begin and end; simdjson parses.
+// Reads a JSON file of any size through a sliding window. It only finds where values begin and end,
+// and leaves parsing them to simdjson.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_JSON_STREAM_H_
 #define KEYWAY_PROFILER_PLUGIN_TRACE_READER_JSON_STREAM_H_
@@ -13,13 +14,15 @@
 
 namespace keyway::profiler::internal {
 
-// The text that it returns is valid until its next call, and followed by simdjson's padding.
+// Text that a method returns is valid until the next call, and is followed by the padding that
+// simdjson requires.
 class JsonStream {
  public:
-  // `file` is for the errors. `text` is that, or what is made from it. Every failure throws.
+  // The JSON is read from `text`, which is either `file` itself or a conversion of it. `file` is
+  // used only to word errors. Every failure throws.
   JsonStream(const FileSource& file, ByteSource& text);
 
-  // In the uncompressed text, of what comes next.
+  // The offset of the next unread byte in the uncompressed text.
   std::uint64_t position() const { return discarded_ + at_; }
 
   [[noreturn]] void Fail(std::uint64_t position, std::string_view problem) const;
@@ -30,34 +33,41 @@ class JsonStream {
   void Expect(char c, std::string_view what);
   std::string_view TakeValue();
 
-  // The next value, which is not taken. It is empty if no end is in sight: the file ends first, the
-  // value is over the limit, or `has_open_string` since a line ends inside a string.
+  // Returns the next value without consuming it. The result is empty if the value's end cannot be
+  // found: the file ends first, the value is over the size limit, or a line ends inside a string.
+  // The last case also sets `has_open_string`.
   std::string_view PeekValue(bool& has_open_string);
   void Skip(std::size_t size) { at_ += size; }
 
-  // At a damaged event, moves to where that seems to end: before the next event, or
-  // else before the ']' of the array. Returns false, at the end of the file, if there is neither.
+  // Call this at the start of a damaged event. It moves to what looks like the next event or,
+  // failing that, to the ']' that closes the array. If it finds neither, it moves to the end of the
+  // file and returns false.
   bool SkipDamagedEvent();
 
   [[noreturn]] void FailCutOff() const { file_.FailCutOff(); }
 
-  // At an element of an array of objects: guesses where the last whole one in the window ends, and
-  // offers all of them to `parse` as an array. If that returns true, the guess was right, and they
-  // are taken. Returns whether it was, and in `window_end` how far it looked.
+  // Consumes many elements of an array of objects at once. Call it at the start of an element. It
+  // guesses where the last whole element in the window ends, and passes the text up to there to
+  // `parse`, enclosed in brackets. If `parse` returns true the guess was right, so the elements are
+  // consumed and the result is true. Either way, `window_end` is set to the position at which the
+  // window ends.
   bool TryTakeElements(absl::FunctionRef<bool(std::string_view)> parse, std::uint64_t& window_end);
 
  private:
-  // Reads more, keeping what is from `at_` on. Returns false at the end of the file.
+  // Moves the unread bytes to the front of the buffer, and reads more after them. Returns false at
+  // the end of the file.
   bool Fill();
   std::string_view Window() const { return {&buffer_[at_], end_ - at_}; }
 
   const FileSource& file_;
   ByteSource& text_;
-  std::uint64_t searched_ = 0;  // Bytes that were looked through in vain.
+  std::uint64_t wasted_scan_bytes_ = 0;  // Scanned by PeekValue without finding a value's end.
   std::vector<char> buffer_;
-  // The first byte of the buffer is spare, for a '['.
+  // The unread bytes are those from `at_` up to `end_`. The buffer's first byte is spare, so that
+  // TryTakeElements always has room to put a '[' before them.
   std::size_t at_ = 1;
   std::size_t end_ = 1;
+  // The position in the text of `buffer_[0]`. It starts at -1 because of the spare byte.
   std::uint64_t discarded_ = ~std::uint64_t{0};
 };
 

@@ -18,7 +18,8 @@ namespace {
 
 using simdjson::dom::element;
 
-// A time, a duration and a base can be added without overflow. 3e15 microseconds is in 2065.
+// These limits let a time, a duration and the file's base time be added as nanoseconds without
+// overflow. As a Unix time, 3e15 microseconds is in 2065.
 constexpr double kMaxMicroseconds = 3e15;
 constexpr double kLeastMicroseconds = -1e14;
 
@@ -43,6 +44,7 @@ std::optional<std::int64_t> ConvertToTime(element value, ExactTime exact_text) {
   if (!us || !(*us > kLeastMicroseconds && *us < kMaxMicroseconds)) return std::nullopt;
   auto whole = static_cast<std::int64_t>(*us);
   double fraction = *us - static_cast<double>(whole);
+  // The double has lost precision, so parse the whole part and the fraction from the text.
   if (*us > kExactMicroseconds && !value.is_int64()) {
     const std::string_view text = value.is_string() ? TextOf(value) : exact_text();
     const std::size_t point = text.find('.');

@@ -1,4 +1,5 @@
-// Reads parsed JSON values as producers really write them.
+// Converts parsed JSON values to numbers, times and attributes. The conversions are lenient, since
+// producers of traces differ: some write numbers as strings, for example.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_JSON_VALUES_H_
 #define KEYWAY_PROFILER_PLUGIN_TRACE_READER_JSON_VALUES_H_
@@ -13,10 +14,11 @@
 
 namespace keyway::profiler::internal {
 
-// For a member that is absent, since a default element may not be asked for its type.
+// A JSON null, to stand for a member that is absent. A default-constructed element will not do,
+// because asking for its type is not allowed.
 simdjson::dom::element Null();
 
-// Empty unless it is a string.
+// The value's text if it is a string, and otherwise empty.
 inline std::string_view TextOf(simdjson::dom::element value) {
   return value.is_string() ? value.get_string().value_unsafe() : std::string_view();
 }
@@ -30,13 +32,15 @@ std::optional<std::int64_t> ConvertToInteger(simdjson::dom::element value);
   return value.get_int64().value_unsafe();
 }
 
-// Gives the text of a number, for when a double cannot hold its nanoseconds.
+// Returns a timestamp's original text. It is called only for a value too large for a double to keep
+// its nanoseconds.
 using ExactTime = absl::FunctionRef<std::string_view()>;
 
-// Up to here, a double keeps the nanoseconds.
+// The largest time in microseconds that a double holds with nanosecond precision.
 inline constexpr double kExactMicroseconds = 0x1p43;
 
-// Microseconds as nanoseconds. It takes any JSON number, or a string that holds one.
+// Converts microseconds to nanoseconds. Takes any JSON number, or a string that holds one. Returns
+// nullopt for anything else, and for a time that is out of range.
 std::optional<std::int64_t> ConvertToTime(simdjson::dom::element value, ExactTime exact_text);
 
 // The same, with the usual case inline.

@@ -1,4 +1,6 @@
-// ApplyLaneRoles.
+// Works out what the slices without a Kineto category are: operators, scopes, runtime calls, device
+// work or repeats of other slices. The names of a slice's process and thread decide, by the rules
+// in producers.cpp.
 
 #include <algorithm>
 #include <cstddef>
@@ -27,10 +29,11 @@ namespace {
 
 struct Lane {
   LaneRole role;
-  Index stream = kNone;  // The track for its work, if that is a device's.
+  Index stream = kNone;  // The device track for the lane's slices, if they are device work.
 };
 
-// 7 for "/gpu:0/stream:7" and "stream:".
+// The number that follows `word` in `text`, ignoring the case of `text`. For example, it is 7 for
+// "/gpu:0/stream:7" and "stream:".
 std::optional<std::int64_t> NumberAfter(std::string_view text, std::string_view word) {
   const std::size_t found = absl::AsciiStrToLower(text).find(word);
   if (found == std::string::npos) return std::nullopt;
@@ -48,7 +51,8 @@ Lane LaneOf(FileEvents& file, Index index, bool names_a_stream, bool has_device_
   if (file.producer != nullptr) {
     role = file.producer->RoleOf(process.name, track.name);
   } else if (file.has_kineto_categories && (names_a_stream || IsDeviceLabel(process.labels))) {
-    // A Kineto vendor's own category is its work, unless it also has those that all vendors have.
+    // This is a vendor-specific category on a device's lane. If the file also has standard kernels
+    // or copies, these slices only repeat them. Otherwise they are the device's work.
     role = has_device_work ? LaneRole::kRepeats : LaneRole::kDeviceRanges;
     if (file.data.device_name.empty() && IsDeviceLabel(process.labels))
       file.data.device_name = process.labels.substr(0, process.labels.find(' '));
@@ -61,8 +65,9 @@ Lane LaneOf(FileEvents& file, Index index, bool names_a_stream, bool has_device_
                                   NumberAfter(process.name, "stream:").value_or(track.tid))};
 }
 
-// Pairs of a slice and the device work that it launched. A flow's end belongs to the slice that
-// starts with it: of several, one that has the flow's name, or else the shortest.
+// Returns pairs of a launching slice and the device work that it launched. Each end of a flow
+// belongs to the slice that starts at the same time on the same track. If several do, one with the
+// flow's name is preferred, and then the shortest.
 std::vector<std::pair<Index, Index>> FollowFlows(const FileEvents& file) {
   if (file.flow_ends.empty()) return {};
   const auto& results = file.data.results;
@@ -89,7 +94,7 @@ std::vector<std::pair<Index, Index>> FollowFlows(const FileEvents& file) {
   return links;
 }
 
-std::set<const Lanes::Process*> ProcessesWithKinetosEvents(const FileEvents& file) {
+std::set<const Lanes::Process*> ProcessesWithKinetoEvents(const FileEvents& file) {
   std::vector<std::int64_t> count_by_track(file.data.tracks.size());
   for (Index index = file.first; index < file.data.results.size(); ++index)
     ++count_by_track[file.data.results[index].track];
@@ -103,7 +108,8 @@ std::set<const Lanes::Process*> ProcessesWithKinetosEvents(const FileEvents& fil
   return processes;
 }
 
-// Adds a result for each stretch in which one of the ranges is the innermost.
+// Flattens nested device ranges, so that no time is counted twice. It adds a result for each
+// stretch of time in which one of the ranges is the innermost.
 void AddInnermostParts(FileEvents& file, std::vector<Index> ranges) {
   ProfileData& data = file.data;
   const char* const name = file.producer != nullptr ? file.producer->name_of_ranges : nullptr;
@@ -131,9 +137,9 @@ void ApplyLaneRoles(FileEvents& file) {
       std::any_of(data.results.begin() + file.first, data.results.end(),
                   [](const Result& result) { return result.As<DevicePayload>() != nullptr; });
   const std::vector<std::pair<Index, Index>> launches = FollowFlows(file);
-  const std::set<const Lanes::Process*> kinetos = ProcessesWithKinetosEvents(file);
-  const auto has_kinetos_events = [&](Index track) {
-    return kinetos.count(&file.lanes.ProcessOf(track)) > 0;
+  const std::set<const Lanes::Process*> kineto_processes = ProcessesWithKinetoEvents(file);
+  const auto has_kineto_events = [&](Index track) {
+    return kineto_processes.count(&file.lanes.ProcessOf(track)) > 0;
   };
   support::HashMap<Index, Lane> lanes;
   std::vector<Index> ranges;
@@ -159,7 +165,7 @@ void ApplyLaneRoles(FileEvents& file) {
       result.Set(RuntimePayload{});
     } else if (lane.role == LaneRole::kOperators) {
       result.Set(OperatorPayload{});
-    } else if (file.producer == nullptr && !result.is_async && !has_kinetos_events(result.track)) {
+    } else if (file.producer == nullptr && !result.is_async && !has_kineto_events(result.track)) {
       ++file.unexplained_slices;
     }
   }
@@ -167,7 +173,8 @@ void ApplyLaneRoles(FileEvents& file) {
     if (data.results[work].As<DevicePayload>() == nullptr || !data.results[owner].can_own())
       continue;
     data.results[work].parent = owner;
-    // An export names the owner by its id, so it needs one that no producer gives out.
+    // An export refers to the owner by its correlation id, so give the owner one that is too large
+    // to clash with a producer's ids.
     data.results[owner].correlation_id = (std::uint64_t{1} << 40) + owner;
   }
   AddInnermostParts(file, std::move(ranges));

@@ -35,7 +35,8 @@ const Lanes::Process& Lanes::ProcessOf(Index track) const {
   return processes_.at({data_.tracks[track].rank, data_.tracks[track].pid});
 }
 
-// The first number in the label, unless another label has taken that.
+// A label's rank is the first number in it, or 0 if it has none. If another label already has that
+// rank, this one gets the rank after the highest so far.
 int Lanes::RankOfLabel(std::string_view label) {
   if (const auto known = ranks_by_label_.find(label); known != ranks_by_label_.end())
     return known->second;
@@ -62,7 +63,7 @@ std::int64_t Lanes::NumberOfId(simdjson::dom::element id) {
   return integer ? *integer : NumberOfName(TextOf(id));
 }
 
-// An id that is a name gets a number that no system gives out.
+// An id that is text gets a number from 2^30 up, which is above any Linux process or thread id.
 std::int64_t Lanes::NumberOfName(std::string_view name) {
   return (std::int64_t{1} << 30) + names_.Add(name);
 }

@@ -1,3 +1,6 @@
+// A lane is one row of a trace's timeline, identified by its events' "pid" and "tid". Either id may
+// be a number or text.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_LANES_H_
 #define KEYWAY_PROFILER_PLUGIN_TRACE_READER_LANES_H_
 
@@ -22,7 +25,7 @@ namespace keyway::profiler::internal {
 class Lanes {
  public:
   struct Process {
-    int rank;  // From a label in its id, as in "[TP01] 50". Negative if there is none.
+    int rank;  // From a label in the pid, as in "[TP01] 50". Negative if there is none.
     std::int64_t pid;
     std::string name = {};
     std::string labels = {};
@@ -31,10 +34,13 @@ class Lanes {
   explicit Lanes(ProfileData& data)
       : data_(data), first_track_(static_cast<Index>(data.tracks.size())) {}
 
+  // Finds or adds the process with this "pid".
   Process& ProcessOf(simdjson::dom::element pid);
-  // Until Finish.
+  // The process of a thread's track. Do not call this after Finish, which changes the ranks by
+  // which processes are looked up.
   const Process& ProcessOf(Index track) const;
 
+  // These find or add the track of a thread, and of a device's stream.
   Index ThreadOf(const Process& process, simdjson::dom::element tid);
   Index Stream(int rank, std::int64_t device, std::int64_t stream);
 
@@ -43,7 +49,7 @@ class Lanes {
 
   const std::map<std::pair<int, std::int64_t>, Process>& processes() const { return processes_; }
 
-  // Names the tracks' processes, and gives `rank` to those without one.
+  // Copies the processes' names to their tracks, and gives `rank` to each track that has no rank.
   void Finish(int rank);
 
  private:

@@ -1,3 +1,10 @@
+// Decodes the protobuf packets of a Perfetto trace, and writes the equivalent Chrome trace JSON. It
+// relies on JSON fragments that keyway's writer embeds: the "preamble", which is the JSON trace up
+// to its first slice, and each track's description, which holds members such as "pid" and "tid".
+//
+// A "loose" event is one that is on no lane: a counter's value, or a placeholder for an event that
+// was still running when a stream's batch was written. See docs/trace-format.md.
+
 #include "keyway/profiler_plugin/trace_reader/perfetto_source.h"
 
 #include <algorithm>
@@ -31,10 +38,11 @@ using support::JsonString;
 constexpr std::size_t kChunkBytes = std::size_t{128} << 10;
 constexpr std::size_t kMaxPacketBytes = std::size_t{64} << 20;
 
+// One field of a protobuf message.
 struct Field {
   std::uint64_t number = 0;
-  std::uint64_t value = 0;  // Of a number.
-  std::string_view bytes;   // Of text or a message.
+  std::uint64_t value = 0;  // The value of a numeric field.
+  std::string_view bytes;  // The contents of a string or a nested message.
 };
 
 std::optional<std::uint64_t> TakeVarint(std::string_view& bytes) {
@@ -78,15 +86,15 @@ Field FindField(std::string_view message, std::uint64_t number) {
 
 // The state of one sequence of packets, which holds the events of one track.
 struct Sequence {
-  // Each text is JSON.
+  // The interned text with this id, as JSON. An unknown id gives an empty JSON string.
   const std::string& Interned(pf::interned::Table table, std::uint64_t iid) {
     return texts.try_emplace({table, iid}, "\"\"").first->second;
   }
 
   support::HashMap<std::pair<std::uint64_t, std::uint64_t>, std::string> texts;
-  std::string members;  // The track's description: what each of its events has in JSON.
-  std::uint64_t now_ns = 0;
-  std::uint64_t last_id = 0;
+  std::string members;  // JSON members for every event on the track, from its description.
+  std::uint64_t now_ns = 0;  // A packet's timestamp is the time since the previous packet.
+  std::uint64_t last_id = 0;  // The "External id" of the latest operator or scope.
 };
 
 class PerfettoSource final : public ByteSource {
@@ -120,11 +128,13 @@ class PerfettoSource final : public ByteSource {
     bytes_.erase(0, bytes_.size() - rest.size());
     if (!has_ended_) return;
     if (!has_preamble_) file_.FailCutOff();
+    // Each event that never ended becomes a slice that lasts until the end of the trace.
     for (const auto& [track, members] : running_) {
       absl::StrAppend(&json_, ",\n{", members, ",\"keyway_lane\":", track, R"(},{"ph":"E")",
                       TimeMember(latest_ns_), ",\"keyway_lane\":", track, "}");
     }
-    // Half a packet becomes an event that has no time, and so is counted in a warning.
+    // If the file ends in the middle of a packet, add an event that has no time. The reader skips
+    // it as malformed, and so warns the user.
     json_ += bytes_.empty() ? "]}" : R"(,{"ph":"X"}]})";
   }
 
@@ -160,8 +170,8 @@ class PerfettoSource final : public ByteSource {
     return absl::StrCat(",\"ts\":", ns / 1000, ".", absl::Dec(ns % 1000, absl::kZeroPad3));
   }
 
-  // A slice that shows a running event counts only if it never ends, since the event itself is
-  // written when it does.
+  // Writes a counter's value, or keeps track of a placeholder for a running event. A placeholder
+  // that ends is discarded, since the real event has then been written to the trace.
   void ReadLooseEvent(std::string_view event, std::uint64_t ns) {
     const std::uint64_t type = FindField(event, pf::event::kType).value;
     const auto track = loose_tracks_.find(FindField(event, pf::event::kTrackUuid).value);
@@ -180,7 +190,8 @@ class PerfettoSource final : public ByteSource {
     const std::string_view metadata = FindField(bundle, pf::chrome_events::kMetadata).bytes;
     if (FindField(metadata, pf::metadata::kName).bytes != pf::kPreambleName) return;
     std::string_view text = FindField(metadata, pf::metadata::kStringValue).bytes;
-    // A later one ends the events so far, and goes on with the same keys in the same object.
+    // A stream may have several preambles. A later one closes the current array of events, and
+    // continues the same top-level object, repeating its keys.
     if (std::exchange(has_preamble_, true) && absl::ConsumePrefix(&text, "{")) json_ += "],";
     json_ += text;
     if (absl::EndsWith(json_, "[")) json_ += "{}";  // So that every event can start with a comma.
@@ -213,7 +224,7 @@ class PerfettoSource final : public ByteSource {
         &json_, ",\"cat\":", category, ",\"name\":",
         sequence.Interned(pf::interned::kNames, FindField(event, pf::event::kNameIid).value),
         ",\"args\":{");
-    // An operator's or scope's id is left out if it is one more than the last.
+    // The writer omits an operator's or scope's "External id" if it is one more than the last.
     const bool has_id = category == "\"cpu_op\"" || category == "\"user_annotation\"";
     if (has_id) ++sequence.last_id;
     while (const std::optional<Field> field = TakeField(event)) {
@@ -255,12 +266,13 @@ class PerfettoSource final : public ByteSource {
   }
 
   FileSource& file_;
-  std::string bytes_;  // Read, and not yet a whole packet.
-  std::string json_;   // Made, and not yet given out.
+  std::string bytes_;  // Input that does not yet make a whole packet.
+  std::string json_;  // Output that Read has not yet returned.
   std::uint64_t position_ = pf::kSignature.size();
   support::HashMap<std::uint64_t, Sequence> sequences_;
-  // By uuid: the JSON members of each track for loose events, and of each event that is running.
+  // The JSON members of each track that has loose events, by the track's uuid.
   support::HashMap<std::uint64_t, std::string> loose_tracks_;
+  // The JSON members of each placeholder that has begun and not ended, by its track's uuid.
   std::map<std::uint64_t, std::string> running_;
   std::uint64_t latest_ns_ = 0;
   bool has_preamble_ = false;

@@ -7,8 +7,9 @@
 
 namespace keyway::profiler::internal {
 
-// Gives one of keyway's Perfetto traces as JSON text, so that one reader gives both formats their
-// meaning. `file` must be just past the signature, and outlive the result.
+// Converts a Perfetto trace that keyway wrote to JSON text as it is read, so that one reader can
+// interpret both formats. `file` must be positioned just past the signature, and must outlive the
+// result.
 std::unique_ptr<ByteSource> PerfettoAsJson(FileSource& file);
 
 }  // namespace keyway::profiler::internal

@@ -25,7 +25,8 @@ constexpr std::string_view kLeftOut[] = {
     "overhead", "collective_comm",     "mtia_insight", "xpu_scope_profiler",
 };
 
-// PyTorch's profiler before Kineto. It times each operator on the device too, inner ones included.
+// PyTorch's profiler before Kineto. It records no kernels. Instead it times each operator on the
+// device too, in a range that includes the operators inside it.
 constexpr LaneRule kLegacyPyTorch[] = {
     {"CUDA functions", "*", LaneRole::kDeviceRanges},
     {"CPU functions", "*", LaneRole::kOperators},
@@ -40,7 +41,8 @@ constexpr LaneRule kTorchNpu[] = {
     {"*", "*", LaneRole::kRepeats},
 };
 
-// TensorFlow's timeline. A process named after a GPU but no stream has the host's side of its work.
+// TensorFlow's timeline. A process that is named after a GPU, but not after a stream, shows the
+// host's side of that GPU's work.
 constexpr LaneRule kTensorFlow[] = {
     {"*/stream:all*", "*", LaneRole::kRepeats},
     {"*/memcpy*", "*", LaneRole::kRepeats},

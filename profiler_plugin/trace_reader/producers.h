@@ -1,4 +1,5 @@
-// What the slices of each producer of traces mean. producers.cpp has all their conventions.
+// A producer is a program that writes traces, such as Kineto or XLA's profiler. These types say
+// what each producer's slices mean, and producers.cpp holds all the conventions.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_PRODUCERS_H_
 #define KEYWAY_PROFILER_PLUGIN_TRACE_READER_PRODUCERS_H_
@@ -16,45 +17,53 @@ namespace keyway::profiler::internal {
 
 // Kineto says what a slice is by its category.
 struct Category {
-  enum class Kind : unsigned char { kEvent, kPythonFrame, kLeftOut, kUnknown };
+  enum class Kind : unsigned char {
+    kEvent,        // An event of the kind that `payload` gives.
+    kPythonFrame,  // A call of a Python function, from which stacks are built.
+    kLeftOut,      // Known, but skipped: neither CPU time nor device work, or a repeat of that.
+    kUnknown,      // Not one of Kineto's. The role of the slice's lane decides what it is.
+  };
 
   Kind kind;
   std::variant<OperatorPayload, ScopePayload, AllocationPayload, DevicePayload, RuntimePayload>
       payload;
-  std::string device = {};  // The vendor that it implies, such as "XPU", if any.
+  std::string device = {};  // The device type that the category implies, such as "XPU", if any.
 };
 Category CategoryNamed(std::string_view name);
 
-// Other producers say so by the names of its process and thread.
+// Other producers say what a slice is by the names of its process and thread, which give the whole
+// lane one of these roles.
 enum class LaneRole : unsigned char {
   kScopes,
   kOperators,
   kDeviceWork,
-  kDeviceRanges,  // Device time in ranges that nest, of which only the innermost counts.
-  kRepeats,       // It only repeats or summarises other lanes.
+  kDeviceRanges,  // Nested ranges of device time. Only the innermost counts at any moment.
+  kRepeats,  // The lane only repeats or summarises other lanes, so its slices are dropped.
 };
 
 struct LaneRule {
-  const char* process;  // Globs, in any letter case.
-  const char* thread;
+  const char* process;  // A glob for the process's name. Case is ignored.
+  const char* thread;  // A glob for the thread's name. Case is ignored.
   LaneRole role;
 };
 
 struct Producer {
-  // By the first rule that matches, and otherwise kScopes.
+  // The role from the first rule that matches, or kScopes if none does.
   LaneRole RoleOf(const std::string& process, const std::string& thread) const;
 
-  const char* signature;  // A glob for the name of a process that only it has.
-  const char* device;
+  const char* signature;  // A glob for a process name that only this producer uses.
+  const char* device;  // The device type, such as "NPU".
   absl::Span<const LaneRule> rules;
-  // How device work names what launched it: by flows of this category, or by a `correlation_id`.
+  // The category of the flows that lead from a launch to its device work, if there are any.
   std::string_view launch_flows = {};
+  // Whether a launch and its device work share a `correlation_id` argument.
   bool has_correlation_ids = false;
-  // If not null, each thread of a device's process is a device, and all its work gets this name.
+  // If not null, all time from kDeviceRanges lanes is reported under this name, and a lane's thread
+  // id is taken as its device number.
   const char* name_of_ranges = nullptr;
 };
 
-// Null if none is known by these names.
+// Recognises a producer by the names of a file's processes. Returns null if none matches.
 const Producer* FindProducer(const std::vector<std::string>& process_names);
 
 // Whether any producer links launches by flows of this category.
@@ -66,7 +75,7 @@ bool IsDeviceLabel(const std::string& labels);
 // Whether a runtime call of this name should have a kernel.
 bool LaunchesKernels(const std::string& call);
 
-// For device work whose producer gives it only a name.
+// Guesses from its name whether device work is a copy, a memset or a kernel.
 DeviceTrace::Activity::Kind ActivityNamed(const std::string& name);
 
 }  // namespace keyway::profiler::internal

@@ -1,4 +1,5 @@
-// AddPythonStacks.
+// Builds stacks for the events of a trace. Kineto records each Python call as a slice, so an
+// event's stack is the chain of those slices that enclose it on its thread.
 
 #include <algorithm>
 #include <cstddef>
@@ -56,7 +57,8 @@ class CallTree {
 void AddPythonStacks(ProfileData& data, Index first) {
   auto& results = data.results;
   std::vector<Index> sorted;
-  // Frames go first, so that one with just the times of an operator is around it.
+  // Frames are listed first and the sort is stable, so a frame with exactly the same start and end
+  // as an operator encloses that operator.
   for (const bool frames : {true, false}) {
     for (Index index = first; index < results.size(); ++index) {
       if (results[index].can_own() && results[index].is_frame == frames) sorted.push_back(index);
@@ -80,7 +82,8 @@ void AddPythonStacks(ProfileData& data, Index first) {
       open.push_back(
           {std::min(result.end_ns, open.empty() ? INT64_MAX : open.back().end_ns), node});
     } else if (result.stack == 0) {
-      // A `with` block begins inside __enter__, which is no part of its stack.
+      // Leave out the frames that end before the event does. For example, the scope of a `with`
+      // block begins inside __enter__, which is not part of its stack.
       const auto past = std::partition_point(open.begin(), open.end(), [&](const Open& frame) {
         return frame.end_ns >= result.end_ns;
       });

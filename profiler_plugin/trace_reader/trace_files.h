@@ -1,4 +1,5 @@
-// The parts of ReadChromeTraces, for keyway-trace to read a folder a file at a time.
+// The steps of ReadChromeTraces. They are declared here so that keyway-trace can read a folder one
+// file at a time.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_TRACE_FILES_H_
 #define KEYWAY_PROFILER_PLUGIN_TRACE_READER_TRACE_FILES_H_
@@ -16,25 +17,25 @@
 
 namespace keyway::profiler::internal {
 
-// What a file holds that its Results do not, in words for people, and how often.
+// The things in a file that its Results do not keep: a description for the user, and a count.
 using LeftOut = std::map<std::string, std::uint64_t, std::less<>>;
 
 // The paths, with each folder replaced by its traces in the order of their names.
 std::vector<std::string> TraceFiles(const std::vector<std::string>& paths);
 
-// Adds one file to `data`, and returns a hash of its events. `rank` is for a file that names none.
-// Unless it is null, `left_out` is added to.
+// Adds one file to `data`, and returns a hash of its events for TwinCheck. `rank` is used if the
+// file does not name its own. If `left_out` is not null, the file's counts are added to it.
 std::size_t ReadTraceFile(const std::string& path, int rank, const ReadOptions& options,
                           ProfileData& data, LeftOut* left_out = nullptr);
 
-// The same for several, each of whose rank is its place in the list unless it names one.
+// Adds several files to `data`. A file that does not name its rank gets its position in the list.
 void ReadTraceFiles(const std::vector<std::string>& files, const ReadOptions& options,
                     ProfileData& data, LeftOut* left_out = nullptr);
 
 // Notices a trace that is given twice.
 class TwinCheck {
  public:
-  // A warning, if an earlier file had this hash.
+  // Returns a warning if an earlier file had the same hash.
   std::optional<std::string> Add(const std::string& path, std::size_t hash);
 
  private:

@@ -40,7 +40,8 @@ std::vector<std::string> FilesOf(const std::string& path) {
     throw Error(absl::StrCat("keyway: the folder '", support::Printable(path),
                              "' has no readable .json, .gz or .pftrace file."));
   }
-  // rank2 comes before rank10, since a file that names no rank is given its place.
+  // Sort numbers by value, so that rank2 comes before rank10. The order matters because a file that
+  // names no rank gets its position in the list.
   std::sort(files.begin(), files.end(), [](const std::string& a, const std::string& b) {
     return strverscmp(a.c_str(), b.c_str()) < 0;
   });
