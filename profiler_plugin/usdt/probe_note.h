@@ -4,8 +4,9 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_USDT_PROBE_NOTE_H_
 #define KEYWAY_PROFILER_PLUGIN_USDT_PROBE_NOTE_H_
 
-// Tracers compare this symbol's address with the one in a note, to learn whether the file has been
-// moved. It is shared, under this name, with any other probes in the binary.
+// Defines the symbol _.stapsdt.base. A tracer compares its actual address with the one recorded in
+// a note, to correct the probe's address if the file was relocated after linking. All the USDT
+// probes in a binary share the symbol, including those from <sys/sdt.h>.
 #define KEYWAY_USDT_DEFINE_BASE()                                              \
   __asm__(                                                                     \
       ".pushsection .stapsdt.base, \"aG\", %progbits, .stapsdt.base, comdat\n" \
@@ -21,10 +22,12 @@
 #define KEYWAY_USDT_JUMP "jmp"
 #endif
 
-// `semaphore` is an assembler expression, `arguments` gives each operand's size as in "8@%0 -8@%1",
-// and the rest are the operands. The clobber makes what they point to be in memory by then. The
-// probe's name is put among the code too, and jumped over, so that a linker which folds identical
-// functions finds no two sites alike.
+// `semaphore` is an assembler expression for the semaphore's address. `arguments` gives each
+// operand's size in bytes, negative if it is signed, as in "8@%0 -8@%1". The rest are the operands.
+// The "memory" clobber makes the compiler store whatever they point to before the probe fires.
+//
+// The probe's name is also embedded in the code, and jumped over. That makes every probe site
+// different, so a linker that folds identical functions cannot merge two of them.
 #define KEYWAY_USDT_PROBE(name, semaphore, arguments, ...)         \
   __asm__ volatile("990: nop\n" KEYWAY_USDT_JUMP                   \
                    " 995f\n"                                       \

@@ -20,10 +20,13 @@ KEYWAY_USDT_DEFINE_BASE();
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "semaphore i is bits 16i and up");
 
-// A tracer adds one to a probe's 16-bit semaphore. The kernel can do that only in a writable part
-// of the file, which .probes is and .bss is not. It takes the first writable mapping of the
-// semaphore's page of the file, and a linker may map one page twice, at the end of a segment and at
-// the start of the next. So the semaphores have a page's worth of padding on each side.
+// A tracer attaches by incrementing a probe's 16-bit semaphore. The semaphores of each pair of
+// callbacks are packed into one 64-bit word, which serves as that pair's gate.
+//
+// Linux can increment a semaphore only in writable memory that is backed by the file, so they are
+// in .probes and not in .bss. Linux uses the first writable mapping of the semaphore's page of the
+// file. A linker may map one page twice, at the end of one segment and at the start of the next,
+// and the wrong copy would then be incremented. A page of padding on each side prevents that.
 #if defined(__aarch64__)
 #define KEYWAY_LARGEST_PAGE "65536"
 #else
@@ -51,6 +54,7 @@ extern "C" {
 namespace keyway::usdt {
 namespace {
 
+// The position of a probe's semaphore within its word. Scopes have no kArgs.
 enum Semaphore : unsigned char { kStart, kEnd, kArgs };
 constexpr std::size_t kMaxArgsText = 1024;
 
@@ -58,12 +62,14 @@ bool IsRaised(const std::uint64_t& semaphores, Semaphore which) {
   return (__atomic_load_n(&semaphores, __ATOMIC_RELAXED) >> (16 * which) & 0xFFFF) != 0;
 }
 
-// A tracer cannot fault a page in, and reads one that the process has never touched as empty.
+// Reads memory so that its pages are mapped. A tracer cannot take a page fault, so a string on a
+// page that the process has never touched would appear empty.
 void Touch(const void* address) { *static_cast<const volatile char*>(address); }
 void Touch(std::string_view text) {
   for (std::size_t i = 0; i < text.size(); i += 4096) Touch(&text[i]);
   if (!text.empty()) Touch(&text.back());
 }
+// Touches a null-terminated string, including its terminator, and returns it.
 const char* Touched(std::string_view terminated) {
   Touch({terminated.data(), terminated.size() + 1});
   return terminated.data();
@@ -98,7 +104,8 @@ KEYWAY_PROBE_SITE void ScopeEnd(const char* name, std::int64_t graph_id) {
 }
 
 void FireOperatorStart(Operator op, const Arguments& args) {
-  // At most 8 KiB, by the limit on a schema or any compiler's on a function's parameters.
+  // This takes at most about 8 KiB of stack, because schemas and compilers both limit the number of
+  // parameters.
   auto** const types = static_cast<const char**>(alloca((args.size() + 1) * sizeof(char*)));
   for (std::size_t i = 0; i < args.size(); ++i) {
     types[i] = Touched(op.arg_type(i));
@@ -113,7 +120,7 @@ void FireOperatorStart(Operator op, const Arguments& args) {
   OperatorStart(Touched(op.name()), args.size(), args.addresses(), types);
 }
 
-// "self=float[2, 3], dim=1"
+// Fires operator_args with text such as "self=float[2, 3], dim=1", cut off to fit the buffer.
 void FireOperatorArgs(Operator op, const Arguments& args) {
   constexpr std::size_t kMaxValueText = 200;
   std::array<char, kMaxArgsText> text;
@@ -178,7 +185,8 @@ bool IsForced() {
 
 // The priority puts this before the program's own static constructors.
 [[gnu::constructor(101)]] void Install() {
-  Touch(&keyway_usdt_base);  // A note alone does not keep it from --gc-sections.
+  Touch(&keyway_usdt_base);  // Otherwise --gc-sections drops it, as only notes refer to it.
+  // Raise every semaphore, as if a tracer had attached to each probe.
   if (IsForced()) {
     __atomic_fetch_add(&keyway_operator_semaphores, 0x1'0001'0001, __ATOMIC_RELAXED);
     __atomic_fetch_add(&keyway_scope_semaphores, 0x1'0001, __ATOMIC_RELAXED);
