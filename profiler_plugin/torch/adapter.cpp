@@ -24,7 +24,7 @@ constexpr at::CallbackHandle kNoHook = at::INVALID_CALLBACK_HANDLE;
 
 StackSource stack_source = nullptr;  // Set before the first hook.
 
-// Relaxed: an event that races with a change may go either way.
+// Relaxed ordering is enough: an event that races with a change may use either value.
 std::atomic<bool> wants_inputs{false};
 std::atomic<bool> wants_stacks{false};
 
@@ -35,33 +35,40 @@ std::atomic<bool> wants_stacks{false};
   return BeginScope(function.name(), details);
 }
 
-// What PyTorch keeps for us between an event's start and its end. PyTorch deletes it, and malloc
-// would cost as much as all the rest of recording, so each thread keeps some spare ones.
+// The state that PyTorch holds between an event's start and its end, and then deletes. malloc would
+// cost as much as all the rest of recording, so each thread keeps a free list of these objects.
 struct OpenEvent final : at::ObserverContext {
   static void* operator new(std::size_t size);
   static void operator delete(void* memory);
 
-  // The token is made in place. `new` allocates first, so its failure leaves no event open.
+  // The event begins in the constructor. `new` allocates first, so running out of memory cannot
+  // leave an event that has begun and will never end.
   OpenEvent(const at::RecordFunction& function, const EventName& name, EventDetails details)
       : token(Begin(function, name, details)) {}
 
   EventToken token;
-  bool lends_its_stack = false;  // To the operators inside it, through PerThread::enclosing.
+  // Whether this event set PerThread::enclosing, and so must clear it when it ends.
+  bool lends_its_stack = false;
 };
 
+// The memory of a deleted OpenEvent, on a thread's free list.
 struct Spare {
   Spare* next;
 };
 
 struct PerThread {
   Spare* spares;
-  int room_for_spares;  // Zero until the thread is sure to free them, and once it has.
+  // How many more blocks the free list may take. It is zero until the thread has arranged to free
+  // the list at exit, and again after it has done so.
+  int room_for_spares;
+  // The stack of an operator that is running on this thread, for the operators inside it to reuse.
   HostStack enclosing;
 };
 [[gnu::always_inline]] inline PerThread& ThisThread() {
   return support::FastThreadLocal<PerThread>::Get();
 }
 
+// The slow path, for when the free list is empty. A thread's first call also enables the list.
 [[gnu::noinline]] void* AllocateOpenEvent(std::size_t size) {
   struct FreeSparesAtExit {
     FreeSparesAtExit() { ThisThread().room_for_spares = 64; }
@@ -91,8 +98,9 @@ inline void OpenEvent::operator delete(void* memory) {
   thread.spares = ::new (memory) Spare{thread.spares};
 }
 
-// PyTorch numbers each thread's operators from zero, and its threads from one. So the first
-// thread's numbers are PyTorch's own, and no two threads share a number.
+// Makes a sequence number that is unique across threads. PyTorch counts each thread's sequence
+// numbers from zero and its thread ids from one. The thread goes in the high bits, so the first
+// thread's numbers are the same as PyTorch's.
 std::int64_t SequenceNumber(const at::RecordFunction& function, std::uint64_t thread) {
   return function.seqNr() + static_cast<std::int64_t>((thread - 1) << 32);
 }
@@ -111,7 +119,8 @@ std::int64_t SequenceNumber(const at::RecordFunction& function, std::uint64_t th
   const HostStack stack = stack_source(enclosing);
   details.stack = stack.frames;
   auto* const open = new OpenEvent(function, name, details);
-  // Only a dispatched operator is sure to hold its caller still, and to end on this thread.
+  // Only an operator that came through PyTorch's dispatcher may share its stack. Other events can
+  // end on another thread, or stay open while the Python frame that began them moves on.
   open->lends_its_stack = name.schema != nullptr && stack.frames != enclosing.frames;
   if (open->lends_its_stack) enclosing = stack;
   return open;
@@ -151,6 +160,7 @@ void Unhook(at::CallbackHandle& handle) {
   if (handle != kNoHook) at::removeCallback(std::exchange(handle, kNoHook));
 }
 
+// Installs or removes the hooks in PyTorch whenever what keyway's callbacks want changes.
 void OnInterest(Interest interest) {
   static at::CallbackHandle events_hook = kNoHook;
   static at::CallbackHandle inputs_hook = kNoHook;
@@ -164,8 +174,9 @@ void OnInterest(Interest interest) {
     events_hook = at::addGlobalCallback(
         at::RecordFunctionCallback(&OnStart, &OnEnd).needsInputs(interest.inputs));
   }
-  // Swapping the hook for another would lose or repeat the events of that moment. PyTorch gathers
-  // inputs if any callback asks, so an empty one does the asking.
+  // Inputs are now wanted, but the hook was installed without them. Replacing the hook would lose
+  // or repeat events during the swap. PyTorch gathers inputs if any callback asks for them, so add
+  // an empty callback that asks.
   if (interest.inputs && !events_hook_has_inputs && inputs_hook == kNoHook) {
     inputs_hook = at::addGlobalCallback(at::RecordFunctionCallback(nullptr).needsInputs(true));
   }

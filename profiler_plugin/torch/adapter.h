@@ -1,5 +1,5 @@
-// Raises PyTorch's RecordFunction events as keyway's. It is built only for the Python package,
-// against the headers of the very PyTorch that it runs with, and uses only keyway's public headers.
+// Reports PyTorch's RecordFunction events to keyway as external events. The adapter is built only
+// for the Python package, against the headers of the exact PyTorch version that it runs with.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_TORCH_ADAPTER_H_
 #define KEYWAY_PROFILER_PLUGIN_TORCH_ADAPTER_H_
@@ -10,16 +10,19 @@ namespace keyway::pytorch {
 
 // A thread's interpreter stack at one moment.
 struct HostStack {
-  const void* innermost_frame = nullptr;  // The interpreter's own object, only to be compared.
+  // The address of the interpreter's own frame object. It is compared, and never dereferenced.
+  const void* innermost_frame = nullptr;
   const StackFrame* frames = nullptr;
 };
 
-// Gives the calling thread's stack, whose `frames` is not null. `enclosing` is the stack of an
-// operator that is still running on this thread, or else empty.
+// Returns the calling thread's stack, whose `frames` is never null. `enclosing` is the stack of an
+// operator that is still running on this thread, or else empty. The source can return `enclosing`
+// instead of walking the same frames again.
 using StackSource = HostStack (*)(HostStack enclosing);
 
-// Checks that PyTorch's hook works as this was compiled to expect, and throws keyway::Error if it
-// does not. From then on PyTorch is hooked whenever somebody watches, and only then. Call it once.
+// Checks that PyTorch's RecordFunction behaves as the adapter was compiled to expect, and throws
+// keyway::Error if it does not. From then on, the adapter's hook is installed in PyTorch only while
+// some keyway callback wants events. Call it once.
 void Attach(StackSource stack_source);
 
 // Whether PyTorch has any RecordFunction callback, keyway's or another's.

@@ -30,9 +30,12 @@
 namespace keyway::pytorch {
 namespace {
 
-// An event's schema, or else its name. RecordFunction's accessors either copy the schema or do not
-// say whether there is one, and the names of events without one have no address of their own. An
-// explicit instantiation may name a private member, and the compiler still checks its type.
+// SubjectOf reads RecordFunction's private member `fn_`, which holds the event's schema or else its
+// name. The public accessors will not do: they either copy the schema or do not say whether there
+// is one, and the name of an event without a schema has no stable address to use as a key.
+//
+// The access is legal because an explicit template instantiation may name a private member. The
+// compiler still checks the member's type.
 using Subject = std::variant<std::string, at::RecordFunction::schema_ref_t>;
 const Subject& SubjectOf(const at::RecordFunction& function);
 template <Subject at::RecordFunction::* kMember>
@@ -41,12 +44,12 @@ struct SubjectReader {
 };
 template struct SubjectReader<&at::RecordFunction::fn_>;
 
-// Operators without a schema are named by the program, which may never stop making new names. Past
-// this many, the rest are scopes, which keep no memory.
+// Operators without a schema are named by the program, which may generate new names without end. A
+// declared operator is never freed, so past this many names, new ones are recorded as scopes.
 constexpr std::size_t kMaxNames = 32'768;
 const EventName* const kPlainScope = new EventName;
 
-// Every name, under a lock. In front of it is `cache`, with one entry for each hash value.
+// Every EventName so far. Lookups try `cache` first, and take this lock only on a miss.
 struct Names {
   Names() {
     pthread_atfork([] { Get().mutex.lock(); }, [] { Get().mutex.unlock(); },
@@ -62,11 +65,12 @@ struct Names {
   std::map<std::tuple<std::string, std::size_t>, const EventName*, std::less<>> by_text;
 };
 
-// Stored with release under Names::mutex, and loaded with acquire.
+// A direct-mapped cache in front of Names. Entries are stored with release ordering under
+// Names::mutex, and loaded with acquire ordering by NameOf and NameWithoutSchema.
 std::array<std::atomic<const EventName*>, 8192> cache;
 
 std::atomic<const EventName*>& CacheEntry(std::uint64_t key) {
-  return cache[(key * 0x9E3779B97F4A7C15U) >> 51];
+  return cache[(key * 0x9E3779B97F4A7C15U) >> 51];  // Fibonacci hashing, to 13 bits.
 }
 std::atomic<const EventName*>& CacheEntry(const c10::FunctionSchema& schema) {
   return CacheEntry(reinterpret_cast<std::uintptr_t>(&schema));
@@ -97,7 +101,7 @@ Operator Declare(const c10::FunctionSchema& schema) {
   return *name;
 }
 
-// 3, for "graph_3_inductor_wrapper_call".
+// The id in the name of an Inductor graph's range, such as 3 for "graph_3_inductor_wrapper_call".
 std::optional<std::int64_t> InductorGraphId(std::string_view text) {
   constexpr std::string_view kPrefix = "graph_";
   std::int64_t id = 0;
@@ -135,12 +139,12 @@ std::optional<std::int64_t> InductorGraphId(std::string_view text) {
       function.inputs().size() <= kMaxInputs ? function.inputs().size() : 0;
   std::atomic<const EventName*>& cached = CacheEntry(std::hash<std::string>()(text) + input_count);
   const EventName* const name = cached.load(std::memory_order_acquire);
-  const bool is_it = name != nullptr && name->schema == nullptr && name->text == text &&
-                     name->input_count == input_count;
-  return is_it ? *name : LookUp(text, input_count, cached);
+  const bool is_hit = name != nullptr && name->schema == nullptr && name->text == text &&
+                      name->input_count == input_count;
+  return is_hit ? *name : LookUp(text, input_count, cached);
 }
 
-class Forgetter final : public c10::OpRegistrationListener {
+class CacheEvictor final : public c10::OpRegistrationListener {
  public:
   void onOperatorRegistered(const c10::OperatorHandle& /*op*/) override {}
   void onOperatorDeregistered(const c10::OperatorHandle& op) override {
@@ -166,7 +170,7 @@ const EventName& NameOf(const at::RecordFunction& function) {
 void WatchForUnloadedOperators() {
   // Never destroyed, since libraries deregister their operators at exit.
   [[maybe_unused]] static const auto* const kRegistration = new c10::RegistrationHandleRAII(
-      c10::Dispatcher::singleton().addRegistrationListener(std::make_unique<Forgetter>()));
+      c10::Dispatcher::singleton().addRegistrationListener(std::make_unique<CacheEvictor>()));
 }
 
 }  // namespace keyway::pytorch

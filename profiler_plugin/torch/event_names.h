@@ -26,7 +26,8 @@ struct EventName {
   std::optional<Operator> op;
   std::optional<std::int64_t> graph_id;
 
-  // What it was looked up by: the schema of a dispatched operator, or else these two.
+  // The lookup key: `schema` for an operator that came through PyTorch's dispatcher, and otherwise
+  // `text` and `input_count`.
   const c10::FunctionSchema* schema = nullptr;
   std::string text;
   std::size_t input_count = 0;
@@ -35,7 +36,8 @@ struct EventName {
 // Safe on any thread. A name that has been seen before takes no lock. The result is never freed.
 const EventName& NameOf(const at::RecordFunction& function);
 
-// Makes NameOf forget an operator that is deregistered, since another may get its address.
+// Makes NameOf forget operators when they are deregistered. Names are cached by the address of the
+// schema, which a later operator could reuse.
 void WatchForUnloadedOperators();
 
 }  // namespace keyway::pytorch

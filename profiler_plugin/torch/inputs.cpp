@@ -11,7 +11,7 @@
 namespace keyway::pytorch {
 namespace {
 
-// As many as keyway describes of any other list.
+// The same limit as keyway applies to the elements of any other list.
 constexpr std::size_t kMaxElements = 1024;
 
 [[gnu::noinline]] void DescribeTensor(const at::Tensor& tensor, ArgWriter& out) {
@@ -21,7 +21,7 @@ constexpr std::size_t kMaxElements = 1024;
   if (impl.is_nested() || impl.has_symbolic_sizes_strides()) {
     return out.Opaque({dtype.data(), dtype.size()});
   }
-  // sizes() would ask a Python subclass, which needs the GIL.
+  // sizes() could call into a Python tensor subclass, which would need the GIL.
   const c10::IntArrayRef sizes = impl.sizes_default();
   const bool is_sparse =
       impl.key_set().has_any(c10::sparse_ks | c10::sparse_csr_ks | c10::mkldnn_ks);

@@ -5,8 +5,8 @@
 
 namespace keyway::pytorch {
 
-// Describes the c10::IValue at `address`, in the words of PyTorch's own traces. It calls neither an
-// operator nor Python, whatever subclass a tensor is of.
+// Describes the c10::IValue at `address`, using the same type names as PyTorch's own traces. It
+// never calls an operator or Python, even for a tensor subclass.
 void DescribeInput(const void* address, ArgWriter& out);
 
 }  // namespace keyway::pytorch

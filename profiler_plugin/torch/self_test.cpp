@@ -15,9 +15,9 @@
 namespace keyway::pytorch {
 namespace {
 
-std::string seen;
+std::string seen;  // What Observe read from the test's operator.
 
-std::unique_ptr<at::ObserverContext> Look(const at::RecordFunction& function) {
+std::unique_ptr<at::ObserverContext> Observe(const at::RecordFunction& function) {
   const EventName& name = NameOf(function);
   const auto inputs = function.inputs();
   if (name.op && name.op->name() == "aten::transpose" && inputs.size() == 3 &&
@@ -30,12 +30,13 @@ std::unique_ptr<at::ObserverContext> Look(const at::RecordFunction& function) {
 }  // namespace
 
 void RunSelfTest() {
-  // The program may be inside a mode or a transform of its own, which must not see this.
+  // The program may have a dispatch mode or a functorch transform active, which must not see the
+  // test's operators.
   const c10::impl::ForceDispatchKeyGuard plain_dispatch(c10::default_included_set,
                                                         c10::default_excluded_set);
   const at::RecordFunctionGuard enabled;
   const at::CallbackHandle handle =
-      at::addThreadLocalCallback(at::RecordFunctionCallback(&Look).needsInputs(true));
+      at::addThreadLocalCallback(at::RecordFunctionCallback(&Observe).needsInputs(true));
   const auto remove = c10::make_scope_exit([handle] { at::removeCallback(handle); });
   static_cast<void>(at::empty({2, 3}).transpose(0, 1));
   if (seen != "aten::transpose.int [2, 3] 1") {
