@@ -38,8 +38,9 @@ target_link_libraries(_torch PRIVATE keyway_shared ${torch_root}/lib/libtorch_cp
 
 set(targets _native _torch keyway_shared keyway_keyway-trace)
 foreach(target IN LISTS targets)
-  # With the older tag, the interpreter's own search path applies too. Otherwise the system's
-  # libstdc++ would be loaded first, and be too old for a PyTorch from conda-forge.
+  # --disable-new-dtags writes DT_RPATH instead of DT_RUNPATH, so that the Python interpreter's own
+  # search path applies too. Otherwise the system's libstdc++ would be loaded first, and may be too
+  # old for a PyTorch from conda-forge.
   target_link_options(${target} PRIVATE LINKER:--as-needed,--disable-new-dtags)
 endforeach()
 set_target_properties(${targets} PROPERTIES INSTALL_RPATH $ORIGIN)

@@ -1,4 +1,7 @@
-"""Loads the adapter, which must follow PyTorch and be of exactly its version."""
+"""Loads the PyTorch adapter, keyway._torch.
+
+The adapter must be loaded after PyTorch, and must have been built for exactly that version.
+"""
 
 import atexit
 import importlib.abc
@@ -19,8 +22,10 @@ _attached = False
 
 
 def check_version() -> None:
-    """Raises RuntimeError unless the adapter can serve the installed PyTorch, which it leaves
-    unimported."""
+    """Raises RuntimeError unless the adapter was built for the installed PyTorch.
+
+    This does not import PyTorch.
+    """
     if "torch" in sys.modules:
         version = sys.modules["torch"].__version__
     elif (spec := importlib.util.find_spec("torch")) and spec.origin:
@@ -91,7 +96,10 @@ class _AfterTorch(importlib.abc.MetaPathFinder):
 
 
 def when_torch_is_imported() -> None:
-    """Attaches now or later. A PyTorch that cannot be served gets a warning, and runs unwatched."""
+    """Attaches now if PyTorch has been imported, and otherwise when it is.
+
+    If attaching fails, this warns, and PyTorch runs without being profiled.
+    """
     if "torch" in sys.modules:
         _attach_or_warn()
     else:

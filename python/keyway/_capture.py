@@ -1,4 +1,4 @@
-"""Has KEYWAY_PROFILE's outputs written in the cases where Python never calls C's exit()."""
+"""Makes sure that KEYWAY_PROFILE's outputs are written even if Python never calls C's exit()."""
 
 import atexit
 import multiprocessing
@@ -10,7 +10,10 @@ from keyway import _native
 
 
 class _Worker:
-    """Travels to each worker of `multiprocessing`, such as a DataLoader's."""
+    """Makes each `multiprocessing` worker, such as a DataLoader's, write its outputs when it ends.
+
+    A forked worker inherits this object, and a spawned worker is sent a pickled copy.
+    """
 
     def __reduce__(self) -> tuple[Callable[[], "_Worker"], tuple[()]]:
         # A worker that is spawned unpickles this, and so imports keyway and starts its own capture.
@@ -26,9 +29,13 @@ class _Worker:
 
 
 def finish_at_exit() -> None:
-    """Covers Ctrl-C, after which Python ends itself with the signal, and workers."""
+    """Arranges to finish the capture in the two cases that skip C's exit handlers.
+
+    After Ctrl-C, Python kills itself with SIGINT. A `multiprocessing` worker calls os._exit().
+    """
     atexit.register(_native.finish_capture)
-    # Only a name with the process id gives a worker a file of its own.
+    # Workers are covered only if the output's name has the process id. Otherwise they would all
+    # write to the same file.
     if "%p" in os.environ.get("KEYWAY_PROFILE", ""):
         # Each Process copies its parent's configuration, and a spawned one is sent it.
         multiprocessing.current_process()._config["keyway"] = _Worker()  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""keyway.profile."""
+"""keyway.profile, the counterpart of torch.profiler.profile."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ from typing import Any, Self
 from keyway import _attach, _native
 from keyway._rows import Rows
 
-# What to do without each of torch.profiler's arguments that keyway lacks.
+# The arguments of torch.profiler.profile that keyway lacks, and the advice to give for each.
 _UNSUPPORTED = {
     "profile_memory": "PyTorch reports allocations only to torch.profiler; use that for memory",
     "with_modules": "use with_stack, whose frames name each module's class",
@@ -42,14 +42,16 @@ class profile:
     torch.profiler.schedule returns. Those that keyway lacks raise ValueError. It adds these:
 
     device: "cuda" records the GPU too, as ProfilerActivity.CUDA does. The default is the CPU alone.
-    wait_at_stop: False spares a CUDA graph that another thread began to capture before the start.
+    wait_at_stop: whether stopping waits for the GPU. Pass False if another thread may be capturing
+        a CUDA graph that it began before start(), since waiting would break that capture.
     tear_down: detach CUPTI at the end, which otherwise can go on slowing launches.
     ring_bytes: keep only each thread's latest events, in a ring of this size.
     max_bytes: the cap on all threads' buffers, past which events are dropped and counted.
     stream_to: write the events to this .pftrace file as they come, and keep none.
 
-    The methods that read give the last finished profile or, if there is none yet, what has been
-    recorded so far. Any thread may call any method. Up to eight profilers can record at once.
+    Methods that return or export results use the last finished profile or, if there is none yet,
+    what has been recorded so far. Any thread may call any method. Up to eight profilers can record
+    at once.
     """
 
     def __init__(
@@ -95,7 +97,8 @@ class profile:
             self._options.max_bytes = max_bytes
         if schedule is not None:
             self._options.custom_schedule = lambda step: _native.StepAction[schedule(step).name]
-        # A strong reference would keep an abandoned profiler recording for ever.
+        # The callback holds `self` weakly. A strong reference would form a cycle through native
+        # code, which is never collected, so an abandoned profiler would record for ever.
         this = weakref.proxy(self)
         self._options.on_profile = lambda finished: this._on_profile(finished)
         self._on_trace_ready = on_trace_ready
@@ -188,7 +191,8 @@ class profile:
 
     def _on_profile(self, finished: _native.Profile) -> None:
         self._finished = finished
-        # A ring is meant to overwrite. Its table still says so.
+        # A ring buffer is meant to overwrite old events, so it raises no Python warnings. Its table
+        # still reports the loss.
         for problem in () if self._options.ring_bytes else finished.warnings:
             warnings.warn(f"keyway: {problem}", RuntimeWarning, stacklevel=4)
         if self._on_trace_ready is not None:

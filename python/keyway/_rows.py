@@ -1,4 +1,4 @@
-"""A summary's rows."""
+"""Rows, the sequence that key_averages() and events() return."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from keyway import _native
 
 
 class Rows(Sequence[_native.FunctionEvent]):
-    """Rows in order of their first event. They never change, and need no profiler."""
+    """Rows in order of their first event. They never change, and can outlive the profiler."""
 
     def __init__(self, summary: _native.Summary) -> None:
         self._summary = summary
@@ -66,5 +66,5 @@ class Rows(Sequence[_native.FunctionEvent]):
     def export_prometheus(
         self, path: str | os.PathLike[str], labels: Mapping[str, str] | None = None
     ) -> None:
-        """Replaces a file with that text, atomically. %r is the rank, and %p the process id."""
+        """Writes prometheus() to a file, atomically. %r is the rank, and %p the process id."""
         self._summary.export_prometheus(path, list((labels or {}).items()))

@@ -1,4 +1,4 @@
-"""keyway.statistics."""
+"""keyway.statistics, which keeps totals for each operator instead of recording events."""
 
 from typing import Self
 
@@ -7,7 +7,7 @@ from keyway._rows import Rows
 
 
 class statistics:
-    """Counts and times PyTorch's operators on every thread, in fixed memory, for as long as you like.
+    """Counts and times PyTorch's operators on every thread, in fixed memory however long it runs.
 
     It runs from start() to stop(), or inside a `with`. Any thread may call any method.
     """
@@ -31,12 +31,12 @@ class statistics:
         self._running = _native.Statistics()
 
     def stop(self) -> None:
-        """Stops counting. key_averages() then gives the figures of this moment."""
+        """Stops counting. key_averages() then returns the final figures."""
         self._last = self._counting().read()
         self._running = None
 
     def key_averages(self, *, reset: bool = False) -> Rows:
-        """A row for each name. With `reset`, it counts afresh, and so gives the change each time."""
+        """A row for each name. With `reset`, the counts then start again from zero."""
         if self._running is None and self._last is not None:
             return Rows(self._last)
         return Rows(self._counting().read_and_reset() if reset else self._counting().read())

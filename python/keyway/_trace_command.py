@@ -1,4 +1,4 @@
-"""The keyway-trace command, whose program is beside the libraries that it loads."""
+"""Launches the keyway-trace executable, which is installed in this package with its libraries."""
 
 import os
 import signal
@@ -7,8 +7,8 @@ from pathlib import Path
 
 
 def main() -> None:
-    """Becomes that program."""
-    # Python ignores this signal, and the program would inherit that.
+    """Replaces this process with the executable."""
+    # Python ignores SIGPIPE. Restore the default, or the executable would inherit that setting.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     program = Path(__file__).with_name("keyway-trace")
     os.execv(program, [program.name, *sys.argv[1:]])

@@ -15,11 +15,12 @@ extern "C" {
 #endif
 
 struct KeywayFrame {
-  const void* identity;
+  const void* identity;  // The address of the interpreter's frame, only for comparing.
   PyCodeObject* code;  // Borrowed.
-  // No other code object has had it. Zero if there is no such number, as in Python 3.11.
+  // A number that no other code object has had, unlike the object's address. It is zero if Python
+  // provides no such number, as in 3.11.
   uint32_t code_version;
-  int offset;  // Of the current instruction, in bytes.
+  int offset;  // The offset of the current instruction in the bytecode, in bytes.
 };
 
 // Writes up to `capacity` of the calling thread's frames, innermost first, and returns how many.

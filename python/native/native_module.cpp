@@ -31,15 +31,16 @@ namespace {
 namespace nb = nanobind;
 using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 
-// A session calls back into Python while it holds its own lock. So no thread may wait for that lock
-// while it holds the GIL.
+// A session calls back into Python, which takes the GIL, while it holds its own lock. To avoid
+// deadlock, every call that may wait for that lock releases the GIL first.
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 void BindRows(nb::module_& module) {
   nb::class_<FunctionEvent> row(module, "FunctionEvent");
   for (const internal::Column& column : internal::Columns()) {
     for (const std::string_view name : {column.name, column.torch_name}) {
-      // These two are text in a column, and lists in PyTorch.
+      // "stack" and "input_shapes" are text as columns but lists in PyTorch, so they are bound
+      // below.
       if (name.empty() || name == "stack" || name == "input_shapes") continue;
       row.def_prop_ro(name.data(),
                       [get = column.get](const FunctionEvent& self) { return get(self); });
@@ -152,7 +153,7 @@ void BindSession(nb::module_& module) {
 
 NB_MODULE(_native, module) {
   namespace kp = keyway::profiler;
-  // A session that is left running until exit is no fault.
+  // A session may be left running until exit, which nanobind would report as a leak.
   nanobind::set_leak_warnings(false);
   module.attr("TORCH_VERSION") = KEYWAY_TORCH_VERSION;
   kp::BindRows(module);

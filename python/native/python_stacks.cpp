@@ -28,7 +28,8 @@ constexpr std::size_t kMaxCallSites = 100'000;
 constexpr StackFrame kNoFrames = {"", nullptr};
 constexpr StackFrame kTooManyFrames = {"(too many different stacks)", nullptr};
 
-// CPython's own conversions allocate, and so need the GIL. These only read.
+// CPython's own string conversions allocate Python memory, and so need the GIL. These helpers only
+// read the objects.
 std::string_view StoredBytes(PyObject* text) {
   return {static_cast<const char*>(PyUnicode_DATA(text)),
           static_cast<std::size_t>(PyUnicode_GET_LENGTH(text)) * PyUnicode_KIND(text)};
@@ -47,8 +48,10 @@ std::string_view LineTable(const PyCodeObject& code) {
           static_cast<std::size_t>(PyBytes_GET_SIZE(code.co_linetable))};
 }
 
-// A place in a code object. Without the GIL that object cannot be kept alive, so another may get
-// its address. The place therefore keeps a copy of all that its text was made from.
+// One instruction in a code object, with its formatted text. Without the GIL no reference to the
+// code object can be taken, so it may be freed and its address reused. A CallSite therefore keeps a
+// copy of everything that its text was made from, and IsIn checks that copy against the live
+// object.
 struct CallSite {
   bool IsIn(const PyCodeObject& code) const {
     return text != nullptr && first_line == code.co_firstlineno &&
@@ -66,7 +69,8 @@ struct CallSite {
 // A frame in the tree of stacks.
 struct Node {
   StackFrame frame;
-  // Consecutive stacks share most of their frames, so the last one below this is tried first.
+  // A one-entry cache of the latest callee, keyed by its code version and offset. Consecutive
+  // stacks share most of their frames, so this saves most hash lookups.
   Node* last_callee = nullptr;
   std::uint32_t last_code_version = 0;
   int last_offset = 0;
@@ -91,7 +95,8 @@ class StackTree {
     const std::scoped_lock lock(mutex_);
     std::array<KeywayFrame, kMaxDepth> frames;
     if (is_stopped_ || KeywayReadFrames(frames.data(), 1) == 0) return {nullptr, &kNoFrames};
-    // That frame is waiting for the enclosing operator, so it and its callers have not moved.
+    // If the innermost frame is the one that called the enclosing operator, it is still waiting for
+    // that operator to return, so the stack has not changed.
     if (frames[0].identity == enclosing.innermost_frame) return enclosing;
 
     Node* node = &root_;
@@ -121,7 +126,8 @@ class StackTree {
                    [] { Get().mutex_.unlock(); });
   }
 
-  // Null if it is new, and the tree is full.
+  // Finds or adds the node for `frame` under `caller`. Returns null if the node would be new and
+  // the tree is full.
   Node* FindCallee(const StackFrame& caller, const KeywayFrame& frame) {
     const bool is_full = frames_.size() >= kMaxFrames;
     if (sites_.size() == kMaxCallSites) sites_.clear();
@@ -147,7 +153,8 @@ class StackTree {
   std::mutex mutex_;  // Guards the rest.
   bool is_stopped_ = false;
   std::unordered_map<std::pair<const PyCodeObject*, int>, CallSite, PairHash> sites_;
-  // Profiles point into these two, whose elements never move.
+  // Profiles hold pointers into `texts_` and `frames_`, so their elements are never moved or
+  // erased.
   std::unordered_set<std::string> texts_;
   std::unordered_map<std::pair<const StackFrame*, const char*>, Node, PairHash> frames_;
   Node root_{kNoFrames};

@@ -1,3 +1,5 @@
+// Captures Python stacks for the PyTorch adapter, without taking the GIL.
+
 #ifndef KEYWAY_PYTHON_NATIVE_PYTHON_STACKS_H_
 #define KEYWAY_PYTHON_NATIVE_PYTHON_STACKS_H_
 
