@@ -23,7 +23,7 @@ struct Node {
   const char* name = "Leaf";
   std::vector<Edge> edges;
   std::int64_t sequence_number = keyway::profiler::kNoSequence;
-  std::int64_t id = count++;  // Greater than those of its inputs.
+  std::int64_t id = count++;  // Greater than the ids of the inputs' nodes.
 };
 
 namespace {
@@ -79,7 +79,8 @@ std::vector<Tensor> Gradients(const Tensor& loss, const std::vector<Tensor>& lea
   if (loss.node() == nullptr) throw std::invalid_argument("tinynet: this loss has no gradient");
   const keyway::ExcludeKeys plain{kAutograd, kAutocast};
 
-  // Newest first, so that a node has its whole gradient before it passes that on.
+  // Visit the nodes newest first, so that each has its whole gradient before passing it on to its
+  // inputs. Those are older, so the loop reaches the entries that it adds.
   const auto newer = [](const Node* a, const Node* b) { return a->id > b->id; };
   std::map<const Node*, Tensor, decltype(newer)> grads(newer);
   grads[loss.node().get()] = FromValues(loss.device(), loss.sizes(), {1});
@@ -104,8 +105,9 @@ std::vector<Tensor> Gradients(const Tensor& loss, const std::vector<Tensor>& lea
   return result;
 }
 
-// An operator with nothing at this key, such as one that works in place, is an error on a tensor
-// that needs a gradient. That is safer than a fallthrough, which would lose the gradient silently.
+// Calling an operator that has no kernel at this key, such as an in-place one, on a tensor that
+// needs a gradient is an error. That is safer than a fallthrough, which would lose the gradient
+// silently.
 KEYWAY_LIBRARY(tinynet_autograd, lib) {
   lib.Kernel<&Cast>(cast, kAutograd);
   lib.Kernel<&Matmul>(matmul, kAutograd);

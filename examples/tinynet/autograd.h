@@ -24,7 +24,8 @@ struct Edge {
   std::function<Tensor(const Tensor& grad)> derivative;
 };
 
-// For a kernel at kAutograd: `output`, with its place in the graph. `name` must be a literal.
+// Returns `output` with a new node in the graph, whose edges lead to the operator's inputs. The
+// kernels at kAutograd call this. `name` must be a string literal.
 Tensor Record(const char* name, const Tensor& output, std::vector<Edge> edges);
 
 }  // namespace tinynet

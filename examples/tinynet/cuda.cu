@@ -53,7 +53,7 @@ struct Cuda {
     return {device, sizes, dtype, data};
   }
 
-  // CUDA outranks CPU, so this gets the copies in both directions.
+  // CUDA outranks CPU, so this kernel handles copies both to and from the device.
   static Tensor& Copy(Tensor& self, const Tensor& source) {
     CheckCuda(cudaMemcpy(meta::Copy(self, source).data(), source.data(),
                          source.numel() * sizeof(float), cudaMemcpyDefault));

@@ -1,5 +1,6 @@
-// linear_relu is a composite, which every backend gets for nothing. The CPU fuses it into one loop.
-// Autograd then no longer sees its parts, so there it needs a derivative of its own.
+// linear_relu is a composite, so it works on every backend without a kernel of its own. The CPU
+// overrides it with one fused loop. Autograd then no longer sees the operators inside, so on the
+// CPU linear_relu also needs its own derivative.
 
 #include <algorithm>
 #include <cstdint>
@@ -17,7 +18,8 @@ Tensor FromParts(const Tensor& input, const Tensor& weight, const Tensor& bias) 
   return relu(linear(input, weight, bias));
 }
 
-// It knows only a bias that is one row, and leaves any other to the composite.
+// The fused loop handles only a bias that is one row. Other calls go to `hidden`, the composite
+// that this kernel overrides.
 Tensor Fused(keyway::HiddenKernel<Tensor(const Tensor&, const Tensor&, const Tensor&)> hidden,
              const Tensor& input, const Tensor& weight, const Tensor& bias) {
   if (weight.sizes().size() != 2 || bias.sizes() != Shape{weight.size(1)})

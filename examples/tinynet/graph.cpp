@@ -17,7 +17,7 @@
 namespace tinynet {
 namespace {
 
-std::atomic<std::int64_t> next_id{2};  // SpiralModel has the first two.
+std::atomic<std::int64_t> next_id{2};  // SpiralModel uses the graph ids 0 and 1.
 thread_local Graph* capturing = nullptr;
 
 Graph::Tensors TensorsIn(keyway::ValueView value) {
@@ -40,7 +40,8 @@ Graph::Graph(const std::function<Tensors(const Tensors&)>& function, Tensors inp
   for (const Tensor& output : outputs_) SaveHostWrites(output);
 }
 
-// The host fills a new tensor without any operator, so a replay must copy those values in.
+// The host can fill a new tensor through data(), which calls no operator and so is not captured. At
+// such a tensor's first use, this saves its values and adds a step that copies them back in.
 void Graph::SaveHostWrites(const Tensor& tensor) {
   if (unused_.erase(tensor.id()) == 0) return;
   Tensor values = empty(tensor.device(), tensor.sizes(), tensor.dtype());

@@ -32,7 +32,7 @@ class Graph {
   static void Capture(keyway::BoxedCall& call);
 
  private:
-  // It keeps its tensors alive, so that their ids stay their own.
+  // One captured call. It keeps its tensors alive, so that no other tensor can reuse their ids.
   struct Step {
     keyway::Operator op;
     std::vector<keyway::OwnedValue> args;
@@ -45,8 +45,8 @@ class Graph {
   Tensors inputs_;
   std::vector<Step> steps_;
   Tensors outputs_;
-  std::set<const void*>
-      unused_;  // The ids of the tensors from factories that nothing has used yet.
+  // The ids of the tensors that a factory, such as `empty`, has made and nothing has used yet.
+  std::set<const void*> unused_;
 };
 
 }  // namespace tinynet

@@ -1,5 +1,5 @@
-// The arithmetic, written once for every backend that has data. A kernel makes its result with
-// meta.h, and has its backend run a function for each element of that.
+// The arithmetic, written once for every backend that has data. A kernel allocates its result with
+// meta.h, and has its backend run a function for each element of the result.
 //
 // A Backend has `kKey` and `static void ForEach(std::int64_t count, Function function)`.
 
@@ -43,7 +43,7 @@ template <class Backend>
 struct Kernels {
   using Index = std::int64_t;
 
-  // Sets each element of `out` to `value_at` its index.
+  // Sets element i of `out` to `value_at(i)`.
   template <class Function>
   static Tensor Fill(Tensor out, Function value_at) {
     float* const data = out.data();
@@ -116,7 +116,7 @@ struct Kernels {
     });
   }
 
-  // A label that is no class makes the loss NaN.
+  // A label that is out of range makes the loss NaN.
   static Tensor CrossEntropy(const Tensor& logits, const Tensor& labels) {
     const Tensor out = meta::CrossEntropy(logits, labels);
     const float* const x = logits.data();

@@ -1,5 +1,5 @@
-// Each function checks an operator's arguments and makes its empty result. On Meta that is the
-// whole kernel, and the other backends start with it.
+// Each function checks an operator's arguments and returns its result, not yet filled in. On the
+// Meta backend that is the whole kernel. The other backends' kernels call these functions first.
 
 #ifndef KEYWAY_EXAMPLES_TINYNET_META_H_
 #define KEYWAY_EXAMPLES_TINYNET_META_H_

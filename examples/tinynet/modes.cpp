@@ -11,7 +11,7 @@
 namespace tinynet {
 namespace {
 
-// "tiny::relu(self=float[2, 3]) -> float[2, 3]"
+// Prints a line for each call, such as "tiny::relu(self=float[2, 3]) -> float[2, 3]".
 void Log(keyway::BoxedCall& call) {
   std::string line = std::string(call.op().name()) + "(";
   for (std::size_t i = 0; i < call.args().size(); ++i) {
@@ -40,7 +40,7 @@ void Autocast(keyway::BoxedCall& call) {
 KEYWAY_LIBRARY(tinynet_modes, lib) {
   lib.Fallback(kLogging, &Log);
   lib.Fallback(kAutocast, &Autocast);
-  // These need their precision, or write to an argument.
+  // Autocast skips these operators, which need full precision or write to an argument.
   for (const keyway::Operator op :
        {keyway::Operator(cast), {cross_entropy}, {copy_}, {blend_}, {scale_}, {add_out}}) {
     lib.Fallthrough(op, kAutocast);

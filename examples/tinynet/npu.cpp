@@ -1,5 +1,5 @@
-// A new backend on its first day. It can only allocate and copy, and one fallback runs every other
-// operator on the CPU. The device is make-believe: its memory is the host's.
+// A minimal new backend. It can only allocate and copy, and one fallback runs every other operator
+// on the CPU. The device is simulated: its memory is the host's.
 
 #include <algorithm>
 #include <cstddef>
@@ -20,7 +20,7 @@ Tensor Empty(Device device, const Shape& sizes, DType dtype) {
           std::shared_ptr<float>(new float[count](), std::default_delete<float[]>())};
 }
 
-// NPU outranks CPU, so this gets the copies in both directions.
+// NPU outranks CPU, so this kernel handles copies both to and from the device.
 Tensor& Copy(Tensor& self, const Tensor& source) {
   std::copy_n(source.data(), source.numel(), meta::Copy(self, source).data());
   return self;
@@ -34,7 +34,7 @@ keyway::OwnedValue MoveTensors(keyway::ValueView value, keyway::Key backend) {
 }
 
 void RunOnCpu(keyway::BoxedCall& call) {
-  // The layers have seen this call already, and the copies are none of their business.
+  // The layers have already seen this call, and must not see the copies that it makes.
   const keyway::ExcludeKeys layers(keyway::KeySet::All() - keyway::KeySet::Backends());
   std::set<const Tensor*> callers;
   for (std::size_t i = 0; i < call.args().size(); ++i) {
@@ -48,7 +48,8 @@ void RunOnCpu(keyway::BoxedCall& call) {
   }
   call.Redispatch({kCpu});
   call.WriteBack<Tensor>([](Tensor& original, const Tensor& written) { copy_(original, written); });
-  // A result that refers to one of the caller's own tensors stays where that is.
+  // Move new results to the NPU. A result that refers to one of the caller's own tensors, as an
+  // in-place operator's does, is left alone.
   bool is_new = false;
   call.result().ForEach<Tensor>(
       [&](const Tensor& tensor) { is_new |= callers.count(&tensor) == 0; });

@@ -54,9 +54,10 @@ std::vector<float> ToValues(const Tensor& tensor) {
 KEYWAY_LIBRARY(tinynet_ops, lib) {
   lib.Keys({kCpu, kCuda, kMeta, kAutograd, kAutocast, kLogging});
 
-  // It runs in Autograd's place too, so that Autograd sees the two operators inside it.
+  // The composite also runs at the Autograd key, so that Autograd sees the two operators inside it.
   lib.Composite<&Linear>(linear, {kAutograd});
-  // This one serves only the backends. On a tensor that needs a gradient it is an error.
+  // A default kernel serves only the backends, so add.out is an error on a tensor that needs a
+  // gradient.
   lib.Default<&AddOut>(add_out);
 
   keyway::profiler::SetFlopFormula(matmul, &MatmulFlops);

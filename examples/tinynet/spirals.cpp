@@ -23,7 +23,8 @@ constexpr std::array<std::int64_t, 4> kWidths = {2, 32, 32, kClasses};
 constexpr float kLearningRate = 0.1F;
 constexpr float kMomentum = 0.9F;
 
-// From -1 to 1. The standard's distributions differ between libraries, but its engines do not.
+// A random number from -1 to 1. It uses the engine directly, because the standard distributions
+// give different numbers in different standard libraries.
 float Uniform(std::mt19937& random) { return (static_cast<float>(random() >> 8) / 0x1p23F) - 1; }
 
 }  // namespace

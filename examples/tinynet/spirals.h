@@ -17,7 +17,7 @@ class SpiralModel {
   // One step of gradient descent with momentum. Returns the loss before it.
   Tensor TrainStep();
 
-  // The share of points, none of them trained on, that it gets right.
+  // The fraction of the held-out points that the model classifies correctly.
   double Accuracy() const;
 
  private:

@@ -64,7 +64,7 @@ void Train(int steps) {
   std::cout << "\n" << kp::FormatTable(summary);
 
   if (const std::string name = absl::GetFlag(FLAGS_trace); !name.empty()) {
-    // `bazel run` starts a program elsewhere, and says where the user was.
+    // `bazel run` changes the working directory, and puts the user's own in this variable.
     const char* const folder =
         std::getenv("BUILD_WORKING_DIRECTORY");  // NOLINT(concurrency-mt-unsafe)
     const std::string path = std::filesystem::path(folder != nullptr ? folder : "") / name;

@@ -109,7 +109,8 @@ nb::object Call(const std::string& name, const nb::args& args, const nb::kwargs&
 // Registrations made from Python. They are undone at the end of a `with` block.
 class Library {
  public:
-  // `function(*args)` gives the result.
+  // Registers `function` as a kernel. It is called with the operator's arguments, and returns the
+  // result.
   void Kernel(std::string_view name, std::string_view backend, const nb::callable& function) {
     const std::optional<Device> device = ToDevice(backend);
     if (!device) throw nb::value_error("tinynet: the backend must be CPU, Meta or NPU");
