@@ -15,14 +15,14 @@ from hta.trace_analysis import TraceAnalysis
 
 
 def seconds_for_keyway(tool: str, folder: str) -> float:
-    """From the start of its process to the end."""
+    """Times the whole keyway-trace process, including its start-up."""
     start = time.perf_counter()
     subprocess.run([tool, "devices", folder], check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - start
 
 
 def seconds_for_hta(folder: str) -> float:
-    """Without the start of Python, and without its imports."""
+    """Times HTA's analysis alone, without Python's start-up or the imports."""
     start = time.perf_counter()
     analysis = TraceAnalysis(trace_dir=folder, include_last_profiler_step=True)
     analysis.get_temporal_breakdown(visualize=False)
@@ -31,7 +31,10 @@ def seconds_for_hta(folder: str) -> float:
 
 
 def peak_mib(tool: str, trace: Path, ranks: int) -> float:
-    """By GNU time, since a child of this process would start with this one's peak."""
+    """The peak memory of `summary` for `ranks` copies of a trace.
+
+    GNU time measures it, because a direct child of this process would inherit this process's peak.
+    """
     with tempfile.TemporaryDirectory() as folder:
         for rank in range(ranks):
             Path(folder, f"{rank}{''.join(trace.suffixes)}").symlink_to(trace)

@@ -1,3 +1,6 @@
+// The cost of calling and of registering operators. peers/torch_bench.cpp has the same cases for
+// c10.
+
 #include <cstdint>
 #include <string>
 #include <thread>
@@ -38,7 +41,8 @@ void PerBackendLayer(benchmark::State& state) {
 BENCHMARK(PerBackendLayer);
 
 void CallBoxed(benchmark::State& state) {
-  // Until a process has had a second thread, shared_ptr counts without atomics, and c10 never does.
+  // shared_ptr skips atomic instructions until the process has started a second thread, but c10's
+  // reference counts are always atomic. Start a thread to make the comparison fair.
   std::thread([] {}).join();
   const keyway::Operator op = first;
   keyway::ResultRoom room;
@@ -47,7 +51,8 @@ void CallBoxed(benchmark::State& state) {
 }
 BENCHMARK(CallBoxed);
 
-// The floor for that: the kernel and the result's destructor.
+// The baseline for CallBoxed: a typed call, which still pays for the kernel and for destroying the
+// result.
 void CallReturningTensor(benchmark::State& state) {
   std::thread([] {}).join();
   Loop(state, MakeTensor({kCpu}), MakeTensor({kCpu}),

@@ -1,4 +1,5 @@
-// What keyway's benchmarks and its peers' share, so that they measure alike.
+// Helpers shared by keyway's benchmarks and those in peers/, so that all are measured in the same
+// way.
 
 #ifndef KEYWAY_BENCH_MEASURE_H_
 #define KEYWAY_BENCH_MEASURE_H_
@@ -22,7 +23,8 @@ namespace bench {
 inline constexpr std::int64_t kMillion = 1'000'000;
 inline constexpr std::size_t kManyOperators = 1000;
 
-// The one timed loop. The arguments are opaque, so nothing about them is hoisted out of it.
+// The timed loop for calls. The arguments are hidden from the optimiser, so that it cannot hoist
+// any work on them out of the loop.
 template <class Tensor, class Call>
 [[gnu::always_inline]] inline void Loop(benchmark::State& state, Tensor a, Tensor b, Call call) {
   benchmark::DoNotOptimize(&a);
@@ -40,7 +42,7 @@ double Seconds(Function function) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-// What the process holds, once the allocator has given back what is free.
+// The process's resident memory, after malloc has returned its free memory to the system.
 inline double ResidentBytes() {
   malloc_trim(0);
   double size = 0;
@@ -49,8 +51,8 @@ inline double ResidentBytes() {
   return resident * static_cast<double>(sysconf(_SC_PAGESIZE));
 }
 
-// Times `record`, which runs the Loop, then `stop`, and then `write(path)`, and gives the memory
-// per event after the first two.
+// Runs `record`, which must call Loop, and then times `stop` and `write(path)`. It also reports the
+// memory per event, after recording and after stopping.
 template <class Record, class Stop, class Write>
 void MeasureProfile(benchmark::State& state, Record record, Stop stop, Write write) {
   const double before = ResidentBytes();

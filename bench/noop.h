@@ -44,13 +44,13 @@ namespace bench {
 
 using NoopOp = keyway::Op<void(const Tensor&, const Tensor&)>;
 inline NoopOp noop{"bench::noop(Tensor a, Tensor b) -> ()"};
-// The same, but its layer's kernel is for one backend.
+// Like `noop`, but its kernel at kLayer is registered for the CPU backend only.
 inline NoopOp per_backend{"bench::per_backend(Tensor a, Tensor b) -> ()"};
 // Returns a copy of `a`.
 inline keyway::Op<Tensor(const Tensor&, const Tensor&)> first{
     "bench::first(Tensor a, Tensor b) -> Tensor"};
 
-// The CPU kernel, for the floor.
+// Points to `noop`'s CPU kernel, for the baseline of a plain indirect call.
 extern void (*noop_pointer)(const Tensor&, const Tensor&);
 
 // Defines `op`, with the empty kernel at three keys.

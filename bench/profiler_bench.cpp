@@ -1,3 +1,5 @@
+// The cost of recording events in each of the profiler's modes, and of stopping and exporting.
+
 #include <unistd.h>
 
 #include <chrono>
@@ -28,7 +30,7 @@ void CallNoop(benchmark::State& state) {
        [](const Tensor& a, const Tensor& b) { noop(a, b); });
 }
 
-// The floor for anything that times a call.
+// The lower bound for any profiler that times a call.
 void TwoClockReads(benchmark::State& state) {
   for ([[maybe_unused]] auto iteration : state) {
     benchmark::DoNotOptimize(ReadTicks(kp::internal::TickSource::kCycleCounter));
@@ -37,7 +39,8 @@ void TwoClockReads(benchmark::State& state) {
 }
 BENCHMARK(TwoClockReads);
 
-// Into fresh memory, as a real session does. Its stop includes the summary.
+// Records into fresh memory, as a real session does. The time to stop includes building the
+// summary.
 void Record(benchmark::State& state, bool shapes) {
   kp::Options options;
   options.record_shapes = shapes;
@@ -62,7 +65,7 @@ BENCHMARK_CAPTURE(Record, plain, false)->Name("Record")->Iterations(kMillion);
 BENCHMARK_CAPTURE(Record, plain, false)->Name("RecordTenMillion")->Iterations(10 * kMillion);
 BENCHMARK_CAPTURE(Record, shapes, true)->Name("RecordShapes")->Iterations(kMillion);
 
-// The same for the two other ways to raise an event.
+// Times the recording of external events or scopes, whichever `raise` makes.
 template <class Raise>
 void RecordEvents(benchmark::State& state, Raise raise) {
   kp::Session session;
@@ -83,8 +86,8 @@ void RecordScope(benchmark::State& state) {
 }
 BENCHMARK(RecordScope)->Iterations(kMillion);
 
-// Stop() for a million requests, of which a thousand are open at a time, with a step now and then.
-// Nested ones end newest first, and overlapping ones oldest first.
+// Times Stop() after a million scopes, of which a thousand are open at a time, with a step after
+// every thousand. Nested scopes end newest first, and overlapping ones oldest first.
 void StopRequests(benchmark::State& state, bool overlapping) {
   constexpr int kOpen = 1000;
   for ([[maybe_unused]] auto iteration : state) {
@@ -133,8 +136,9 @@ std::uint64_t StopStream(kp::Session& session) {
   return dropped;
 }
 
-// The calling thread's time, while the writer is busy on another core with the million before. A
-// dropped event would be cheaper, so there must be none.
+// Times the calling thread while the stream's writer, on another core, is busy with the previous
+// million events. Dropping an event is cheaper than recording it, so the run fails if any is
+// dropped.
 void Stream(benchmark::State& state) {
   kp::Session session(StreamOptions());
   const auto start = std::chrono::steady_clock::now();
@@ -161,7 +165,8 @@ void StreamPaced(benchmark::State& state) {
 }
 BENCHMARK(StreamPaced)->Iterations(1);
 
-// The same first 200 steps each time, with all that the example records but stacks.
+// Times the first 200 training steps, so that every run does the same work. The profiled case
+// records FLOPs and memory, but no stacks.
 void TrainingStep(benchmark::State& state, bool profiled) {
   tinynet::SpiralModel model({tinynet::kCpu});
   kp::Options options;

@@ -48,7 +48,7 @@ def make_step() -> Callable[[], None]:
 
 @contextlib.contextmanager
 def empty_hook(needs_inputs: bool) -> Iterator[None]:
-    """What PyTorch's hook costs by itself."""
+    """Installs callbacks that do nothing, to measure what PyTorch's hook costs by itself."""
     library = ctypes.CDLL(f"{sys.prefix}/empty_hook.so")
     handle = library.AddEmptyHook(needs_inputs)
     yield
@@ -123,7 +123,7 @@ def count_instructions() -> dict[str, float]:
 
 
 def kibibytes(field: str) -> int:
-    """A figure from the kernel's account of this process."""
+    """Reads one memory figure, such as VmRSS, from /proc/self/status."""
     return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
 
 

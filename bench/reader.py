@@ -43,7 +43,7 @@ def measure(command: list[str]) -> tuple[float, int]:
 
 def compare(tool: str, trace: str) -> None:
     """Prints the medians of three alternating runs."""
-    # It leaves without freeing what it loaded, so that only the loading counts.
+    # The script exits without freeing what it loaded, so that only the loading is timed.
     load = "import json, os, sys; kept = json.load(open(sys.argv[1])); os._exit(0)"
     commands = [[tool, "summary", trace], [sys.executable, "-c", load, trace]]
     rounds = [[measure(command) for command in commands] for _ in range(3)]

@@ -18,7 +18,7 @@ SECONDS_A_ROW = 3
 
 
 def case_of(name: str) -> str:
-    """The run that gives a measurement."""
+    """The benchmark case that produces a measurement: its name without any counter suffix."""
     return re.sub(r"/(bytes\w*|\w+_s|lost_events)$", "", name)
 
 
@@ -36,7 +36,7 @@ def cases_of(row: Row) -> Cases:
 
 
 def measure_round(bench: Bench, samples: dict[Cases, list[Round]]) -> None:
-    """Adds samples, each of a row's two sides back to back, since a machine's speed drifts."""
+    """Adds samples for each row. Its two sides run back to back, since a machine's speed drifts."""
     for cases, taken in samples.items():
         deadline = time.monotonic() + SECONDS_A_ROW
         while time.monotonic() < deadline:

@@ -27,12 +27,12 @@ def kineto(label: str, case: str, target: float | None) -> Row:
 
 
 def cost(label: str, ours: str, floor: str | None, floor_label: str, most: float | None) -> Row:
-    """A row against a floor, or against a plain limit."""
+    """A row that limits our cost relative to the baseline `floor`, or absolutely if it is None."""
     return Row(label, ours, floor, floor_label, most, is_cost=True)
 
 
 def scaling(label: str, counter: str) -> Row:
-    """A row for the cost of each of ten million events against each of one million."""
+    """A row that compares a run of ten million events with a run of one million."""
     ours, floor = f"profiler/RecordTenMillion{counter}", f"profiler/Record{counter}"
     return cost(label, ours, floor, "a million", 12 if counter.endswith("_s") else 1.2)
 

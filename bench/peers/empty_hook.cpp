@@ -1,4 +1,5 @@
-// The floor for anything that watches PyTorch: a pair of RecordFunction callbacks that do nothing.
+// A pair of RecordFunction callbacks that do nothing. Their cost is the lower bound for any
+// profiler of PyTorch.
 
 #include <ATen/record_function.h>
 
