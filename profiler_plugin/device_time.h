@@ -26,7 +26,7 @@ struct DeviceTime {
   double compute_us = 0;  // Kernels other than collectives.
   // Kernels of NCCL and similar libraries. This includes their time waiting for other ranks.
   double communication_us = 0;
-  double memory_us = 0;  // Copies and memsets.
+  double memory_us = 0;      // Copies and memsets.
   double overlapped_us = 0;  // Time in which communication and compute both ran.
 
   // The share of communication that is overlapped, from 0 to 100; 0 if there is none.

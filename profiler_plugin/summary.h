@@ -146,7 +146,7 @@ class Summary {
                                          std::uint64_t dropped_events);
   friend void internal::SetWarnings(Summary& summary, std::vector<std::string> warnings);
 
-  void SetShares();
+  void ComputePercentages();
 
   std::vector<FunctionEvent> rows_;
   bool is_torch_compatible_ = false;

@@ -33,14 +33,14 @@ std::uint64_t PercentileIndex(std::uint64_t percent, std::uint64_t count) {
 
 }  // namespace
 
-void Times::Keep(double ns) {
+void DurationCollector::Keep(double ns) {
   // The table is allocated only once the stored times take as much memory as the table will.
   constexpr std::size_t kTableSize = 4096;
   kept_.push_back(ns);
   if (kept_.size() == kTableSize / 2) short_counts_.resize(kTableSize);
 }
 
-Histogram Times::Exactly() && {
+Histogram DurationCollector::ToHistogram() && {
   std::vector<double> kept = std::move(kept_);
   std::sort(kept.begin(), kept.end());
   std::vector<Histogram::Bin> bins;
@@ -59,8 +59,8 @@ Histogram Times::Exactly() && {
   return Histogram(std::move(bins));
 }
 
-void SetSpreads(const Spread& cpu, const Spread& device, FunctionEvent& row) {
-  const auto fields = [](const Spread& s) {
+void SetSpreads(const Percentiles& cpu, const Percentiles& device, FunctionEvent& row) {
+  const auto fields = [](const Percentiles& s) {
     return std::tie(s.min_us, s.max_us, s.p50_us, s.p90_us, s.p99_us);
   };
   std::tie(row.cpu_min_us, row.cpu_max_us, row.cpu_p50_us, row.cpu_p90_us, row.cpu_p99_us) =
@@ -92,11 +92,12 @@ Histogram& Histogram::operator+=(const Histogram& other) {
   return *this = Histogram(std::move(all)).Compacted();
 }
 
-Spread Histogram::ExactSpread() const {
-  return bins_.empty() ? Spread() : SpreadWithin(bins_.front().ns / 1000, bins_.back().ns / 1000);
+Percentiles Histogram::ExactSpread() const {
+  return bins_.empty() ? Percentiles()
+                       : SpreadWithin(bins_.front().ns / 1000, bins_.back().ns / 1000);
 }
 
-Spread Histogram::SpreadWithin(double min_us, double max_us) const {
+Percentiles Histogram::SpreadWithin(double min_us, double max_us) const {
   std::uint64_t count = 0;
   for (const Bin& bin : bins_) count += bin.count;
   const auto percentile = [&](std::uint64_t percent) {

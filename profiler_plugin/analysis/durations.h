@@ -13,7 +13,7 @@
 
 namespace keyway::profiler::internal {
 
-struct Spread {
+struct Percentiles {
   double min_us = 0;
   double max_us = 0;
   double p50_us = 0;
@@ -42,10 +42,10 @@ class Histogram {
   Histogram& operator+=(const Histogram& other);
 
   // The spread of a histogram whose times have not been rounded.
-  Spread ExactSpread() const;
+  Percentiles ExactSpread() const;
   // The spread of a histogram whose times may have been rounded. Rounding loses the exact minimum
   // and maximum, so the caller supplies them, and the percentiles are clamped to that range.
-  Spread SpreadWithin(double min_us, double max_us) const;
+  Percentiles SpreadWithin(double min_us, double max_us) const;
 
  private:
   std::vector<Bin> bins_;
@@ -54,7 +54,7 @@ class Histogram {
 // Collects the times of a row's events, which are whole nanoseconds. At first each time is stored
 // individually. Once a row has many events, its short times are counted in a table instead. This
 // saves most of the memory, because a row can have very many events only if most of them are short.
-class Times {
+class DurationCollector {
  public:
   void Add(double ns) {
     ++count_;
@@ -71,19 +71,19 @@ class Times {
 
   std::uint64_t count() const { return count_; }
   // Consumes the times, and returns their histogram with no rounding.
-  Histogram Exactly() &&;
+  Histogram ToHistogram() &&;
 
  private:
   void Keep(double ns);
 
-  std::vector<double> kept_;  // The times that are stored individually.
+  std::vector<double> kept_;                 // The times that are stored individually.
   std::vector<std::uint32_t> short_counts_;  // Indexed by nanoseconds. Empty for a small row.
   std::uint64_t zeros_ = 0;
   std::uint64_t count_ = 0;
 };
 
 // Sets the minimum, maximum and percentile fields of `row`.
-void SetSpreads(const Spread& cpu, const Spread& device, FunctionEvent& row);
+void SetSpreads(const Percentiles& cpu, const Percentiles& device, FunctionEvent& row);
 
 // The histograms that a row of several events keeps in FunctionEvent::internal_durations.
 struct Durations {

@@ -57,8 +57,8 @@ struct Row {
   std::uint64_t flops = 0;
   // The total time of each event, for the percentiles. Most events have no device time, so the
   // zeros are added to `device_ns` all at once, at the end.
-  Times cpu_ns;
-  Times device_ns;
+  DurationCollector cpu_ns;
+  DurationCollector device_ns;
 };
 
 // Caches text that is derived from a table's entries, such as the shapes of a set of inputs. Each
@@ -127,7 +127,7 @@ class SummaryBuilder {
     summary_.warnings_ = data_.warnings;
     summary_.device_name_ = data_.device_name;
     summary_.is_torch_compatible_ = options_.torch_compatible;
-    summary_.SetShares();
+    summary_.ComputePercentages();
     return std::move(summary_);
   }
 
@@ -136,7 +136,7 @@ class SummaryBuilder {
   struct OpenEvent {
     Index row;
     Amounts direct;  // The children's CPU time, and the event's own device work and memory.
-    Amounts below;  // The device work and memory of the event's descendants.
+    Amounts below;   // The device work and memory of the event's descendants.
   };
   // Events with equal keys share a row. KeyOf shows what each element is.
   using Key =
@@ -210,8 +210,8 @@ class SummaryBuilder {
     const Result& result = data_.results[index];
     // An allocation is charged to its enclosing event. It gets a row only if there is no such
     // event.
-    const bool has_row = !result.is_frame && (result.kind() != EventKind::kAllocation ||
-                                              (path_.empty() && !row_per_event_));
+    const bool has_row = !result.is_python_frame && (result.kind() != EventKind::kAllocation ||
+                                                     (path_.empty() && !row_per_event_));
     const Index row = has_row ? RowOf(index) : kNone;
     if (has_row) ++rows_[row].open;
     path_.emplace_back().row = row;
@@ -231,7 +231,7 @@ class SummaryBuilder {
       self.cpu_ns = IsAsync(index) ? 0 : duration - event.direct.cpu_ns;
       if (!overlap_self_ns_.empty()) self.cpu_ns = static_cast<double>(overlap_self_ns_[index]);
       if (!options_.torch_compatible) self.cpu_ns = std::max(self.cpu_ns, 0.0);
-      if (!result.is_frame) all_cpu_ns_ += self.cpu_ns;
+      if (!result.is_python_frame) all_cpu_ns_ += self.cpu_ns;
       if (!path_.empty()) {
         path_.back().direct.cpu_ns += duration;
         path_.back().below += {0, total.device_ns, total.cpu_bytes, total.device_bytes};
@@ -246,7 +246,7 @@ class SummaryBuilder {
       total = self;
       if (!path_.empty()) path_.back().direct += self;
     }
-    if (!result.finished && !result.is_frame) ++summary_.unfinished_events_;
+    if (!result.finished && !result.is_python_frame) ++summary_.unfinished_events_;
     if (event.row != kNone) AddToRow(rows_[event.row], index, self, total);
   }
 
@@ -301,8 +301,8 @@ class SummaryBuilder {
     out.flops = row.flops;
 
     row.device_ns.AddZeros(row.count - row.device_ns.count());
-    const Histogram cpu = std::move(row.cpu_ns).Exactly();
-    const Histogram device = std::move(row.device_ns).Exactly();
+    const Histogram cpu = std::move(row.cpu_ns).ToHistogram();
+    const Histogram device = std::move(row.device_ns).ToHistogram();
     SetSpreads(cpu.ExactSpread(), device.ExactSpread(), out);
     if (row.count > 1)
       out.internal_durations =

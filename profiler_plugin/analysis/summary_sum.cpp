@@ -81,11 +81,11 @@ Summary internal::SummaryOfRows(std::vector<FunctionEvent> rows, std::uint64_t d
   for (const FunctionEvent& row : rows) AddTime(summary.self_cpu_us_, row.self_cpu_us);
   summary.rows_ = std::move(rows);
   summary.dropped_events_ = dropped_events;
-  summary.SetShares();
+  summary.ComputePercentages();
   return summary;
 }
 
-void Summary::SetShares() {
+void Summary::ComputePercentages() {
   for (FunctionEvent& row : rows_) {
     row.self_cpu_percent = Percent(row.self_cpu_us, self_cpu_us_);
     row.total_cpu_percent = row.is_async ? 0 : Percent(row.cpu_total_us, self_cpu_us_);
@@ -122,7 +122,7 @@ Summary& Summary::operator+=(const Summary& other) {
   unfinished_events_ += other.unfinished_events_;
   warnings_.insert(warnings_.end(), other.warnings_.begin(), other.warnings_.end());
   if (device_name_.empty()) device_name_ = other.device_name_;
-  SetShares();
+  ComputePercentages();
   return *this;
 }
 

@@ -54,7 +54,7 @@ std::vector<Id> BackwardStacks(const ProfileData& data, const Forest& forest) {
   std::vector<std::optional<Id>> inherited = {std::nullopt};
   const auto enter = [&](Index index) {
     const Result& result = data.results[index];
-    const Sequence& sequence = data.sequences[result.sequence()];
+    const AutogradSequence& sequence = data.sequences[result.sequence()];
     std::optional<Id> stack = inherited.back();
     // The autograd engine wraps each backward function in an event with the same sequence number.
     // That wrapper does not get the forward stack.
@@ -73,7 +73,7 @@ std::vector<Id> BackwardStacks(const ProfileData& data, const Forest& forest) {
 struct Node {
   Index parent = kNone;
   Index merged_into = kNone;
-  std::uint32_t children = 0;  // Counts only CPU events, not device work or allocations.
+  std::uint32_t children = 0;         // Counts only CPU events, not device work or allocations.
   bool lost_its_device_work = false;  // Set once a child has been merged into this event.
 };
 
@@ -104,7 +104,7 @@ TorchTree MakeTorchTree(const ProfileData& data, bool with_stacks) {
   std::vector<Node> nodes(results.size());
   NestByTime(data, nested, [&](Index index, Index parent) {
     // A Python frame has no row, so an allocation is charged to the nearest enclosing event.
-    while (!results[index].is_cpu_time() && parent != kNone && results[parent].is_frame)
+    while (!results[index].is_cpu_time() && parent != kNone && results[parent].is_python_frame)
       parent = nodes[parent].parent;
     nodes[index].parent = parent;
     if (parent != kNone && results[index].is_cpu_time()) ++nodes[parent].children;

@@ -181,6 +181,19 @@ constexpr support::ForkHandlers kForkHandlers = {nullptr, nullptr, [] {
 }
 [[gnu::destructor(101)]] void FinishAtExit() { FinishCapture(); }
 
+// A device must be stopped while its vendor's libraries still work, and FinishAtExit is too late
+// for that. exit() destroys the calling thread's thread-local objects before anything else. The
+// atexit handler serves when another thread calls exit().
+void FinishBeforeDestructors() {
+  struct AtExit {
+    ~AtExit() { FinishCapture(); }
+  };
+  if (gettid() == getpid()) {
+    [[maybe_unused]] thread_local const AtExit kOnMainThread;
+  }
+  static_cast<void>(std::atexit(&FinishCapture));
+}
+
 }  // namespace
 
 void StartCapture(std::string_view value) noexcept {
@@ -191,9 +204,7 @@ void StartCapture(std::string_view value) noexcept {
     capture = new WholeRunCapture(ParseRequest(value));
     support::SetForkHandlers(support::ForkStage::kCapture, kForkHandlers);
     if (capture->has_output()) ArrangeLastWords([] { capture->Finish(); });
-    // The vendor's library has just been loaded. This runs before its destructors, while
-    // FinishAtExit would run after them.
-    if (capture->has_device()) static_cast<void>(std::atexit(&FinishCapture));
+    if (capture->has_device()) FinishBeforeDestructors();
   });
   if (started) return;
   Say(absl::StrCat("keyway: ignoring KEYWAY_PROFILE: ", absl::StripPrefix(error, "keyway: "), " ",

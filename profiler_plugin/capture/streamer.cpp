@@ -68,7 +68,7 @@ class Streamer::File {
     if (!support::Try(nullptr, [&] { DecodeAndWrite(is_last); })) {
       // The events that were open are forgotten, since the decoder may be half way through them.
       if (file_) file_->Abandon();
-      writer_.NoteLoss();
+      writer_.OnBatchLost();
       decoder_.ForgetOpenEvents();
       has_lacked_memory_ = true;
     }
@@ -141,7 +141,7 @@ class Streamer::File {
       writer_.Write(batch, is_last, [this](std::string_view bytes) { file_->Write(bytes); });
       const int error = file_->Commit();
       if (error == 0) return static_cast<void>(told_losses_ += batch.dropped_events);
-      writer_.NoteLoss();
+      writer_.OnBatchLost();
       problem_ = absl::StrCat("the file could not be written: ", support::ErrorText(error), ".");
     }
     const std::uint64_t count =

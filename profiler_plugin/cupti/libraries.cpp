@@ -77,14 +77,19 @@ std::vector<std::string> Candidates() {
 }
 
 void* OpenCupti() {
+  const std::vector<std::string> candidates = Candidates();
   std::string problem;
-  for (const std::string& name : Candidates()) {
-    if (void* const library = dlopen(name.c_str(), RTLD_NOW)) return library;
-    // A file that is there and does not load says more than one that is missing.
+  for (const std::string& name : candidates) {
+    if (void* const library = dlopen(name.c_str(), RTLD_NOW)) {
+      // Other libraries have such names too, among them Bazel's build of this very target.
+      if (dlsym(library, "cuptiGetVersion") != nullptr || candidates.size() == 1) return library;
+      continue;
+    }
+    // Report the first name that the loader searched for, unless some file exists and cannot be
+    // loaded, which says more.
     const bool is_first_by_name = problem.empty() && !absl::StrContains(name, '/');
     const std::string error = dlerror();  // NOLINT(concurrency-mt-unsafe): it is for each thread.
-    if (is_first_by_name || access(name.c_str(), F_OK) == 0 ||
-        secure_getenv("KEYWAY_CUPTI_LIBRARY") != nullptr)
+    if (is_first_by_name || access(name.c_str(), F_OK) == 0 || candidates.size() == 1)
       problem = error;
   }
   throw Error(absl::StrCat(

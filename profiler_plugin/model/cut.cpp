@@ -90,14 +90,15 @@ void CutToTime(ProfileData& data, std::int64_t from_ns, std::int64_t to_ns) {
   Range whole;
   for (const Result& result : data.results) whole.Widen(result.start_ns, result.end_ns);
   for (const CounterValue& counter : data.counters) whole.Widen(counter.ns, counter.ns);
-  const std::int64_t length = data.results.empty() ? 0 : whole.to - whole.from;
+  const std::int64_t length =
+      data.results.empty() && data.counters.empty() ? 0 : whole.to - whole.from;
   std::map<int, Range> by_rank;
   for (const Track& track : data.tracks) {
     if (from_ns < length)
       by_rank[track.rank] = {whole.from + from_ns, whole.from + std::min(to_ns, length + 1)};
   }
   Cut(data, by_rank);
-  if (data.results.empty()) {
+  if (data.results.empty() && data.counters.empty()) {
     throw Error(absl::StrCat("keyway: this trace has nothing at that time. It lasts ",
                              static_cast<double>(length) / 1e6, " ms."));
   }

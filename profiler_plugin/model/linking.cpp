@@ -24,18 +24,18 @@ std::vector<std::int64_t> SelfTimesIfOverlapping(const ProfileData& data) {
       on_threads.push_back(index);
   }
   std::vector<std::int64_t> self_ns(data.results.size());
-  ShareOutTime(data, on_threads, [&](Index index, std::int64_t start, std::int64_t end) {
+  AttributeSelfTime(data, on_threads, [&](Index index, std::int64_t start, std::int64_t end) {
     self_ns[index] += end - start;
   });
   return self_ns;
 }
 
-LinkDoubts Link(ProfileData& data, Index first, bool nest_all) {
+LinkAmbiguities Link(ProfileData& data, Index first, bool nest_all) {
   auto& results = data.results;
   std::vector<Index> sorted;
   sorted.reserve(results.size() - first);
   for (Index index = first; index < results.size(); ++index) {
-    if (!results[index].is_frame) sorted.push_back(index);
+    if (!results[index].is_python_frame) sorted.push_back(index);
   }
   SortByStart(data, absl::MakeSpan(sorted));
 
@@ -45,7 +45,7 @@ LinkDoubts Link(ProfileData& data, Index first, bool nest_all) {
   const auto process_of = [&](Index index) { return data.tracks[results[index].track].pid; };
   // For each rank and correlation id, the first runtime call with that id in each process.
   support::HashMap<std::pair<int, std::uint64_t>, absl::InlinedVector<Index, 2>> launches;
-  LinkDoubts doubts;
+  LinkAmbiguities doubts;
   doubts.overlaps = NestByTime(data, sorted, [&](Index index, Index enclosing) {
     Result& result = results[index];
     const bool is_call = result.kind() == EventKind::kRuntimeCall;

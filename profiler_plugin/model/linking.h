@@ -46,7 +46,7 @@ std::size_t NestByTime(const ProfileData& data, absl::Span<const Index> sorted, 
 // the open result that started last. Calls `found(index, start_ns, end_ns)` for each interval that
 // a result is given.
 template <class Found>
-void ShareOutTime(const ProfileData& data, absl::Span<const Index> sorted, Found found) {
+void AttributeSelfTime(const ProfileData& data, absl::Span<const Index> sorted, Found found) {
   struct Progress {
     std::vector<Index> open;
     std::int64_t now = 0;
@@ -70,13 +70,13 @@ void ShareOutTime(const ProfileData& data, absl::Span<const Index> sorted, Found
   for (Progress& track : by_track) advance(track, INT64_MAX);
 }
 
-// Returns each result's self CPU time, as ShareOutTime divides it. If the profile has no partly
-// overlapping events, it returns an empty vector, because a self time is then simply the event's
-// duration minus its children's.
+// Returns each result's self CPU time, as AttributeSelfTime divides it. If the profile has no
+// partly overlapping events, it returns an empty vector, because a self time is then simply the
+// event's duration minus its children's.
 std::vector<std::int64_t> SelfTimesIfOverlapping(const ProfileData& data);
 
 // Counts of the cases in which Link had to guess. The trace reader turns them into warnings.
-struct LinkDoubts {
+struct LinkAmbiguities {
   // Events that partly overlap a later one, as NestByTime counts them.
   std::size_t overlaps = 0;
   // Device activities whose correlation id was used by several processes of one rank.
@@ -88,7 +88,7 @@ struct LinkDoubts {
 //      `nest_all`, so does every other event on a thread.
 //   2. Each device activity finds its launch by correlation id, within its rank, and becomes the
 //      child of the operator or scope that made the launch.
-LinkDoubts Link(ProfileData& data, Index first, bool nest_all);
+LinkAmbiguities Link(ProfileData& data, Index first, bool nest_all);
 
 // Traces that were merged may use the same correlation id for different launches, or the same pid
 // and tid for different threads that ran at the same time. This function assigns new ids to tell

@@ -39,8 +39,8 @@ enum : unsigned char { kTrackEvent = 11, kClockId = 58 };
 }
 namespace clock {
 enum : unsigned char { kId = 1, kTimestamp = 2, kIsIncremental = 3 };
-inline constexpr int kInSnapshot = 1;  // The field number of ClockSnapshot.clocks.
-inline constexpr int kBootTime = 6;  // The id of Perfetto's default clock.
+inline constexpr int kInSnapshot = 1;   // The field number of ClockSnapshot.clocks.
+inline constexpr int kBootTime = 6;     // The id of Perfetto's default clock.
 inline constexpr int kOfSequence = 64;  // The first id for a clock that is private to one sequence.
 }  // namespace clock
 namespace track {

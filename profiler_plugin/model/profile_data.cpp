@@ -80,7 +80,7 @@ void ProfileData::Derive() {
   Index previous = kNone;
   for (const Index index : order) {
     const Result& result = results[index];
-    if (result.is_frame) {
+    if (result.is_python_frame) {
       frame_order.push_back(index);
       continue;
     }
@@ -226,7 +226,7 @@ Result& CopyResult(const ProfileData& from, const Result& result, Index track, P
     op->inputs = to.inputs.Add(from.inputs[op->inputs]);
   }
   if (result.sequence() != 0) {
-    const Sequence& sequence = from.sequences[result.sequence()];
+    const AutogradSequence& sequence = from.sequences[result.sequence()];
     copy.set_sequence(static_cast<Id>(to.sequences.size()));
     to.sequences.push_back({sequence.number, sequence.is_backward});
   }
@@ -242,7 +242,7 @@ void LinkSequences(ProfileData& data, Index first) {
   SortByStart(data, absl::MakeSpan(numbered));
   support::HashMap<std::pair<int, std::int64_t>, Index> forward;
   for (const Index index : numbered) {
-    Sequence& sequence = data.sequences[data.results[index].sequence()];
+    AutogradSequence& sequence = data.sequences[data.results[index].sequence()];
     const std::pair key(data.tracks[data.results[index].track].rank, sequence.number);
     if (!sequence.is_backward) {
       forward[key] = index;

@@ -57,7 +57,7 @@ struct Track {
 };
 
 // An autograd sequence number, which links a backward event to its forward event.
-struct Sequence {
+struct AutogradSequence {
   std::int64_t number = 0;
   bool is_backward = false;
   Index forward = kNone;  // A backward event's forward event, if the profile has it.
@@ -87,7 +87,7 @@ class DispatchTable {
 // Result::parent because times are added up only within a thread.
 struct Adoption {
   Index child;
-  Index parent;  // kNone in a stream, or if the parent is missing from a trace.
+  Index parent;             // kNone in a stream, or if the parent is missing from a trace.
   std::uint64_t parent_id;  // The parent's correlation id.
   // The thread on which the work was handed over, and the time. Only a stream uses these.
   Index track = 0;
@@ -177,9 +177,9 @@ struct ProfileData {
   TextTable stacks;  // As AddNativeStack and AddTextStack write them.
   AttributeTable attributes;
   DispatchTable dispatches;
-  std::vector<Sequence> sequences{1};  // Element 0 stands for no sequence number.
-  std::vector<Adoption> adoptions;     // Sorted by child.
-  std::vector<CounterValue> counters;  // Finish sorts them by time.
+  std::vector<AutogradSequence> sequences{1};  // Element 0 stands for no sequence number.
+  std::vector<Adoption> adoptions;             // Sorted by child.
+  std::vector<CounterValue> counters;          // Finish sorts them by time.
   std::string process_name;
   std::string device_name;
   std::vector<Attributes> device_properties;

@@ -73,7 +73,7 @@ struct RuntimePayload {
 // One event. A new Result is an operator until Set gives it another payload.
 class Result {
  public:
-  Result() : is_async(false), is_frame(false), has_stack_of_frames(false), is_adopted(false) {}
+  Result() : is_async(false), is_python_frame(false), has_derived_stack(false), is_adopted(false) {}
 
   EventKind kind() const { return kind_; }
   std::int64_t duration_ns() const { return end_ns - start_ns; }
@@ -148,9 +148,9 @@ class Result {
   bool is_async : 1;  // An async event has no `parent`, and is no other CPU event's `parent`.
   // Whether this is a call of a Python function, read from a trace. Users do not see such a frame
   // as an event: it is listed in ProfileData::frame_order, and not in ProfileData::order.
-  bool is_frame : 1;
+  bool is_python_frame : 1;
   // Whether `stack` was built from the enclosing Python frames, instead of coming with the event.
-  bool has_stack_of_frames : 1;
+  bool has_derived_stack : 1;
   bool is_adopted : 1;  // Whether ProfileData::adoptions has this result as a child.
 };
 

@@ -41,7 +41,7 @@ std::string JsonOf(const AttributeValue& value) { return std::visit(ToJson(), va
 std::string JsonMembersOf(const Attributes& attributes) {
   std::string members;
   for (const auto& [key, value] : attributes) {
-    JsonMembers(members).Raw(key, std::visit(ToJson(), value.held));
+    JsonMembers(members).AddWithEscapedKey(key, std::visit(ToJson(), value.held));
   }
   return members;
 }

@@ -44,7 +44,7 @@ class JsonMembers {
     return Add(key, JsonString(text));
   }
   // Like Add, but escapes the key. `value` must be JSON text.
-  JsonMembers& Raw(std::string_view key, std::string_view value) {
+  JsonMembers& AddWithEscapedKey(std::string_view key, std::string_view value) {
     return Splice(absl::StrCat(JsonString(key), ": ", value));
   }
   // Appends members that another JsonMembers has written.

@@ -51,7 +51,7 @@ class JsonArgs {
     out_.Append(cache_.Get(args, [&] {
       std::string text;
       for (const SharedArgs::One& one : args.Expand(data_)) {
-        JsonMembers(text).Raw(
+        JsonMembers(text).AddWithEscapedKey(
             one.key, one.is_json ? std::get<std::string>(one.value.held) : JsonOf(one.value));
       }
       return text.empty() ? text : text + ", ";

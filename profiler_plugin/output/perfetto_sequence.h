@@ -116,7 +116,7 @@ class PerfettoSequence {
   const ProfileData& data_;
   ProtoWriter& out_;
   const std::uint64_t id_;
-  std::uint64_t now_ns_ = 0;  // The time of the previous packet.
+  std::uint64_t now_ns_ = 0;              // The time of the previous packet.
   std::vector<std::uint64_t> open_ends_;  // The end times of the open slices, innermost last.
   std::uint64_t last_external_id_ = 0;
 
@@ -125,8 +125,8 @@ class PerfettoSequence {
   std::uint32_t sent_args_ = 0;
   support::HashMap<Id, Id> name_iids_;  // Maps an id in ProfileData::strings to its iid.
   std::array<std::pair<Id, Id>, 64> recent_names_ = {};  // A direct-mapped cache of `name_iids_`.
-  TextTable keys_;   // The interned keys of SharedArgs.
-  TextTable texts_;  // The interned string values.
+  TextTable keys_;                                       // The interned keys of SharedArgs.
+  TextTable texts_;                                      // The interned string values.
   SharedArgsCache shared_;
 };
 

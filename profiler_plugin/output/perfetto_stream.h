@@ -36,7 +36,7 @@ class PerfettoStream {
 
   // Call this if the previous batch did not reach the file. The next batch then repeats the
   // preamble.
-  void NoteLoss() { preamble_.clear(); }
+  void OnBatchLost() { preamble_.clear(); }
 
  private:
   friend class PerfettoWriter;

@@ -30,7 +30,7 @@ std::uint64_t ThreadUuid(const Track& track) { return (std::uint64_t{1} << 62) +
 
 }  // namespace
 
-std::uint64_t PerfettoTracks::LastingUuid(std::string_view identity) {
+std::uint64_t PerfettoTracks::StableUuid(std::string_view identity) {
   return batch_ == 0 ? ++last_uuid_ : absl::HashOf(identity) | (std::uint64_t{1} << 63);
 }
 
@@ -52,7 +52,7 @@ PerfettoTracks::Process PerfettoTracks::ProcessOf(const Track& track) {
   while (!TryClaimId(pid, pids_)) pid = next_spare_pid_++;
   const std::string rank =
       preamble_.has_several_ranks() ? absl::StrCat("[rank ", track.rank, "] ") : "";
-  const std::uint64_t uuid = Add(LastingUuid("process"), [&] {
+  const std::uint64_t uuid = Add(StableUuid("process"), [&] {
     out_.Message(pf::track::kProcess, [&] {
       out_.Varint(pf::track::kPid, pid);
       out_.Bytes(pf::track::kProcessName, ValidUtf8(rank + preamble_.ProcessNameOf(track)));
@@ -112,7 +112,7 @@ std::uint64_t PerfettoTracks::OfMemory(const Track& track, int device) {
   if (uuid != 0) return uuid;
   const Process process = ProcessOf(track);
   const std::string name = device < 0 ? "CPU memory" : absl::StrCat("GPU ", device, " memory");
-  return uuid = Add(LastingUuid(name), [&] {
+  return uuid = Add(StableUuid(name), [&] {
            out_.Varint(pf::track::kParentUuid, process.uuid);
            out_.Bytes(pf::track::kName, name);
            out_.Message(pf::track::kCounter,
@@ -126,7 +126,7 @@ std::uint64_t PerfettoTracks::OfCounter(const CounterValue& counter) {
   if (uuid != 0) return uuid;
   const Process process = ProcessOf(track);
   const std::string& name = data_.strings[counter.name];
-  return uuid = Add(LastingUuid("counter " + name), [&] {
+  return uuid = Add(StableUuid("counter " + name), [&] {
            out_.Varint(pf::track::kParentUuid, process.uuid);
            out_.Bytes(pf::track::kName, ValidUtf8(name));
            out_.Message(pf::track::kCounter, [] {});

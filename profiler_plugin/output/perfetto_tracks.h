@@ -62,7 +62,7 @@ class PerfettoTracks {
   void WriteThread(const Track& track, std::int64_t pid, ProtoWriter& descriptor) const;
   // A uuid for a track that must stay the same across batches. In a stream it is a hash of
   // `identity`, and for a whole profile it is simply the next number.
-  std::uint64_t LastingUuid(std::string_view identity);
+  std::uint64_t StableUuid(std::string_view identity);
   template <class Write>
   std::uint64_t Add(std::uint64_t uuid, Write write);
 

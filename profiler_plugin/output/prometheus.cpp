@@ -37,7 +37,7 @@ struct Series {
   std::int64_t count = 0;
   double self_us = 0;
   double total_us = 0;  // Counts recursion once.
-  double sum_us = 0;  // Counts every event, to match the histogram.
+  double sum_us = 0;    // Counts every event, to match the histogram.
   // For each bound, the number of events that took no longer.
   std::array<std::uint64_t, kBounds.size()> bucket_counts = {};
 };

@@ -17,7 +17,7 @@
 namespace keyway::profiler::internal {
 namespace {
 
-std::vector<SharedArgs::One> InputArgs(const std::vector<Input>& inputs) {
+std::vector<SharedArgs::Argument> InputArgs(const std::vector<Input>& inputs) {
   std::vector<std::string_view> texts;
   std::vector<std::string_view> types;
   for (const Input& input : inputs) {
@@ -36,13 +36,13 @@ int CategoryOf(const Result& result) {
   if (const auto* const activity = result.As<DevicePayload>())
     return 6 + static_cast<int>(activity->kind);
   if (const auto* const call = result.As<RuntimePayload>()) return call->is_driver ? 5 : 4;
-  if (result.is_frame) return 3;
+  if (result.is_python_frame) return 3;
   if (result.kind() == EventKind::kAllocation) return 2;
   return result.kind() == EventKind::kOperator ? 0 : 1;
 }
 
-std::vector<SharedArgs::One> SharedArgs::Expand(const ProfileData& data) const {
-  std::vector<One> all;
+std::vector<SharedArgs::Argument> SharedArgs::Expand(const ProfileData& data) const {
+  std::vector<Argument> all;
   if (kind == Kind::kDispatch) {
     const Dispatch dispatch = data.dispatches[id];
     for (const auto& [key, text] : {std::pair("Overload name", dispatch.overload),

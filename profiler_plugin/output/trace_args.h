@@ -65,13 +65,13 @@ struct SharedArgs {
   enum class Kind : unsigned char { kDispatch, kInputs, kStack, kAttributes, kScopeArguments };
 
   // A single argument.
-  struct One {
+  struct Argument {
     std::string key;
     AttributeValue value;
     bool is_json = false;  // The value is a string of JSON text.
   };
   // Looks the group up in `data`, and returns its arguments.
-  std::vector<One> Expand(const ProfileData& data) const;
+  std::vector<Argument> Expand(const ProfileData& data) const;
 
   Kind kind;
   Id id;  // An id in the table of ProfileData that `kind` selects.
@@ -129,7 +129,7 @@ class TraceArgs {
 
   template <class Sink>
   void Visit(const Result& result, Sink& out) {
-    if (result.is_frame) return;
+    if (result.is_python_frame) return;
     if (result.can_own()) {
       VisitOwner(result, out);
     } else if (const auto* const allocation = result.As<AllocationPayload>()) {
@@ -152,7 +152,7 @@ class TraceArgs {
     out.Unsigned(Arg::kExternalId, result.correlation_id);
     if (result.sequence() != 0) {
       // As in PyTorch's traces, a backward event is one whose forward thread is not 0.
-      const Sequence& sequence = data_.sequences[result.sequence()];
+      const AutogradSequence& sequence = data_.sequences[result.sequence()];
       std::int64_t forward_thread = sequence.is_backward ? -1 : 0;
       if (sequence.forward != kNone && data_.View(sequence.forward).thread_id() != 0)
         forward_thread = data_.View(sequence.forward).thread_id();
@@ -160,7 +160,7 @@ class TraceArgs {
       sequence.is_backward ? out.Integer(Arg::kForwardThread, forward_thread)
                            : out.Derived(Arg::kForwardThread, forward_thread);
     }
-    if (result.stack != 0 && !result.has_stack_of_frames) out.Shared({Kind::kStack, result.stack});
+    if (result.stack != 0 && !result.has_derived_stack) out.Shared({Kind::kStack, result.stack});
     if (result.kind() == EventKind::kGraph) out.Flag(Arg::kIsGraph, true);
     if (result.is_adopted) out.Unsigned(Arg::kParentId, data_.AdoptionOf(result)->parent_id);
     if (result.arguments() != 0) out.Shared({Kind::kScopeArguments, result.arguments()});

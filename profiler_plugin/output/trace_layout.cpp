@@ -24,7 +24,7 @@ class LanePicker {
 
   Index Pick(const Result& result) {
     if (result.is_async) return PickFromPool(result, Lane::Kind::kAsync);
-    NestingLane& own = nesting_[(2 * result.track) + (result.is_frame ? 1 : 0)];
+    NestingLane& own = nesting_[(2 * result.track) + (result.is_python_frame ? 1 : 0)];
     if (result.start_ns < own.now_ns) return PickFromPool(result, Lane::Kind::kOverlapping);
     own.now_ns = result.start_ns;
     while (!own.open_ends.empty() && own.open_ends.back() <= result.start_ns)
@@ -37,7 +37,7 @@ class LanePicker {
     }
     own.open_ends.push_back(result.end_ns);
     if (own.lane == kNone)
-      own.lane = NewLane(result, result.is_frame ? Lane::Kind::kPython : Lane::Kind::kMain);
+      own.lane = NewLane(result, result.is_python_frame ? Lane::Kind::kPython : Lane::Kind::kMain);
     return own.lane;
   }
 

@@ -88,7 +88,7 @@ std::string TracePreamble::TopLevel(std::int64_t base_ns) const {
       .Add("deviceProperties", "[" + absl::StrJoin(data_.device_properties, ", ", object) + "]")
       .Add("keyway", "{" + keyway_members + "}")
       .Splice(JsonMembersOf(data_.metadata));
-  for (const auto& [key, value] : options_.metadata) top.Raw(key, JsonString(value));
+  for (const auto& [key, value] : options_.metadata) top.AddWithEscapedKey(key, JsonString(value));
   top.AddString("displayTimeUnit", "ms")
       .Add("baseTimeNanoseconds", base_ns)
       .Add("traceEvents", "[");

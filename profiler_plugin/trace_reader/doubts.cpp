@@ -43,7 +43,7 @@ std::size_t CountOverruns(const ProfileData& data, std::vector<Index> activities
 
 }  // namespace
 
-std::vector<std::string> FindDoubts(const FileEvents& file, const LinkDoubts& links) {
+std::vector<std::string> FindDoubts(const FileEvents& file, const LinkAmbiguities& links) {
   const ProfileData& data = file.data;
   std::vector<Index> activities;
   std::vector<Index> launches;

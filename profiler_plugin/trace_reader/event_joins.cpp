@@ -61,7 +61,7 @@ void EventReader::FindOwners() {
   };
   support::HashMap<std::pair<int, std::uint64_t>, Index> owners;
   for (Index i = file_.first; i < data_.results.size(); ++i) {
-    if (data_.results[i].can_own() && !data_.results[i].is_frame)
+    if (data_.results[i].can_own() && !data_.results[i].is_python_frame)
       owners.try_emplace({rank_of(i), data_.results[i].correlation_id}, i);
   }
   for (const auto& [work, id] : owner_ids_) {
@@ -84,7 +84,7 @@ void EventReader::FindAdopters() {
     parents[key_of(each->child, each->parent_id)] = kNone;
   for (Index i = file_.first; i < data_.results.size(); ++i) {
     const auto found = parents.find(key_of(i, data_.results[i].correlation_id));
-    if (found != parents.end() && data_.results[i].can_own() && !data_.results[i].is_frame)
+    if (found != parents.end() && data_.results[i].can_own() && !data_.results[i].is_python_frame)
       found->second = i;
   }
   for (auto each = first; each != data_.adoptions.end(); ++each) {

@@ -165,6 +165,8 @@ void EventReader::ReadSlice(const Fields& fields, char phase, ExactTime exact_ti
   const Index index = is_end || is_left_out ? kNone : Add(fields, category, *ns);
   if (index != kNone) {
     data_.results[index].end_ns += std::max<std::int64_t>(*duration, 0);
+    // Chrome and old versions of Kineto give a negative duration to an event that never ended.
+    if (*duration < 0) data_.results[index].finished = false;
     data_.results[index].is_async = is_async;
   }
   if (phase == 'X' || phase == 'i') return;
@@ -195,7 +197,7 @@ Index EventReader::Add(const Fields& fields, const Category& category, std::int6
   result.start_ns = result.end_ns = ns;
   result.name = data_.strings.Add(fields.name);
   std::visit([&result](auto payload) { result.Set(payload); }, category.payload);
-  result.is_frame = category.kind == Category::Kind::kPythonFrame;
+  result.is_python_frame = category.kind == Category::Kind::kPythonFrame;
   const Lanes::Process& process = file_.lanes.ProcessOf(fields.pid);
   const element tid = fields.thread.value_or(fields.tid);
   if (result.As<DevicePayload>() == nullptr) {
@@ -216,7 +218,7 @@ Index EventReader::Add(const Fields& fields, const Category& category, std::int6
     file_.foreign.push_back(
         {index, static_cast<std::uint64_t>(IntegerOf(id).value_or(0)), names_a_stream});
   }
-  if (fields.args.is_object() && !result.is_frame)
+  if (fields.args.is_object() && !result.is_python_frame)
     ReadArguments(fields.args.get_object().value_unsafe(), result);
   return index;
 }
@@ -237,7 +239,9 @@ void EventReader::ReadArguments(simdjson::dom::object args, Result& result) {
       if (result.can_own()) result.correlation_id = integer();
     } else if (key == "finished") {
       result.finished = simdjson::minify(field.value) != "false";
-    } else if (result.can_own() && absl::StartsWith(key, kScopeArgumentPrefix)) {
+    } else if (result.can_own() && result.As<OperatorPayload>() == nullptr &&
+               absl::StartsWith(key, kScopeArgumentPrefix) &&
+               (field.value.is_number() || field.value.is_string() || field.value.is_null())) {
       if (with_details_)
         attributes.push_back(
             {std::string(key.substr(kScopeArgumentPrefix.size())), ValueOf(field.value)});

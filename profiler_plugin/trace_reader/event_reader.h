@@ -55,7 +55,7 @@ class EventReader {
   struct Half {
     std::int64_t ns;
     Id group;  // Shared by halves that can pair: those of one lane, or of one async id.
-    Id name;  // The name of an async end, if it has one. Otherwise 0.
+    Id name;   // The name of an async end, if it has one. Otherwise 0.
     bool is_end;
     Index result;  // kNone for an end, and for the beginning of a slice that is left out.
   };
@@ -86,7 +86,7 @@ class EventReader {
   std::uint64_t malformed_count_ = 0;
   std::map<std::string, Category, std::less<>> categories_;
   std::vector<FlopFormula> formulas_;  // Indexed by a name's Id, and extended on demand.
-  TextTable groups_;  // Numbers the groups of halves, and the ids of flows.
+  TextTable groups_;                   // Numbers the groups of halves, and the ids of flows.
   std::vector<Half> halves_;
   // Each piece of device work that names its owner instead of a launch, with that "Owner id".
   std::vector<std::pair<Index, std::uint64_t>> owner_ids_;

@@ -73,7 +73,7 @@ void AddPythonStacks(ProfileData& data, Index first);
 
 // Returns one sentence for each reason to doubt the file's figures. `links` is what Link returned
 // for the file.
-std::vector<std::string> FindDoubts(const FileEvents& file, const LinkDoubts& links);
+std::vector<std::string> FindDoubts(const FileEvents& file, const LinkAmbiguities& links);
 
 }  // namespace keyway::profiler::internal
 

@@ -100,7 +100,7 @@ class FileReader {
     }
     for (std::size_t i = first_counter_; i < data_.counters.size(); ++i)
       data_.counters[i].ns += base_ns_;
-    const LinkDoubts links = Link(data_, file_.first, true);
+    const LinkAmbiguities links = Link(data_, file_.first, true);
     data_.has_overlaps |= links.overlaps > 0;
     LinkSequences(data_, file_.first);
     if (options_.with_details) AddPythonStacks(data_, file_.first);

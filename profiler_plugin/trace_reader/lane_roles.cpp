@@ -73,7 +73,7 @@ std::vector<std::pair<Index, Index>> FollowFlows(const FileEvents& file) {
   const auto& results = file.data.results;
   std::multimap<std::pair<Index, std::int64_t>, Index> by_start;
   for (Index index = file.first; index < results.size(); ++index) {
-    if (results[index].can_own() && !results[index].is_frame)
+    if (results[index].can_own() && !results[index].is_python_frame)
       by_start.emplace(std::pair(results[index].track, results[index].start_ns), index);
   }
   std::map<Id, std::pair<Index, Index>> flows;
@@ -114,7 +114,7 @@ void AddInnermostParts(FileEvents& file, std::vector<Index> ranges) {
   ProfileData& data = file.data;
   const char* const name = file.producer != nullptr ? file.producer->name_of_ranges : nullptr;
   SortByStart(data, absl::MakeSpan(ranges));
-  ShareOutTime(data, ranges, [&](Index range, std::int64_t start_ns, std::int64_t end_ns) {
+  AttributeSelfTime(data, ranges, [&](Index range, std::int64_t start_ns, std::int64_t end_ns) {
     Result part = data.results[range];
     part.start_ns = start_ns;
     part.end_ns = end_ns;

@@ -42,7 +42,7 @@ constexpr std::size_t kMaxPacketBytes = std::size_t{64} << 20;
 struct Field {
   std::uint64_t number = 0;
   std::uint64_t value = 0;  // The value of a numeric field.
-  std::string_view bytes;  // The contents of a string or a nested message.
+  std::string_view bytes;   // The contents of a string or a nested message.
 };
 
 std::optional<std::uint64_t> TakeVarint(std::string_view& bytes) {
@@ -92,8 +92,8 @@ struct Sequence {
   }
 
   support::HashMap<std::pair<std::uint64_t, std::uint64_t>, std::string> texts;
-  std::string members;  // JSON members for every event on the track, from its description.
-  std::uint64_t now_ns = 0;  // A packet's timestamp is the time since the previous packet.
+  std::string members;        // JSON members for every event on the track, from its description.
+  std::uint64_t now_ns = 0;   // A packet's timestamp is the time since the previous packet.
   std::uint64_t last_id = 0;  // The "External id" of the latest operator or scope.
 };
 
@@ -267,7 +267,7 @@ class PerfettoSource final : public ByteSource {
 
   FileSource& file_;
   std::string bytes_;  // Input that does not yet make a whole packet.
-  std::string json_;  // Output that Read has not yet returned.
+  std::string json_;   // Output that Read has not yet returned.
   std::uint64_t position_ = pf::kSignature.size();
   support::HashMap<std::uint64_t, Sequence> sequences_;
   // The JSON members of each track that has loose events, by the track's uuid.

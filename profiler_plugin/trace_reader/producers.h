@@ -38,12 +38,12 @@ enum class LaneRole : unsigned char {
   kOperators,
   kDeviceWork,
   kDeviceRanges,  // Nested ranges of device time. Only the innermost counts at any moment.
-  kRepeats,  // The lane only repeats or summarises other lanes, so its slices are dropped.
+  kRepeats,       // The lane only repeats or summarises other lanes, so its slices are dropped.
 };
 
 struct LaneRule {
   const char* process;  // A glob for the process's name. Case is ignored.
-  const char* thread;  // A glob for the thread's name. Case is ignored.
+  const char* thread;   // A glob for the thread's name. Case is ignored.
   LaneRole role;
 };
 
@@ -52,7 +52,7 @@ struct Producer {
   LaneRole RoleOf(const std::string& process, const std::string& thread) const;
 
   const char* signature;  // A glob for a process name that only this producer uses.
-  const char* device;  // The device type, such as "NPU".
+  const char* device;     // The device type, such as "NPU".
   absl::Span<const LaneRule> rules;
   // The category of the flows that lead from a launch to its device work, if there are any.
   std::string_view launch_flows = {};

@@ -61,7 +61,8 @@ void AddPythonStacks(ProfileData& data, Index first) {
   // as an operator encloses that operator.
   for (const bool frames : {true, false}) {
     for (Index index = first; index < results.size(); ++index) {
-      if (results[index].can_own() && results[index].is_frame == frames) sorted.push_back(index);
+      if (results[index].can_own() && results[index].is_python_frame == frames)
+        sorted.push_back(index);
     }
     if (sorted.empty()) return;
   }
@@ -77,7 +78,7 @@ void AddPythonStacks(ProfileData& data, Index first) {
     Result& result = results[index];
     std::vector<Open>& open = open_by_track[result.track];
     while (!open.empty() && open.back().end_ns <= result.start_ns) open.pop_back();
-    if (result.is_frame) {
+    if (result.is_python_frame) {
       const Index node = tree.NodeOf(open.empty() ? kNone : open.back().node, result.name);
       open.push_back(
           {std::min(result.end_ns, open.empty() ? INT64_MAX : open.back().end_ns), node});
@@ -89,7 +90,7 @@ void AddPythonStacks(ProfileData& data, Index first) {
       });
       if (past == open.begin()) continue;
       result.stack = tree.StackOf(past[-1].node);
-      result.has_stack_of_frames = true;
+      result.has_derived_stack = true;
     }
   }
 }

@@ -16,7 +16,7 @@ extern "C" {
 
 struct KeywayFrame {
   const void* identity;  // The address of the interpreter's frame, only for comparing.
-  PyCodeObject* code;  // Borrowed.
+  PyCodeObject* code;    // Borrowed.
   // A number that no other code object has had, unlike the object's address. It is zero if Python
   // provides no such number, as in 3.11.
   uint32_t code_version;
