@@ -24,8 +24,9 @@ namespace keyway {
 //     static void Describe(const Tensor& t, keyway::ArgWriter& out) {
 //       out.Tensor("float", t.sizes);
 //     }
-//     // Optional. If true, fallbacks and interpreters can copy one without naming its type. It
-//     // must be false for a class that only seems copyable, as one with a vector of unique_ptr.
+//     // Optional. If it is given, fallbacks and interpreters can keep and replace one without
+//     // naming its type, and if it is true, copy one too. It must be false for a class that only
+//     // seems copyable, as one with a vector of unique_ptr.
 //     static constexpr bool kCopyable = true;
 //   };
 //

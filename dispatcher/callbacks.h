@@ -185,7 +185,8 @@ struct Callbacks {
 
   // To follow work to another thread, give both. `hand_over` runs in ThreadState::Capture(). Unless
   // it returns zero, `take_over` gets that state as each ScopedThreadState begins and as it ends,
-  // even if the pair has been removed since. Only the first eight such pairs of the process run.
+  // even if the pair has been removed since, so `context` must outlive those too. Only the first
+  // eight such pairs of the process run.
   std::uint64_t (*hand_over)(void* context) noexcept = nullptr;
   void (*take_over)(void* context, std::uint64_t state, bool begins) noexcept = nullptr;
 };

@@ -42,8 +42,8 @@ Operator DeclareOperator(std::string_view name, std::string_view overload = {},
 
 // What a host may add to an event. It need give only what CurrentInterest() asks for.
 struct EventDetails {
-  // The address of each of the operator's inputs, borrowed until the event has begun. If this is
-  // null, callbacks see every input as None.
+  // The address of each of an operator's inputs, borrowed until the event has begun. A scope has
+  // none. If this is null, callbacks see every input as None.
   const void* const* inputs = nullptr;
   // The innermost frame of the host's own stack, which profiles then show in place of the C++ one.
   const StackFrame* stack = nullptr;
@@ -61,7 +61,8 @@ class EventToken {
 };
 
 // Each begins an event, which must be given to EndEvent exactly once. `op` must come from
-// DeclareOperator. A scope's or a graph's name is treated as by Scope and GraphScope.
+// DeclareOperator; any other raises no event. A scope's or a graph's name is treated as by Scope
+// and GraphScope.
 //
 // They take no lock, and cost about what an observed operator call does. They allocate only if
 // several pairs of callbacks see the event, or for a scope whose name is not a repeated one.

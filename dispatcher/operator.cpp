@@ -224,10 +224,15 @@ OwnedValue Operator::CallBoxed(std::vector<OwnedValue>& args, ResultRoom* room) 
   return CallBoxed(views.data(), views.size(), room);
 }
 
-OwnedValue Operator::RedispatchBoxed(KeySet keys, const std::vector<ValueView>& args,
+OwnedValue Operator::RedispatchBoxed(KeySet keys, const ValueView* args, std::size_t count,
                                      ResultRoom* room) const {
-  return CallWithViews<internal::Entrance::kRedispatch>(Entry::Of(table_), keys, args.data(),
-                                                        args.size(), room);
+  return CallWithViews<internal::Entrance::kRedispatch>(Entry::Of(table_), keys, args, count, room);
+}
+
+OwnedValue Operator::RedispatchBoxed(KeySet keys, std::vector<OwnedValue>& args,
+                                     ResultRoom* room) const {
+  const absl::FixedArray<ValueView, kUsualCount> views(args.begin(), args.end());
+  return RedispatchBoxed(keys, views.data(), views.size(), room);
 }
 
 std::vector<Operator> ListOperators() {

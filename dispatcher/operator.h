@@ -89,7 +89,17 @@ class Operator {
   OwnedValue CallBoxed(std::vector<OwnedValue>& args, ResultRoom* room = nullptr) const;
 
   // The same for Op::Redispatch: it goes by `keys` alone, and is not an event.
+  OwnedValue RedispatchBoxed(KeySet keys, const ValueView* args, std::size_t count,
+                             ResultRoom* room = nullptr) const;
+  OwnedValue RedispatchBoxed(KeySet keys, std::initializer_list<ValueView> args,
+                             ResultRoom* room = nullptr) const {
+    return RedispatchBoxed(keys, args.begin(), args.size(), room);
+  }
   OwnedValue RedispatchBoxed(KeySet keys, const std::vector<ValueView>& args,
+                             ResultRoom* room = nullptr) const {
+    return RedispatchBoxed(keys, args.data(), args.size(), room);
+  }
+  OwnedValue RedispatchBoxed(KeySet keys, std::vector<OwnedValue>& args,
                              ResultRoom* room = nullptr) const;
 
   // For people: what would run at each key and where it was registered. Takes the registry's lock.

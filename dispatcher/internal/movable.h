@@ -45,9 +45,12 @@ constexpr bool IsCopyable() {
   }
 }
 
+template <class T>
+constexpr bool IsSureToMove();
+
 template <class... T>
-constexpr bool AllComplete(TypeList<T...> /*types*/) {
-  return (kIsComplete<T> && ...);
+constexpr bool AllSureToMove(TypeList<T...> /*types*/) {
+  return ((std::is_reference_v<T> || IsSureToMove<Bare<T>>()) && ...);
 }
 
 // IsSureToCopy and IsSureToMove are the cautious tests. They are for types that the program may
@@ -67,8 +70,12 @@ template <class T>
 constexpr bool IsSureToMove() {
   if constexpr (IsSureToCopy<T>()) {
     return true;
-  } else if constexpr (kIsComplete<T> && AllComplete(ElementTypes<T>()) && CarriesKeys<T>()) {
+  } else if constexpr (kHas<CopyableFlag, T> && kIsComplete<T>) {
+    // The flag, true or false, is the class's consent. Without it even the destructor may fail to
+    // compile, as an implicit one does in a class with a unique_ptr to an incomplete type.
     return std::is_nothrow_move_constructible_v<T>;
+  } else if constexpr (kIsComplete<T> && kIsContainer<T> && IsTemplate<T>() && CarriesKeys<T>()) {
+    return AllSureToMove(ElementTypes<T>()) && std::is_nothrow_move_constructible_v<T>;
   } else {
     return false;
   }

@@ -41,18 +41,18 @@ void AddRowOptions(CLI::App& command, CommandLine& line) {
 }
 
 void AddCommands(CLI::App& app, CommandLine& line) {
-  const auto add = [&](Command which, const char* name, const char* help, const char* paths,
+  const auto add = [&](Command which, const char* name, const char* help,
                        const char* paths_help) -> CLI::App& {
     CLI::App& command = *app.add_subcommand(name, help);
     command.callback([&line, which] { line.command = which; });
-    command.add_option(paths, line.paths, paths_help)->required()->take_all()->option_text(" ");
+    command.add_option("FILE", line.paths, paths_help)->take_all();
     if (which != Command::kConvert)
       AddOption(command, "--jobs", "N", line.jobs, "Files to read at once. By default 2");
     return command;
   };
   const char* const traces = "Traces, plain or gzipped; folders of them; or - for standard input";
 
-  CLI::App& summary = add(Command::kSummary, "summary", "The profiler's table", "FILE", traces);
+  CLI::App& summary = add(Command::kSummary, "summary", "The profiler's table", traces);
   AddFormat(summary, line);
   AddRowOptions(summary, line);
   AddOption(summary, "--group-by", "LIST", line.group_by,
@@ -63,26 +63,27 @@ void AddCommands(CLI::App& app, CommandLine& line) {
                    "In a table, also the minimum, p50, p90, p99 and maximum");
 
   CLI::App& diff = add(Command::kDiff, "diff", "What got slower or faster, appeared or vanished",
-                       "FILE", "Two traces: before, and after");
+                       "Two traces: before, and after");
   AddRowOptions(diff, line);
   AddOption(diff, "--threshold", "PERCENT", line.threshold,
             "Exit with 1 if a total, or a row in both, is this much slower");
   AddOption(diff, "--min-us", "N", line.min_us, "Ignore changes smaller than this");
 
-  add(Command::kFlame, "flame", "Folded stacks, in nanoseconds of self CPU time", "FILE", traces)
+  add(Command::kFlame, "flame", "Folded stacks, in nanoseconds of self CPU time", traces)
       .add_flag("--device", line.device, "Of device time instead");
 
   AddFormat(add(Command::kDevices, "devices",
-                "Each device's busy, idle, compute and communication time", "FILE", traces),
+                "Each device's busy, idle, compute and communication time", traces),
             line);
 
-  AddOption(add(Command::kReport, "report", "One HTML page with all of these", "FILE", traces),
-            "--output", "PAGE.html", line.output, "By default, standard output");
+  AddOption(add(Command::kReport, "report", "One HTML page with all of these", traces), "--output",
+            "PAGE.html", line.output, "By default, standard output");
 
   CLI::App& convert = add(Command::kConvert, "convert", "Another format, or a part of a trace",
-                          "FILE", "A trace, and a new name in .json, .json.gz or .pftrace");
+                          "A trace, and a new name in .json, .json.gz or .pftrace");
   AddOption(convert, "--steps", "FIRST-LAST", line.steps, "Only these steps");
-  AddOption(convert, "--time", "FROM-TO", line.time, "Only these milliseconds from the start");
+  AddOption(convert, "--time-ms", "FROM-TO", line.time_ms,
+            "Only these milliseconds from the start");
 }
 
 }  // namespace
@@ -90,7 +91,9 @@ void AddCommands(CLI::App& app, CommandLine& line) {
 CommandLine ParseCommandLine(const std::vector<std::string>& words) {
   // An unset shell variable leaves an empty value. CLI11 would go on to take the next word, so that
   // `report --output= a.json b.json` would replace a.json.
-  for (const std::string& word : words) {
+  const auto separator = std::find(words.begin(), words.end(), "--");
+  std::vector<std::string> parsed(words.begin(), separator);
+  for (const std::string& word : parsed) {
     if (word.empty()) FailUsage("an argument is empty");
     if (absl::StartsWith(word, "--") && word.find('=') == word.size() - 1)
       FailUsage(absl::StrCat(Printable(word), " needs a value"));
@@ -104,8 +107,8 @@ CommandLine ParseCommandLine(const std::vector<std::string>& words) {
   app.usage("Usage: keyway-trace COMMAND [OPTIONS] FILE...");
   app.footer("keyway-trace COMMAND --help lists a command's options.");
   try {
-    app.parse(
-        std::vector<std::string>(words.rbegin(), words.rend()));  // CLI11 reads from the back.
+    std::reverse(parsed.begin(), parsed.end());  // CLI11 reads from the back.
+    app.parse(parsed);
   } catch (const CLI::CallForHelp&) {
     line.command = Command::kHelp;
     line.help = absl::StripLeadingAsciiWhitespace(app.help());
@@ -115,6 +118,9 @@ CommandLine ParseCommandLine(const std::vector<std::string>& words) {
   }
   if (app.get_subcommands().empty())
     FailUsage("the first argument must be summary, diff, flame, devices, report or convert");
+  // Every word after "--" is a file. CLI11 would take that mark to end the command instead.
+  if (separator != words.end()) line.paths.insert(line.paths.end(), separator + 1, words.end());
+  if (line.paths.empty()) FailUsage("name a trace to read");
   return line;
 }
 

@@ -30,7 +30,7 @@ struct CommandLine {
   bool device = false;
   std::string output;
   std::string steps;
-  std::string time;
+  std::string time_ms;
   std::uint16_t jobs = 2;
 };
 

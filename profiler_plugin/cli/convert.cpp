@@ -56,10 +56,10 @@ std::string Convert(const std::string& from, const std::string& to, const std::s
                              "'. End it in .json, .json.gz or .pftrace."));
   }
   if (!steps.empty() && !milliseconds.empty())
-    throw Error("keyway-trace: give --steps or --time, but not both.");
-  const auto [first, last] = steps.empty()
-                                 ? ParseRange("--time", milliseconds.empty() ? "-" : milliseconds)
-                                 : ParseRange("--steps", steps);
+    throw Error("keyway-trace: give --steps or --time-ms, but not both.");
+  const auto [first, last] =
+      steps.empty() ? ParseRange("--time-ms", milliseconds.empty() ? "-" : milliseconds)
+                    : ParseRange("--steps", steps);
   const std::vector<std::string> files = internal::TraceFiles({from});
   RefuseToReplaceInput(files, to);
 

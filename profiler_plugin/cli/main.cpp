@@ -173,7 +173,7 @@ Output WriteReport(const CommandLine& line) {
 
 Output ConvertTrace(const CommandLine& line) {
   if (line.paths.size() != 2) FailUsage("convert takes a trace, and the name of the new one");
-  return {"", Convert(line.paths[0], line.paths[1], line.steps, line.time)};
+  return {"", Convert(line.paths[0], line.paths[1], line.steps, line.time_ms)};
 }
 
 Output Execute(const CommandLine& line) {

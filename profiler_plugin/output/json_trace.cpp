@@ -50,7 +50,7 @@ class JsonArgs {
   void Shared(SharedArgs args) {
     out_.Append(cache_.Get(args, [&] {
       std::string text;
-      for (const SharedArgs::One& one : args.Expand(data_)) {
+      for (const SharedArgs::Argument& one : args.Expand(data_)) {
         JsonMembers(text).AddWithEscapedKey(
             one.key, one.is_json ? std::get<std::string>(one.value.held) : JsonOf(one.value));
       }

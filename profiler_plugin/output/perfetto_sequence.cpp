@@ -72,7 +72,7 @@ void PerfettoSequence::EncodeText(std::string_view text, ProtoWriter& out) {
 
 std::string PerfettoSequence::Encode(SharedArgs args) {
   ProtoWriter out;
-  for (const SharedArgs::One& one : args.Expand(data_)) {
+  for (const SharedArgs::Argument& one : args.Expand(data_)) {
     const std::size_t known = keys_.size();
     const Id key = keys_.Add(one.key);
     if (key == known) Intern(pf::interned::kAnnotationNames, kArgNames.size() + 1 + key, one.key);

@@ -165,8 +165,6 @@ void EventReader::ReadSlice(const Fields& fields, char phase, ExactTime exact_ti
   const Index index = is_end || is_left_out ? kNone : Add(fields, category, *ns);
   if (index != kNone) {
     data_.results[index].end_ns += std::max<std::int64_t>(*duration, 0);
-    // Chrome and old versions of Kineto give a negative duration to an event that never ended.
-    if (*duration < 0) data_.results[index].finished = false;
     data_.results[index].is_async = is_async;
   }
   if (phase == 'X' || phase == 'i') return;

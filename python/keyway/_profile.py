@@ -68,7 +68,7 @@ class profile:
         tear_down: bool = False,
         ring_bytes: int = 0,
         max_bytes: int | None = None,
-        stream_to: str | os.PathLike[str] = "",
+        stream_to: str | os.PathLike[str] | None = None,
         profile_memory: bool = False,
         with_modules: bool = False,
         acc_events: bool = False,
@@ -92,7 +92,7 @@ class profile:
         self._options.device_options.wait_at_stop = bool(wait_at_stop)
         self._options.device_options.tear_down = bool(tear_down)
         self._options.ring_bytes = ring_bytes
-        self._options.stream_to = os.fspath(stream_to)
+        self._options.stream_to = os.fspath(stream_to or "")
         if max_bytes is not None:
             self._options.max_bytes = max_bytes
         if schedule is not None:

@@ -46,6 +46,11 @@ class Rows(Sequence[_native.FunctionEvent]):
         """How many events were lost: past max_bytes, overwritten in a ring, or by a device."""
         return self._summary.dropped_events
 
+    @property
+    def warnings(self) -> list[str]:
+        """Whatever makes these figures doubtful. The table's footer has them too."""
+        return self._summary.warnings
+
     def table(
         self,
         sort_by: str | None = None,
@@ -66,5 +71,8 @@ class Rows(Sequence[_native.FunctionEvent]):
     def export_prometheus(
         self, path: str | os.PathLike[str], labels: Mapping[str, str] | None = None
     ) -> None:
-        """Writes prometheus() to a file, atomically. %r is the rank, and %p the process id."""
+        """Writes prometheus() to a file, atomically.
+
+        In the name, %r is the rank and %p the process id. Each also adds a label, `rank` or `pid`.
+        """
         self._summary.export_prometheus(path, list((labels or {}).items()))

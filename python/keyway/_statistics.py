@@ -36,7 +36,7 @@ class statistics:
         self._running = None
 
     def key_averages(self, *, reset: bool = False) -> Rows:
-        """A row for each name. With `reset`, the counts then start again from zero."""
+        """A row for each name. With `reset`, counts that are running then start again from zero."""
         if self._running is None and self._last is not None:
             return Rows(self._last)
         return Rows(self._counting().read_and_reset() if reset else self._counting().read())

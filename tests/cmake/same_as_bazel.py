@@ -54,7 +54,8 @@ compare(
 )
 public = {label[3:] for label in bazel('attr(visibility, "public", //:all)')}
 (exported,) = prefix.glob("lib*/cmake/keyway/keywayTargets.cmake")
-compare("targets", public, public & set(re.findall(r"\(keyway::([\w-]+) ", exported.read_text())))
+offered = set(re.findall(r"\(keyway::(?!internal_)([\w-]+) ", exported.read_text()))
+compare("targets", public, offered)
 
 # Each archive that CMake pins is one that Bazel pins, at the same address.
 starlark = (ROOT / "bazel/repositories.bzl").read_text()

@@ -31,6 +31,12 @@ struct Workspace {
   ~Workspace() { buffers.clear(); }
   std::vector<std::unique_ptr<int>> buffers;
 };
+// Here its implicit destructor would not compile, so it can only be passed by reference.
+struct HiddenTensor {
+  struct Impl;
+  keyway::KeySet keys;
+  std::unique_ptr<Impl> impl;
+};
 struct alignas(16) Wide {
   int value;
 };
@@ -49,6 +55,11 @@ struct keyway::ArgTraits<Workspace> {
   static constexpr const char* kName = "Workspace";
 };
 template <>
+struct keyway::ArgTraits<HiddenTensor> {
+  static constexpr const char* kName = "HiddenTensor";
+  static KeySet Keys(const HiddenTensor& tensor) { return tensor.keys; }
+};
+template <>
 struct keyway::ArgTraits<Wide> {
   static constexpr const char* kName = "Wide";
 };
@@ -61,6 +72,11 @@ namespace {
 
 using keyway::KeySet;
 using keyway::Op;
+
+TEST(OpTest, TakesByReferenceATensorThatCannotBeDestroyedHere) {
+  const Op<int(const HiddenTensor&, const std::vector<HiddenTensor>&)> op("hidden::count");
+  EXPECT_EQ(keyway::Operator(op).arg_type(0), "HiddenTensor");
+}
 
 // Every signature must behave alike on each way that a call can take to its kernel.
 enum class Path : std::uint8_t { kFast, kFallback, kCallback };

@@ -87,6 +87,7 @@ std::vector<std::string> ReferenceTraces(std::string_view folder) {
 std::int64_t ResidentBytes() {
   std::int64_t size = 0;
   std::int64_t resident = 0;
-  std::ifstream("/proc/self/statm") >> size >> resident;
-  return resident * sysconf(_SC_PAGESIZE);
+  std::int64_t from_files = 0;  // Mostly code, which is paged in as it first runs.
+  std::ifstream("/proc/self/statm") >> size >> resident >> from_files;
+  return (resident - from_files) * sysconf(_SC_PAGESIZE);
 }

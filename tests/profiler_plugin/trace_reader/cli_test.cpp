@@ -80,7 +80,9 @@ TEST_F(CliTest, TakesEverySpellingOfAnOption) {
   }
   // A file may have the name of a command.
   EXPECT_EQ(Trace("summary diff --sort-by=name", "cp before.json diff;").out, expected);
-  EXPECT_THAT(Trace("convert --help").out, Mentions("--steps", "--time"));
+  EXPECT_THAT(Trace("diff before.json -- -b.json", "cp before.json ./-b.json;").out,
+              StartsWith("No row changed."));
+  EXPECT_THAT(Trace("convert --help").out, Mentions("--steps", "--time-ms"));
 }
 
 TEST_F(CliTest, AMistakeGetsOneLineAndStatusTwo) {

@@ -95,6 +95,15 @@ TEST_F(CommandsTest, ConvertKeepsRanksAndSaysWhatItLeavesOut) {
   }
 }
 
+TEST_F(CommandsTest, ConvertNamesTheArgumentsThatOnlyAScopeCouldKeep) {
+  WriteTempFile(
+      "odd.json",
+      TraceOf(
+          {OpSlice("op", 0, 9, R"("arg:id":1)"),
+           R"({"ph":"X","cat":"user_annotation","name":"s","ts":1,"dur":1,"args":{"arg:on":true}})"}));
+  EXPECT_THAT(Trace("convert odd.json x.json").err, Mentions("'arg:id' (1)", "'arg:on' (1)"));
+}
+
 TEST_F(CommandsTest, ConvertKeepsApartTwoRunsThatUsedTheSameIds) {
   WriteRank("job/b.json", 5, 20);
   ASSERT_EQ(Trace("convert job both.pftrace").status, 0);
@@ -103,7 +112,7 @@ TEST_F(CommandsTest, ConvertKeepsApartTwoRunsThatUsedTheSameIds) {
 }
 
 TEST_F(CommandsTest, ConvertCutsToStepsOrTimeAndKernelsFollowTheirLaunches) {
-  for (const char* range : {"--steps=8", "--time=0.1-0.2"}) {
+  for (const char* range : {"--steps=8", "--time-ms=0.1-0.2"}) {
     ASSERT_EQ(Trace(absl::StrCat("convert job/a.json cut.json ", range)).status, 0);
     const kp::Summary summary = kp::KeyAverages(kp::ReadChromeTrace(TempPath("cut.json")));
     EXPECT_EQ(summary.self_cpu_us(), 100);
@@ -111,8 +120,8 @@ TEST_F(CommandsTest, ConvertCutsToStepsOrTimeAndKernelsFollowTheirLaunches) {
     EXPECT_EQ(RowNamed(summary, "ProfilerStep*").count, 1);
   }
   EXPECT_THAT(Trace("convert job x.json --steps=1-2").err, Mentions("from 7 to 9"));
-  EXPECT_THAT(Trace("convert job x.json --time=50-").err, Mentions("It lasts 1.291 ms"));
-  EXPECT_THAT(Trace("convert job x.json --time=2-1").err, Mentions("not a range"));
+  EXPECT_THAT(Trace("convert job x.json --time-ms=50-").err, Mentions("It lasts 1.291 ms"));
+  EXPECT_THAT(Trace("convert job x.json --time-ms=2-1").err, Mentions("not a range"));
   EXPECT_THAT(Trace("convert job x.txt").err, Mentions(".pftrace"));
   EXPECT_THAT(Trace("convert job job/a.json").err, Mentions("its own input"));
   EXPECT_THAT(Trace("report job --output=job/a.json").err, Mentions("its own input"));
