@@ -100,7 +100,7 @@ Index Decoding::TrackOf(std::int64_t thread_id) {
 
   const auto low_bits = static_cast<Word>(start.number & kNumberMask);
   if (TokenIndices* const wanted = decoding_->wanted) {
-    if (const auto found = wanted->find(log_->tag | low_bits); found != wanted->end())
+    if (const auto found = wanted->find(log_->token_prefix | low_bits); found != wanted->end())
       found->second = index;
   }
   if (!has_details && foreign_ends_.empty() && (open_.empty() || open_.back().fiber_frame == 0)) {

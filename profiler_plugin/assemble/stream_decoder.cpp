@@ -31,15 +31,16 @@ void StreamDecoder::Decode(Committed& committed, const ProfileData& previous, bo
   if (batch.results.capacity() < most_results) batch.results.reserve(2 * most_results);
   spent_logs_.clear();
   for (const Committed::Log& log : committed.logs) {
-    LogDecoder& decoder = logs_.try_emplace(log.tag, committed.first.unix_ns).first->second;
+    LogDecoder& decoder =
+        logs_.try_emplace(log.token_prefix, committed.first.unix_ns).first->second;
     const bool is_idle = !decoder.has_open_events() &&
                          std::all_of(log.segments.begin(), log.segments.end(),
                                      [](const auto& segment) { return segment.words.empty(); });
     if (!is_idle || is_last) decoder.Decode(log, now.unix_ns, decoding, &previous, is_last);
     // What an ended thread has left open may still end on another.
     if (log.has_thread || decoder.has_open_events()) continue;
-    logs_.erase(log.tag);
-    spent_logs_.push_back(log.tag);
+    logs_.erase(log.token_prefix);
+    spent_logs_.push_back(log.token_prefix);
   }
 
   hand_overs_.Adopt(batch, [&](std::int64_t thread_id) { return decoding.TrackOf(thread_id); });

@@ -166,7 +166,7 @@ void PrintThread(const Recording& recording, const ThreadLog& log, bool has_cras
     line.Add(has_crashed ? "), which crashed:" : "):");
   });
   if (log.is_full()) PrintText("  its log is full, so this is out of date; use a ring");
-  const ClockSample now = ClockSample::Take(recording.options().detail.clock);
+  const ClockSample now = ClockSample::Take(recording.options().log.clock);
   replay.Print({recording.first_sample(), now}, now.ticks);
 }
 

@@ -124,11 +124,11 @@ class Run {
  public:
   Run(const Options& options, pthread_t starter) : device_(options.device, options.device_options) {
     internal::RecordingOptions recorded;
-    recorded.detail = {options.record_shapes || options.with_flops, options.with_stack,
-                       options.profile_memory};
+    recorded.log = {options.record_shapes || options.with_flops, options.with_stack,
+                    options.profile_memory};
     // A device reports CLOCK_MONOTONIC. NTP speeds that up and slows it down, so no line would map
     // the cycle counter onto it.
-    if (!device_.is_tracing()) recorded.detail.clock = internal::ChooseTickSource();
+    if (!device_.is_tracing()) recorded.log.clock = internal::ChooseTickSource();
     recorded.tokens = device_.is_tracing();
     recorded.only_thread = options.all_threads ? pthread_t() : starter;
     recorded.is_stream = !options.stream_to.empty();

@@ -1,3 +1,5 @@
+// The functions of annotations.h that write a record: allocations, counters and sequence numbers.
+
 #include "keyway/profiler_plugin/annotations.h"
 
 #include <atomic>
@@ -24,7 +26,7 @@ void Report(const void* address, std::int64_t bytes, int device) {
   internal::Append(slots, Tag::kAllocation, internal::BytesOf(record));
 }
 
-// Threads take numbers in blocks, so that they do not share a cache line on every call.
+// Each thread takes a block of numbers at a time, so that threads rarely touch the shared counter.
 std::int64_t NextSequenceNumber() {
   constexpr std::int64_t kBlock = 4096;
   static std::atomic<std::int64_t> next_block{0};

@@ -1,5 +1,5 @@
-// Small blocks are cut from slabs, each of which holds blocks of one size. A mapping for each would
-// soon reach the kernel's limit on their number, which the program shares.
+// Small blocks are cut from slabs, each of which holds blocks of one size. One mmap for each block
+// would soon reach the kernel's limit on a process's mappings, which the program needs too.
 
 #include "keyway/profiler_plugin/recorder/arena.h"
 
@@ -11,26 +11,31 @@
 #include <cstdint>
 #include <new>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/numeric/bits.h"
+#include "keyway/profiler_plugin/recorder/recorder_lock.h"
 
 namespace keyway::profiler::internal {
 namespace {
 
 constexpr std::size_t kSlabBytes = std::size_t{256} << 10;
+// A block in a slab has 2^shift bytes.
 constexpr int kSmallestShift = 5;
 constexpr int kLargestShift = 15;
 
-// It is at the start of its own memory, which is aligned to kSlabBytes. Free blocks are marked in a
-// bitmap and not linked through their memory, so that their pages can be given back.
+// A slab's header, which is at the start of the slab. Slabs are aligned to kSlabBytes, so a block's
+// address gives its slab. Free blocks are marked in a bitmap and not linked through their memory,
+// so that their pages can be given back.
 struct Slab {
-  Slab* previous = nullptr;  // Among the slabs of this size that have a free block.
+  Slab* previous = nullptr;  // The links of this size's list in `slabs_with_room`.
   Slab* next = nullptr;
   std::size_t capacity = 0;
   std::size_t free_count = 0;
   std::array<std::uint64_t, (kSlabBytes >> kSmallestShift) / 64> is_free{};
 };
 
-std::array<Slab*, kLargestShift + 1> slabs_with_room;
+// By shift, the list of slabs that have a free block.
+std::array<Slab*, kLargestShift + 1> slabs_with_room ABSL_GUARDED_BY(recorder_mutex);
 
 int ShiftOf(std::size_t bytes) {
   return static_cast<int>(absl::bit_width((bytes - 1) | ((std::size_t{1} << kSmallestShift) - 1)));
@@ -42,14 +47,14 @@ char* Map(std::size_t bytes) {
   return memory == MAP_FAILED ? nullptr : static_cast<char*>(memory);
 }
 
-void Link(Slab* slab, int shift) {
+void Link(Slab* slab, int shift) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
   slab->previous = nullptr;
   slab->next = slabs_with_room[shift];
   if (slab->next != nullptr) slab->next->previous = slab;
   slabs_with_room[shift] = slab;
 }
 
-void Unlink(Slab* slab, int shift) {
+void Unlink(Slab* slab, int shift) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
   (slab->previous != nullptr ? slab->previous->next : slabs_with_room[shift]) = slab->next;
   if (slab->next != nullptr) slab->next->previous = slab->previous;
 }
@@ -59,9 +64,9 @@ void MarkFree(Slab* slab, std::size_t index) {
   ++slab->free_count;
 }
 
-Slab* NewSlab(int shift) {
-  // Of twice the size, the highest aligned part is kept. The kernel hands addresses out downwards,
-  // so that part tends to join the previous slab's mapping.
+Slab* NewSlab(int shift) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
+  // To get an aligned slab, map twice the size and keep the highest aligned part. The kernel hands
+  // addresses out downwards, so that part tends to merge with the previous slab's mapping.
   char* const mapped = Map(2 * kSlabBytes);
   if (mapped == nullptr) return nullptr;
   const std::size_t after = reinterpret_cast<std::uintptr_t>(mapped) % kSlabBytes;
@@ -70,6 +75,7 @@ Slab* NewSlab(int shift) {
   if (after != 0) munmap(start + kSlabBytes, after);
 
   auto* const slab = ::new (start) Slab;
+  // The first blocks are never free, because the header occupies them.
   for (std::size_t i = ((sizeof(Slab) - 1) >> shift) + 1; i < kSlabBytes >> shift; ++i)
     MarkFree(slab, i);
   slab->capacity = slab->free_count;
@@ -77,7 +83,7 @@ Slab* NewSlab(int shift) {
   return slab;
 }
 
-void* TakeFromSlab(int shift) {
+void* TakeFromSlab(int shift) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
   Slab* const slab = slabs_with_room[shift] != nullptr ? slabs_with_room[shift] : NewSlab(shift);
   if (slab == nullptr) return nullptr;
   std::size_t word = 0;
@@ -108,8 +114,8 @@ void FreeBlock(void* block, std::size_t bytes) noexcept {
   auto* const slab = reinterpret_cast<Slab*>(static_cast<char*>(block) - offset);
   MarkFree(slab, offset >> shift);
   if (slab->free_count == 1) Link(slab, shift);
-  // One empty slab is kept, so that a block that comes and goes does not map and unmap it each
-  // time.
+  // The last slab with room is kept even if it is empty. Otherwise a block that is allocated and
+  // freed in a loop would map and unmap a slab each time.
   if (slab->free_count == slab->capacity && (slab->previous != nullptr || slab->next != nullptr)) {
     Unlink(slab, shift);
     munmap(slab, kSlabBytes);

@@ -1,5 +1,7 @@
-// A piece of a thread's log. Everything here needs the RecorderLock, except where
-// ThreadLog::TryReuseOldest says otherwise.
+// A chunk is one block of memory in a thread's log.
+//
+// Its fields normally change under the RecorderLock. They are not annotated as guarded, because a
+// ring's own thread also changes them without the lock: see ThreadLog::TryReuseOldest.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_CHUNK_H_
 #define KEYWAY_PROFILER_PLUGIN_RECORDER_CHUNK_H_
@@ -8,46 +10,51 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/types/span.h"
+#include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/recorder/records.h"
 
 namespace keyway::profiler::internal {
 
-// The end of an event that another thread began. Only a log's own thread may write to it, so this
-// is kept beside the chunk that has the start.
+// The end of an event that began on one thread and ended on another. Only a log's own thread may
+// write records to it, so the ending thread attaches a ForeignEnd to the chunk that has the start.
 struct ForeignEnd {
   std::uint64_t ticks;
-  Word number;  // The low bits of the start's.
+  Word number;  // The low bits of the event's number.
   ForeignEnd* next;
 };
 
-// A run of whole records.
+// A sequence of whole records. No record spans two chunks.
 struct Chunk {
-  // With one holder. Null if there is no memory.
-  static Chunk* New(std::size_t capacity) noexcept;
+  // Returns a chunk of `capacity` words, which the caller holds, or null if there is no memory.
+  static Chunk* New(std::size_t capacity) noexcept ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex);
 
-  // A log holds its chunks, and so does each Committed that has yet to read them.
-  void Hold() { ++holders; }
-  void Release() noexcept;
+  // A chunk is reference-counted. Its log holds it, and so does each Committed that has yet to read
+  // it.
+  void Hold() ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) { ++holders; }
+  void Release() noexcept ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex);
 
-  // For a log whose recording has stopped. Its thread may be in the middle of writing a record
-  // here, so the memory must stay mapped. But its pages are given back once no reader needs them.
-  void Abandon() noexcept;
+  // Called on a log's newest chunk when its recording stops. The log's thread may be in the middle
+  // of writing a record here, so the memory must stay mapped. But the pages are given back once no
+  // reader needs them.
+  void Abandon() noexcept ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex);
 
-  void FreeForeignEnds() noexcept;
+  void FreeForeignEnds() noexcept ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex);
 
   std::size_t bytes() const { return capacity * sizeof(Word); }
 
-  // A cap counts at least kEventBytes for each event, however small its records are. The number of
-  // events is what decides the memory that Stop() needs, so this keeps that in proportion to the
-  // cap. The pages that a chunk does not come to use take no memory.
+  // Each event counts as at least kEventBytes towards a recording's cap, however small its records
+  // are. So a log moves on once a chunk has most_events(), even if there is room left. The memory
+  // that Stop() needs depends on the number of events, and this keeps it in proportion to the cap.
+  // The unused part of a chunk is never touched, and so takes no memory.
   static constexpr std::size_t kEventBytes = 24;
   std::size_t most_events() const { return (bytes() + (kEventBytes / 2)) / kEventBytes; }
 
   Word* words;
-  std::size_t capacity;
-  std::size_t size = 0;  // Set when the log moves on to its next chunk.
-  Position first = {};
+  std::size_t capacity;  // In words.
+  std::size_t size = 0;  // The words in use. Set when the log moves on to its next chunk.
+  Position first = {};   // The state from which to read the first record.
   Chunk* older = nullptr;
   Chunk* newer = nullptr;
   ForeignEnd* foreign_ends = nullptr;
@@ -55,7 +62,8 @@ struct Chunk {
   bool is_abandoned = false;
 };
 
-// No chunk has more starts than fit in this many words. One that is larger holds a single record.
+// The largest usual chunk. A chunk is larger only if it was made for one oversized record, so no
+// chunk has more starts than fit in this many words.
 inline constexpr std::size_t kLargestChunkWords = (std::size_t{256} << 10) / sizeof(Word);
 
 }  // namespace keyway::profiler::internal

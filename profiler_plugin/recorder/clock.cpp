@@ -27,7 +27,7 @@ bool CycleCounterIsReliable() {
   }
   return false;
 #elif defined(__aarch64__)
-  return true;  // The architecture requires it.
+  return true;  // The architecture requires a steady counter that all cores share.
 #else
   return false;
 #endif
@@ -48,7 +48,7 @@ TickSource ChooseTickSource() {
 std::int64_t MonotonicNs() noexcept { return ReadClock(CLOCK_MONOTONIC); }
 
 ClockSample ClockSample::Take(TickSource source) noexcept {
-  // The tightest of a few tries, since the thread may be preempted in the middle of one.
+  // Keep the quickest of a few tries, since the thread may be preempted in the middle of one.
   ClockSample best{};
   std::int64_t least_gap = std::numeric_limits<std::int64_t>::max();
   for (int attempt = 0; attempt < 5; ++attempt) {

@@ -1,4 +1,4 @@
-// Raw ticks while recording, and their conversion afterwards.
+// The recorder's clock. Events store raw ticks, which are converted to nanoseconds afterwards.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_CLOCK_H_
 #define KEYWAY_PROFILER_PLUGIN_RECORDER_CLOCK_H_
@@ -9,8 +9,8 @@ namespace keyway::profiler::internal {
 
 enum class TickSource : unsigned char { kCycleCounter, kSystemClock };
 
-// The cycle counter if the kernel itself trusts it to be steady and equal on all cores, unless the
-// environment has KEYWAY_CLOCK=system. It is decided once.
+// Chooses the cycle counter if the kernel itself trusts it to be steady and equal on all cores,
+// unless the environment has KEYWAY_CLOCK=system. The choice is made once.
 TickSource ChooseTickSource();
 
 std::int64_t MonotonicNs() noexcept;
@@ -37,8 +37,9 @@ struct ClockSample {
   std::int64_t unix_ns;
 };
 
-// The line through two samples. Its slope comes from the monotonic clock, so that setting the date
-// during a session moves the whole profile, and stretches nothing.
+// Converts ticks to Unix time by linear interpolation between two samples. The rate comes from the
+// monotonic clock, so setting the date during a session shifts the whole profile but changes no
+// duration.
 class TickConverter {
  public:
   TickConverter(const ClockSample& first, const ClockSample& last) : last_(last) {

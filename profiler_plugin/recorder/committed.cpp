@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/recorder/chunk.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
@@ -15,21 +16,22 @@
 namespace keyway::profiler::internal {
 
 Committed::Committed(Recording& recording, bool stop) {
-  // With some room for what the threads add meanwhile.
+  // Reserve a little extra, since the threads go on recording between two tries.
   const auto padded = [](std::size_t count) { return count + (count / 4) + 16; };
   do {
     logs.reserve(padded(log_count_));
     segments_.reserve(padded(segment_count_));
     foreign_ends_.reserve(padded(foreign_end_count_));
   } while (!TryTake(recording, stop));
-  std::sort(logs.begin(), logs.end(), [](const Log& a, const Log& b) { return a.tag < b.tag; });
+  std::sort(logs.begin(), logs.end(),
+            [](const Log& a, const Log& b) { return a.token_prefix < b.token_prefix; });
 }
 
 bool Committed::TryTake(Recording& recording, bool stop) {
   const RecorderLock lock;
   log_count_ = recording.log_count();
   segment_count_ = foreign_end_count_ = 0;
-  recording.ForEachLog([&](const ThreadLog& log) {
+  recording.ForEachLog([&](const ThreadLog& log) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
     log.ForEachChunk([&](const Chunk& chunk, absl::Span<const Word> /*words*/) {
       ++segment_count_;
       for (const ForeignEnd* end = chunk.foreign_ends; end != nullptr; end = end->next)
@@ -41,16 +43,19 @@ bool Committed::TryTake(Recording& recording, bool stop) {
     return false;
   }
 
-  recording.ForEachLog([&](ThreadLog& log) {
+  recording.ForEachLog([&](ThreadLog& log) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
     const std::size_t first_segment = segments_.size();
     const std::size_t first_end = foreign_ends_.size();
-    log.ForEachChunk([&](Chunk& chunk, absl::Span<const Word> words) {
+    const auto take = [&](Chunk& chunk, absl::Span<const Word> words) ABSL_EXCLUSIVE_LOCKS_REQUIRED(
+                          recorder_mutex) {
       chunk.Hold();
       segments_.push_back({&chunk, words, chunk.first});
       for (const ForeignEnd* end = chunk.foreign_ends; end != nullptr; end = end->next)
         foreign_ends_.push_back(*end);
-    });
-    logs.push_back({log.tag(), log.thread, absl::MakeSpan(segments_).subspan(first_segment),
+    };
+    log.ForEachChunk(take);
+    logs.push_back({log.token_prefix(), log.thread,
+                    absl::MakeSpan(segments_).subspan(first_segment),
                     absl::MakeSpan(foreign_ends_).subspan(first_end), log.events_kept(),
                     log.complete_since(), log.has_thread()});
     if (log.is_drained_in_part()) segments_[first_segment].first.reset();
@@ -63,7 +68,7 @@ bool Committed::TryTake(Recording& recording, bool stop) {
   lost_ends = recording.lost_ends();
   options = recording.options();
   first = recording.first_sample();
-  last = ClockSample::Take(options.detail.clock);
+  last = ClockSample::Take(options.log.clock);
   if (stop) recording.Stop();
   return true;
 }

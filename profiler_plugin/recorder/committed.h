@@ -1,3 +1,5 @@
+// The reading side of a recording: a view of its logs that can be decoded without the lock.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_COMMITTED_H_
 #define KEYWAY_PROFILER_PLUGIN_RECORDER_COMMITTED_H_
 
@@ -16,45 +18,50 @@
 
 namespace keyway::profiler::internal {
 
-// What a recording's threads had committed at one moment. It holds their chunks, and copies no
-// record. From a stream it takes them away, so that the next one has only what is new.
+// The records that a recording's threads had committed at one moment. It holds references to their
+// chunks, and copies no record. If the recording is a stream, the records are also removed from the
+// logs, so that the next Committed has only what is new.
 class Committed {
  public:
+  // The committed part of one chunk.
   struct Segment {
     Chunk* chunk;  // Null once it has been released.
     absl::Span<const Word> words;
-    // Empty if it goes on from the last segment of a stream's previous Committed.
+    // The state from which to read `words`. Empty if the segment continues the log's last segment
+    // in a stream's previous Committed.
     std::optional<Position> first;
   };
 
   struct Log {
-    std::uint64_t tag;
+    std::uint64_t token_prefix;
     ThreadIdentity thread;
     absl::Span<Segment> segments;
     absl::Span<const ForeignEnd> foreign_ends;
-    std::uint64_t most_events;     // No fewer than the segments hold.
-    std::uint64_t complete_since;  // As in ThreadLog.
-    bool has_thread;
+    std::uint64_t most_events;     // An upper bound on the events in `segments`.
+    std::uint64_t complete_since;  // See ThreadLog::complete_since.
+    bool has_thread;               // False if the thread has exited.
   };
 
-  // With `stop`, the recording stops at that moment. If this throws std::bad_alloc, it has not.
+  // With `stop`, the recording stops at that same moment. If this throws std::bad_alloc, the
+  // recording has not stopped.
   Committed(Recording& recording, bool stop);
   Committed(const Committed&) = delete;
   Committed& operator=(const Committed&) = delete;
   ~Committed();
 
-  // Lets go of a segment that has been read, so that its memory can be used again.
+  // Releases a segment that has been read, so that its memory can be used again.
   static void Release(Segment& segment) noexcept;
 
   std::vector<Log> logs;  // In the order in which their threads first made an event.
   RecordingOptions options;
-  ClockSample first{};
-  ClockSample last{};
+  ClockSample first{};  // When the recording started.
+  ClockSample last{};   // When this Committed was taken.
   LossCounts losses;
   std::uint64_t lost_ends = 0;
 
  private:
-  // Returns false if the vectors lack the capacity, since they cannot grow under the lock.
+  // Fills the vectors under the lock. They must not allocate there, so if they lack the capacity,
+  // this only sets the three counts below and returns false.
   bool TryTake(Recording& recording, bool stop);
 
   std::vector<Segment> segments_;

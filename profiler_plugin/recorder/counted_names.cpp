@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <string_view>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/hash/hash.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/operator.h"
@@ -14,22 +15,24 @@
 namespace keyway::profiler::internal {
 namespace {
 
-// At most half are in use, so a search always comes to an empty one.
+// At most half of the buckets are in use, so a search always reaches an empty one.
 constexpr std::size_t kBucketCount = 16384;
 static_assert(kBucketCount >= 2 * kNameNumberLimit);
 
-// Open addressing. A number is stored with release once its name is written, and loaded with
-// acquire.
+// A hash table with open addressing. A number is stored with release once its name is written, and
+// Find loads it with acquire.
 std::array<std::atomic<NameNumber>, kBucketCount> buckets;
 
-// These change under the RecorderLock. Only the pages in use take memory.
+// These are written under the RecorderLock, but all except the last are also read without it. Only
+// the pages in use take memory.
 std::array<CountedName, kNameNumberLimit> names;
 std::array<char, kMaxCountedScopes * kMaxCountedNameBytes> scope_texts;
-std::size_t scope_text_bytes = 0;
 std::atomic<std::size_t> operator_count{0};
 std::atomic<std::size_t> scope_count{0};
+std::size_t scope_text_bytes ABSL_GUARDED_BY(recorder_mutex) = 0;
 
-// The name's number, or else kUnknownName. `bucket` is then the empty one where it belongs.
+// Returns the name's number. If it has none, returns kUnknownName and sets `bucket` to the empty
+// bucket where the name belongs.
 NameNumber Find(CountedName name, std::size_t& bucket) {
   for (bucket = absl::HashOf(name.text) % kBucketCount;; bucket = (bucket + 1) % kBucketCount) {
     const NameNumber number = buckets[bucket].load(std::memory_order_acquire);
@@ -46,7 +49,8 @@ bool HasRoomFor(CountedName name) {
 
 // Returns kUnknownName if a fork holds the lock.
 NameNumber FindOrAdd(CountedName name) {
-  // Asked first, since another thread may be adding this very name as the last one.
+  // Check for room before searching. In the other order, another thread could add this very name as
+  // the last one that fits, and this event would wrongly go to kOtherNames.
   const bool has_room = HasRoomFor(name);
   std::size_t bucket = 0;
   if (const NameNumber found = Find(name, bucket); found != kUnknownName) return found;

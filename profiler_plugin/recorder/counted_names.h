@@ -1,4 +1,5 @@
-// Numbers the names that statistics mode counts. The numbers are the process's, and never change.
+// Gives a small number to each name that statistics mode counts. The numbers are shared by the
+// whole process, and never change.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_COUNTED_NAMES_H_
 #define KEYWAY_PROFILER_PLUGIN_RECORDER_COUNTED_NAMES_H_
@@ -22,11 +23,12 @@ inline constexpr std::size_t kMaxCountedScopes = 1024;
 inline constexpr std::size_t kMaxCountedNameBytes = 1024;
 
 inline constexpr NameNumber kUnknownName = 0;
-inline constexpr NameNumber kOtherNames = 1;  // Shared by all that are past a limit.
+inline constexpr NameNumber kOtherNames = 1;  // Shared by all names that are past a limit.
 inline constexpr std::size_t kNameNumberLimit = 2 + kMaxCountedOperators + kMaxCountedScopes;
 
-// The numbers by Operator::id(), and after those by Event::scope_id(). Only the pages in use take
-// memory. Relaxed: these order nothing, since NameOf takes the RecorderLock.
+// A cache of the numbers. The first half is indexed by Operator::id(), and the second by
+// Event::scope_id(). Only the pages in use take memory. Relaxed accesses are enough, since NameOf
+// takes the RecorderLock before it reads a name.
 extern std::array<std::atomic<NameNumber>, 2 * Operator::kMaxCount> known_names;
 
 inline std::atomic<NameNumber>& KnownNameOf(const Event& event) {
@@ -35,7 +37,8 @@ inline std::atomic<NameNumber>& KnownNameOf(const Event& event) {
                          : Operator::kMaxCount + event.scope_id()];
 }
 
-// For an event whose KnownNameOf is kUnknownName. It takes the lock only to add a name.
+// Finds or assigns the number of an event whose KnownNameOf is kUnknownName. It takes the lock only
+// to add a name, and returns kUnknownName if a fork on this thread holds the lock.
 NameNumber NumberName(const Event& event) noexcept;
 
 struct CountedName {
@@ -43,7 +46,7 @@ struct CountedName {
   Event::Kind kind;
 };
 
-// For a number that an event has been given.
+// The name behind a number that NumberName has returned.
 CountedName NameOf(NameNumber number) noexcept;
 
 }  // namespace keyway::profiler::internal

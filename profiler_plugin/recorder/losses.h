@@ -13,12 +13,12 @@ namespace keyway::profiler::internal {
 enum class Loss : unsigned char {
   kCap,             // The recording had reached its max_bytes.
   kOverwritten,     // A ring reused the memory.
-  kEndedThread,     // A ring let go of the log of a thread that had ended.
+  kEndedThread,     // A ring discarded the log of a thread that had exited.
   kTooLarge,        // The record could never fit.
-  kNoMemory,        // The system had none.
-  kSignalHandler,   // It came while this thread was in the middle of another event's callbacks.
-  kFork,            // It needed the lock while a fork held it.
-  kTooManyThreads,  // Tokens can tell only so many logs apart.
+  kNoMemory,        // The system had no memory.
+  kSignalHandler,   // A signal handler made it while its thread was recording another event.
+  kFork,            // The event needed the lock while a fork held it.
+  kTooManyThreads,  // The recording had as many logs as tokens can tell apart.
   kCount,
 };
 

@@ -1,5 +1,6 @@
-// What a ring keeps of the records that it overwrites: the starts of the events that are still open
-// after them. These are called carried starts.
+// When a ring overwrites its oldest chunk, some events that started there may still be open. Their
+// starts are copied to a separate chunk, so that their later children keep a parent. The copies are
+// called carried starts.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_OPEN_STARTS_H_
 #define KEYWAY_PROFILER_PLUGIN_RECORDER_OPEN_STARTS_H_
@@ -15,11 +16,13 @@
 
 namespace keyway::profiler::internal {
 
-// Finds those starts in fixed memory: for up to `kMaxOpen` events, and `kMaxWords` of records.
+// Finds the starts to carry, without allocating. It can track `kMaxOpen` open events, and can write
+// `kMaxWords` words of records.
 template <std::size_t kMaxOpen, std::size_t kMaxWords>
 class OpenStarts {
  public:
-  // `carried` is a chunk of carried starts, or null, and `oldest` is the chunk that follows it.
+  // `carried` has the starts that were carried before, or is null. `oldest` is the chunk that is
+  // about to be overwritten.
   void Find(const Chunk* carried, const Chunk& oldest) {
     size_ = word_count_ = count_ = 0;
     is_complete_ = true;
@@ -33,10 +36,10 @@ class OpenStarts {
   // The carried starts as records, each with its number and its time in full.
   absl::Span<const Word> words() const { return {words_.data(), word_count_}; }
   std::size_t count() const { return count_; }
-  // False if some did not fit.
+  // False if some starts did not fit.
   bool is_complete() const { return is_complete_; }
 
-  // For ReadRecord.
+  // The visitor interface of ReadRecord.
   void OnStart(const Start& start) {
     if (size_ == kMaxOpen) return static_cast<void>(is_complete_ = false);
     open_[size_++] = start;
@@ -51,7 +54,8 @@ class OpenStarts {
  private:
   static bool HasEnded(const Start& start) { return start.end == nullptr; }
 
-  // Most records are a short start and then its own short end, which need never go on the stack.
+  // Skips each short start that is followed at once by its own short end. Most events are like
+  // that, and they need never go on the stack.
   static const Word* SkipLeaves(const Word* first, const Word* end, Position& position) {
     std::uint64_t ticks = 0;
     const Word* at = first;
@@ -87,8 +91,8 @@ class OpenStarts {
     ++count_;
   }
 
-  // A stack. An event that ends out of order stays in place, marked, so that the numbers stay
-  // sorted and any of them can be found quickly.
+  // A stack of the open events. An event that ends out of order is marked but stays in place, so
+  // that the numbers stay sorted for FindOpen.
   std::array<Start, kMaxOpen> open_;
   std::size_t size_;
   std::array<Word, kMaxWords> words_;

@@ -1,3 +1,6 @@
+// The callbacks that record an event. Each has a fast path, which writes to the current chunk, and
+// a slow path (StartAny and EndSlowly), which handles everything else.
+
 #include "keyway/profiler_plugin/recorder/recorder.h"
 
 #include <array>
@@ -34,8 +37,8 @@ constexpr std::size_t kUsualInputBytes = 1024;
 
 std::size_t SlotOf(void* context) { return reinterpret_cast<std::uintptr_t>(context); }
 
-// With `kQuick`, the thread's logs are known to be reachable without a call, so that no register
-// has to be saved.
+// `kQuick` says that the thread-local variable is in static TLS. Reaching it then needs no function
+// call, so the caller has no registers to save.
 template <bool kQuick>
 [[gnu::always_inline]] inline ThreadLogs& Logs() {
   return kQuick ? ThisThreadsLogs::GetQuickly() : ThisThreadsLogs::Get();
@@ -66,7 +69,7 @@ Word* PutArguments(Word* out, ScopeArguments arguments) {
   return out;
 }
 
-// The records that follow a start.
+// Collects the detail records of a start, so that their size is known before they are written.
 class Details {
  public:
   void Add(Tag tag, std::string_view bytes) {
@@ -92,8 +95,8 @@ class Details {
   std::size_t words_ = 0;
 };
 
-// While this lives, what the thread allocates and frees is the recorder's doing, and is not
-// recorded.
+// Marks the time during which the recorder gathers an event's details. What the thread allocates
+// and frees meanwhile is the recorder's doing, and is not recorded.
 class Describing {
  public:
   explicit Describing(ThreadLogs& logs) : logs_(logs) { ++logs_.describing; }
@@ -113,17 +116,19 @@ class Describing {
     } catch (const std::bad_alloc&) {
       throw;
     } catch (...) {
-      // The event is kept, with what was written.
+      // If a Describe throws, the event is kept, with whatever had been encoded.
       support::RethrowIfCancelled();
     }
     encoder.EndInput();
   }
 }
 
+// Counts an event that a signal handler made while its thread's log may be half written.
 void CountInterruption(std::size_t slot) {
   if (IsThisThreadWanted(slot)) Recording::InSlot(slot).losses().Add(Loss::kSignalHandler);
 }
 
+// The slow path, which can start any event. Returns the event's token, or 0 if it is not recorded.
 [[gnu::noinline]] std::uint64_t StartAny(const Event& event, void* context) {
   const std::size_t slot = SlotOf(context);
   if (Logs<false>().is_appending) return CountInterruption(slot), 0;
@@ -144,7 +149,7 @@ void CountInterruption(std::size_t slot) {
   try {
     if (event.kind() == Event::Kind::kOperator) {
       if (!log->IsOnOwnStack(stack_pointer)) details.Add(Tag::kFiber, BytesOf(stack_pointer));
-      if (log->detail.shapes) {
+      if (log->options.shapes) {
         Encode(event.args(), encoder);
         details.Add(Tag::kInputs, encoder.bytes());
       }
@@ -152,9 +157,9 @@ void CountInterruption(std::size_t slot) {
       details.Add(Tag::kName, event.name());
       if (graph_id) details.Add(Tag::kGraphId, BytesOf(*graph_id));
     }
-    if (log->detail.stacks && host_stack != nullptr) {
+    if (log->options.stacks && host_stack != nullptr) {
       details.Add(Tag::kHostStack, BytesOf(host_stack));
-    } else if (log->detail.stacks) {
+    } else if (log->options.stacks) {
       const std::size_t size = support::CaptureStack({frames.data(), kMaxStackFrames}).size();
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
       frames[size] = reinterpret_cast<const void*>(support::CodeVersion());
@@ -173,13 +178,13 @@ void CountInterruption(std::size_t slot) {
   Word* const first_detail = log->PutStart(at, subject);
   Word* const end = PutArguments(details.Write(first_detail), event.scope_arguments());
   return log->latest_token =
-             log->CommitStart(subject, first_detail, end, ReadTicks(log->detail.clock));
+             log->CommitStart(subject, first_detail, end, ReadTicks(log->options.clock));
 }
 
-// These two are the short ways. Reading the counter takes so long that the rest is done in its
-// shadow, if it comes first.
+// The two fast paths for a start. Reading the cycle counter is slow, so they read it first, and the
+// processor does the rest of the work while that read is in flight.
 
-// For a repeated scope without arguments that fits the current chunk, and needs no stack trace.
+// Starts a repeated scope that has no arguments, fits the current chunk and needs no stack trace.
 template <TickSource kSource, bool kQuick>
 [[gnu::noinline]] std::uint64_t StartScopeQuickly(const Event& event, void* context) {
   const std::uint64_t ticks = ReadTicks(kSource);
@@ -195,8 +200,9 @@ template <TickSource kSource, bool kQuick>
   return log->CommitStart(subject, end, end, ticks);
 }
 
-// Likewise for an operator that is on the thread's own stack. Its shapes, if any, are written
-// straight into the log, and before the clock is read, since they are no part of its time.
+// Starts an operator that is on the thread's own stack, and not on a fiber's. With `kShapes`, the
+// inputs are encoded straight into the log, and the clock is read afterwards so that the encoding
+// does not count towards the operator's time.
 template <TickSource kSource, bool kQuick, bool kShapes>
 [[gnu::aligned(64)]] std::uint64_t StartQuickly(const Event& event, void* context) {
   if (__builtin_expect(event.kind() != Event::Kind::kOperator, 0))
@@ -208,7 +214,8 @@ template <TickSource kSource, bool kQuick, bool kShapes>
   ThreadLog* const log = logs.writable[SlotOf(context)];
   if (__builtin_expect(log == nullptr, 0)) return StartAny(event, context);
   Word* const at = log->cursor();
-  // The event is in a frame of the operator's call. If it seems not to be, StartAny looks closer.
+  // `event` is a local variable of the operator's call, so its address tells which stack the call
+  // is on. If that does not seem to be the thread's own, StartAny checks the stack pointer itself.
   if (__builtin_expect(!log->HasRoom(at, kWords) || !log->IsOnOwnStack(&event), 0))
     return StartAny(event, context);
   Word* const details = log->PutStart(at, subject);
@@ -222,11 +229,13 @@ template <TickSource kSource, bool kQuick, bool kShapes>
   } catch (const std::bad_alloc&) {
     return log->losses.Add(Loss::kNoMemory), 0;
   }
+  // Inputs that outgrew the room have moved to the heap. Nothing is committed yet, so start again.
   if (encoder.bytes().data() != in_place) return StartAny(event, context);
   Word* const end = log->FinishInputs(details, encoder.bytes().size(), subject.id);
   return log->CommitStart(subject, details, end, ReadTicks(kSource));
 }
 
+// Ends an event whose end does not fit the current chunk, or whose start is in another log.
 [[gnu::cold, gnu::noinline]] void EndSlowly(std::size_t slot, std::uint64_t token,
                                             std::uint64_t ticks) {
   if (token == 0) return;
@@ -255,6 +264,8 @@ Callbacks QuickCallbacks(bool shapes) {
           &End<kSource, kQuick>};
 }
 
+// Append for one recording. The fences keep the compiler from reordering the stores, so a signal
+// handler that interrupts this finds the log marked as busy.
 void AppendTo(std::size_t slot, Tag tag, std::string_view bytes, std::string_view text) {
   const bool is_event = IsInstant(tag);
   const auto during_fork =
@@ -265,13 +276,13 @@ void AppendTo(std::size_t slot, Tag tag, std::string_view bytes, std::string_vie
   ThreadLog* const log = AttachLog(slot, is_event, during_fork);
   logs.writable[slot] = nullptr;
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  if (log != nullptr && (tag != Tag::kAllocation || log->detail.memory)) {
+  if (log != nullptr && (tag != Tag::kAllocation || log->options.memory)) {
     if (Word* const at =
             Reserve(slot, *log, WordsFor(bytes.size() + text.size()), is_event, during_fork)) {
       if (is_event) log->NextToken();
       Word* const end = PutBytes(at, tag, bytes, text);
       if (is_event || tag == Tag::kHandOver) {
-        const std::uint64_t ticks = ReadTicks(log->detail.clock);
+        const std::uint64_t ticks = ReadTicks(log->options.clock);
         std::memcpy(at + 1, &ticks, sizeof(ticks));
       }
       log->Commit(end);
@@ -282,6 +293,7 @@ void AppendTo(std::size_t slot, Tag tag, std::string_view bytes, std::string_vie
   logs.is_appending = false;
 }
 
+// Runs in ThreadState::Capture(). Returns the hand-over's id, whose top bits are the recording's.
 std::uint64_t HandOver(void* context) noexcept {
   static std::atomic<std::uint64_t> count{0};
   constexpr std::uint64_t kCountMask = (std::uint64_t{1} << Recording::kIdShift) - 1;
@@ -293,37 +305,40 @@ std::uint64_t HandOver(void* context) noexcept {
   return record.id;
 }
 
+// Runs on the worker, as it enters and as it leaves a ScopedThreadState made from hand-over `id`.
 void TakeOver(void* context, std::uint64_t id, bool begins) noexcept {
   const std::size_t slot = SlotOf(context);
   const std::uint64_t recording_id = id >> Recording::kIdShift;
   if (recording_id != Recording::InSlot(slot).id()) return;  // That recording has stopped.
-  Guest& guest = Logs<false>().guest[slot];
-  if (guest.recording_id != recording_id) guest = {recording_id, 0};
-  // A fiber may leave on another thread than it entered on.
-  if (!begins && guest.depth == 0) return;
-  // A reader that is going through the logs may have passed that of the hand-over before that was
-  // written. It must then not see the take-over either.
+  TakeOverState& state = Logs<false>().take_over[slot];
+  if (state.recording_id != recording_id) state = {recording_id, 0};
+  // A fiber may enter a ScopedThreadState on one thread and leave it on another.
+  if (!begins && state.depth == 0) return;
+  // A reader that holds the lock may have read the other thread's log before the hand-over was
+  // written there. Wait for the reader to finish, so that it never sees a take-over without its
+  // hand-over.
   if (begins && IsRecorderLockHeld()) const RecorderLock wait(WaitUnlessForking());
 
-  // The thread is still a guest while it writes that it has left.
-  if (begins) ++guest.depth;
+  // The depth goes up before the record is written, and down after it. A recording of one thread
+  // wants a worker's records only while the depth is above zero.
+  if (begins) ++state.depth;
   Append(1U << slot, Tag::kTakeOver,
-         BytesOf(begins ? TakeOverRecord{id, guest.depth} : TakeOverRecord{0, guest.depth - 1}));
-  if (!begins && --guest.depth == 0 && !IsThisThreadWanted(slot))
+         BytesOf(begins ? TakeOverRecord{id, state.depth} : TakeOverRecord{0, state.depth - 1}));
+  if (!begins && --state.depth == 0 && !IsThisThreadWanted(slot))
     Logs<false>().writable[slot] = nullptr;
 }
 
 }  // namespace
 
 Callbacks RecorderCallbacks(std::size_t slot, const RecordingOptions& options) {
-  const bool shapes = options.detail.shapes;
+  const bool shapes = options.log.shapes;
   Callbacks callbacks = QuickCallbacks<TickSource::kSystemClock, false>(shapes);
-  if (options.detail.clock == TickSource::kCycleCounter) {
+  if (options.log.clock == TickSource::kCycleCounter) {
     callbacks = ThisThreadsLogs::Prepare()
                     ? QuickCallbacks<TickSource::kCycleCounter, true>(shapes)
                     : QuickCallbacks<TickSource::kCycleCounter, false>(shapes);
   }
-  if (options.detail.stacks || options.tokens) callbacks.start = &StartAny;
+  if (options.log.stacks || options.tokens) callbacks.start = &StartAny;
   callbacks.missed = [](const Event& /*event*/, void* context) {
     CountInterruption(SlotOf(context));
   };
@@ -331,7 +346,7 @@ Callbacks RecorderCallbacks(std::size_t slot, const RecordingOptions& options) {
   callbacks.take_over = &TakeOver;
   callbacks.context = reinterpret_cast<void*>(slot);  // NOLINT(performance-no-int-to-ptr)
   callbacks.reads_inputs = shapes;
-  callbacks.reads_stacks = options.detail.stacks;
+  callbacks.reads_stacks = options.log.stacks;
   callbacks.may_block = false;
   return callbacks;
 }

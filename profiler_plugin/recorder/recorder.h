@@ -13,18 +13,19 @@
 
 namespace keyway::profiler::internal {
 
-// The callbacks that write to the recording in `slot`. They point at nothing that can go away, and
-// do nothing once it has stopped.
+// The callbacks that write to the recording in `slot`. They point at nothing that can be freed, and
+// do nothing once the recording has stopped.
 Callbacks RecorderCallbacks(std::size_t slot, const RecordingOptions& options);
 
-// Writes a record without an end to this thread's log in each of `slots`, which is a set of bits.
-// The record holds `bytes` and then `text`. If its struct begins with
-// `ticks`, those are filled in here, since each recording has a clock of its own choice. It calls
-// nothing of the program's, and waits for no lock of the program's.
+// Writes a record that is not a start or an end to this thread's log in each of `slots`, which is a
+// bit mask. The record holds `bytes` and then `text`. If its struct begins with a `ticks` field,
+// that field is filled in here, since recordings may use different clocks. This runs none of the
+// program's code, and waits for none of the program's locks.
 void Append(unsigned slots, Tag tag, std::string_view bytes, std::string_view text = {}) noexcept;
 
-// For a callback that runs after those of a recording with RecordingOptions::tokens: the token of
-// the event that they have just started, or 0.
+// The token of the event that the recording in `slot` has just started on this thread, or 0. The
+// recording must have RecordingOptions::tokens, and the caller must be a start callback that runs
+// after the recording's own.
 std::uint64_t LatestToken(std::size_t slot) noexcept;
 
 }  // namespace keyway::profiler::internal

@@ -13,7 +13,7 @@
 namespace keyway::profiler::internal {
 namespace {
 
-// A mutex could not be asked who holds it, nor be used in a signal handler.
+// This is a spin lock, because a mutex cannot say who holds it and is not async-signal-safe.
 enum class Holder : unsigned char { kNobody, kThread, kFork };
 std::atomic<Holder> holder{Holder::kNobody};
 std::atomic<pthread_t> forking_thread{};
@@ -24,7 +24,7 @@ bool TryLock(Holder as) {
 }
 void Unlock() { holder.store(Holder::kNobody, std::memory_order_release); }
 
-// Unlike nanosleep(), the bare system call is no cancellation point.
+// Unlike nanosleep(), the bare system call is not a cancellation point.
 void Sleep(long microseconds) {
   const timespec time{0, microseconds * 1000};
   syscall(SYS_nanosleep, &time, nullptr);

@@ -1,28 +1,39 @@
+// The recorder's one lock, and the ways to hold it.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_RECORDER_LOCK_H_
 #define KEYWAY_PROFILER_PLUGIN_RECORDER_RECORDER_LOCK_H_
 
+#include "absl/base/thread_annotations.h"
 #include "keyway/support/interruptions.h"
 
 namespace keyway::profiler::internal {
 
+// Names the lock in thread-safety annotations. The lock's state is in recorder_lock.cpp.
+class ABSL_LOCKABLE RecorderMutex {};
+inline constexpr RecorderMutex recorder_mutex;
+
 // Holds the recorder's one lock, which guards the recordings, their lists of logs and chunks, and
 // the arena. A recording thread takes it only to get a new chunk.
 //
-// Whoever holds it calls no code of the program's: it allocates only from the arena, and signals
-// are held back. So it can be taken under any other lock, and in a signal handler. It is usable
-// before main and after it, free in the child of a fork, and leaves errno as it was.
-class RecorderLock {
+// The holder never runs any of the program's code: it allocates only from the arena, and its
+// signals are blocked. So the lock can be taken under any other lock, and in a signal handler. It
+// is usable before main and after it, is unlocked in the child of a fork, and leaves errno as it
+// was.
+class ABSL_SCOPED_LOCKABLE RecorderLock {
  public:
-  // A fork holds this lock while other libraries' fork handlers wait for their own. A caller that
-  // may hold one of those, as an allocator does, must give up rather than wait for the fork to end.
+  // A fork holds this lock while other libraries' fork handlers wait for their own locks. A caller
+  // that may hold one of those locks, as an allocator does, would deadlock if it waited for the
+  // fork to end, and so must give up.
   enum class DuringFork : unsigned char { kWait, kGiveUp };
 
-  explicit RecorderLock(DuringFork during_fork = DuringFork::kWait) noexcept;
+  explicit RecorderLock(DuringFork during_fork = DuringFork::kWait) noexcept
+      ABSL_EXCLUSIVE_LOCK_FUNCTION(recorder_mutex);
   RecorderLock(const RecorderLock&) = delete;
   RecorderLock& operator=(const RecorderLock&) = delete;
-  ~RecorderLock();
+  ~RecorderLock() ABSL_UNLOCK_FUNCTION();
 
-  // False only if it gave up.
+  // False only if the constructor gave up. The thread-safety analysis assumes success, so a caller
+  // that may pass kGiveUp must test this itself.
   bool is_held() const { return is_held_; }
 
  private:
@@ -31,26 +42,29 @@ class RecorderLock {
   bool is_held_ = true;
 };
 
-// The same for the crash report, which cannot be sure that the lock's holder will ever let go. It
-// waits for a tenth of a second at most.
-class RecorderFreeze {
+// Holds the same lock for the crash report, which cannot be sure that the lock's holder will ever
+// release it. The constructor waits for a tenth of a second at most.
+class ABSL_SCOPED_LOCKABLE RecorderFreeze {
  public:
-  RecorderFreeze() noexcept;
+  RecorderFreeze() noexcept ABSL_EXCLUSIVE_LOCK_FUNCTION(recorder_mutex);
   RecorderFreeze(const RecorderFreeze&) = delete;
   RecorderFreeze& operator=(const RecorderFreeze&) = delete;
-  ~RecorderFreeze();
+  ~RecorderFreeze() ABSL_UNLOCK_FUNCTION();
 
-  // False if the lock is still held, perhaps by this very thread. Then nothing may be read.
+  // False if the lock could not be taken, perhaps because this very thread holds it. Then nothing
+  // that it guards may be read. The thread-safety analysis does not check this.
   bool succeeded() const { return succeeded_; }
 
  private:
   bool succeeded_;
 };
 
-// Whether any thread holds the lock, as a sequentially consistent load.
+// Whether any thread holds the lock. The load is sequentially consistent, which
+// ThreadLog::TryReuseOldest relies on.
 bool IsRecorderLockHeld() noexcept;
 
-// For an event, which waits unless it comes from a fork handler of the thread that is forking.
+// How an event should take the lock. It waits, unless it comes from a fork handler on the forking
+// thread, which already holds the lock.
 RecorderLock::DuringFork WaitUnlessForking() noexcept;
 
 // Sets the lock's fork handlers. It may allocate, so it is called before any recording starts.

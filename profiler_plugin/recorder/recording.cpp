@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/numeric/bits.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/error.h"
@@ -26,21 +27,23 @@
 namespace keyway::profiler::internal {
 namespace {
 
-// A token is 16 bits for the recording, 20 for the log and 28 for the event. Each wraps round.
+// From the top, a token has 16 bits for the recording, 20 for the log and 28 for the event's
+// number. Each field wraps round. The first two together are the log's token prefix.
 constexpr int kLogBits = 20;
 static_assert(kLogBits + kNumberBits == Recording::kIdShift);
 constexpr std::uint64_t kMaxRecordingId = 0xFFFF;
 
 constexpr std::size_t kEndedLogsInARing = 16;
 
-// Chunks start small, since most threads record little. A log's newest chunk can be given to no
-// other log, so it is kept to a small part of the whole.
+// Chunks start small, since most threads record little. A log's newest chunk cannot be given to
+// another log, so a chunk is at most 1 / kChunksInALog of the log's share of the cap, or of its
+// ring.
 constexpr std::size_t kSmallestChunkWords = 256;
 constexpr std::size_t kLargestRingChunkWords = kLargestChunkWords / 4;
 constexpr std::size_t kChunksInALog = 8;
 
 std::array<Recording, kSlotCount> recordings;
-std::uint64_t last_id = 0;  // Under the RecorderLock.
+std::uint64_t last_id ABSL_GUARDED_BY(recorder_mutex) = 0;
 
 }  // namespace
 
@@ -50,10 +53,10 @@ std::atomic<unsigned> Recording::memory_slots{0};
 Recording& Recording::InSlot(std::size_t slot) { return recordings[slot]; }
 std::size_t Recording::slot() const { return this - recordings.data(); }
 
-bool Recording::WantsThisThread(std::uint64_t guest_of) const {
+bool Recording::WantsThisThread(std::uint64_t working_for) const {
   const pthread_t only = only_thread_.load(std::memory_order_relaxed);
   return (taken_slots.load(std::memory_order_relaxed) >> slot() & 1) != 0 &&
-         (only == pthread_t() || only == pthread_self() || guest_of == id());
+         (only == pthread_t() || only == pthread_self() || working_for == id());
 }
 
 Recording& Recording::Start(const RecordingOptions& options) {
@@ -67,7 +70,7 @@ Recording& Recording::Start(const RecordingOptions& options) {
       recording.is_recording_ = true;
       recording.Restart();
       taken_slots |= 1U << recording.slot();
-      if (options.detail.memory) memory_slots |= 1U << recording.slot();
+      if (options.log.memory) memory_slots |= 1U << recording.slot();
       return recording;
     }
   }
@@ -83,7 +86,7 @@ void Recording::Stop() noexcept {
 }
 
 void Recording::Restart() noexcept {
-  ForEachLog([](const ThreadLog& /*log*/) {});  // It waits for each.
+  ForEachLog([](const ThreadLog& /*log*/) {});  // Waits until no ring is reusing a chunk.
   for (LogList* list : {&live_, &ended_}) {
     for (ThreadLog* log = list->first; log != nullptr;) std::exchange(log, log->next)->Close();
     *list = {};
@@ -94,7 +97,7 @@ void Recording::Restart() noexcept {
   shared_bytes_ = options_.max_bytes;
   losses_.Clear();
   id_ = last_id = (last_id % kMaxRecordingId) + 1;
-  first_ = ClockSample::Take(options_.detail.clock);
+  first_ = ClockSample::Take(options_.log.clock);
 }
 
 void Recording::OnForkInChild() noexcept {
@@ -118,31 +121,32 @@ void Recording::LogList::Remove(ThreadLog& log) {
   --size;
 }
 
-ThreadLog*& Recording::BucketOf(std::uint64_t tag) {
-  return buckets_[(tag >> kNumberBits) % buckets_.size()];
+ThreadLog*& Recording::BucketOf(std::uint64_t token_prefix) {
+  return buckets_[(token_prefix >> kNumberBits) % buckets_.size()];
 }
 
-ThreadLog* Recording::FindLog(std::uint64_t tag) {
-  ThreadLog* log = BucketOf(tag);
-  while (log != nullptr && log->tag() != tag) log = log->next_in_bucket;
+ThreadLog* Recording::FindLog(std::uint64_t token_prefix) {
+  ThreadLog* log = BucketOf(token_prefix);
+  while (log != nullptr && log->token_prefix() != token_prefix) log = log->next_in_bucket;
   return log;
 }
 
 ThreadLog* Recording::AddLog(const ThreadIdentity& thread, StackRange stack, Loss& loss) noexcept {
   loss = Loss::kTooManyThreads;
   if (log_count() >= options_.max_logs) return nullptr;
-  std::uint64_t tag = 0;
+  std::uint64_t token_prefix = 0;
   do {
-    tag = ((id() << kLogBits) | (logs_made_++ % options_.max_logs)) << kNumberBits;
-  } while (logs_made_ > options_.max_logs && FindLog(tag) != nullptr);
+    token_prefix = ((id() << kLogBits) | (logs_made_++ % options_.max_logs)) << kNumberBits;
+  } while (logs_made_ > options_.max_logs && FindLog(token_prefix) != nullptr);
 
   loss = Loss::kNoMemory;
-  auto* const log = NewInArena<ThreadLog>(tag, options_.first_number, options_.detail, thread,
+  auto* const log = NewInArena<ThreadLog>(token_prefix, options_.first_number, options_.log, thread,
                                           stack, options_.ring_bytes);
   if (log == nullptr) return nullptr;
-  log->next_in_bucket = std::exchange(BucketOf(tag), log);
+  log->next_in_bucket = std::exchange(BucketOf(token_prefix), log);
   live_.PushBack(*log);
-  // Now and then, since the logs that held more than their share may have gone.
+  // Once logs have been discarded, restore the full shares from time to time. The logs that made
+  // TakeFromLargerLogs lower them may be gone.
   if (logs_made_ > log_count() && logs_made_ % log_count() == 0) shared_bytes_ = options_.max_bytes;
   return log;
 }
@@ -171,12 +175,12 @@ void Recording::FindGoneThreads(std::size_t count) noexcept {
   }
 }
 
-// For the log of a thread that has ended.
+// Frees the log of a thread that has exited. Except in a stream, its events count as lost.
 void Recording::Discard(ThreadLog& log) {
   losses_.Add(log.losses);
   if (!options_.is_stream) losses_.Add(Loss::kEndedThread, log.events_kept());
   used_bytes_ -= log.bytes();
-  ThreadLog** link = &BucketOf(log.tag());
+  ThreadLog** link = &BucketOf(log.token_prefix());
   while (*link != &log) link = &(*link)->next_in_bucket;
   *link = log.next_in_bucket;
   if (next_donor_ == &log) next_donor_ = nullptr;
@@ -190,8 +194,8 @@ void Recording::Drain(ThreadLog& log, const Word* end) noexcept {
   used_bytes_ += log.bytes();
 }
 
-void Recording::Forget(std::uint64_t tag) noexcept {
-  if (ThreadLog* const log = FindLog(tag)) Discard(*log);
+void Recording::Forget(std::uint64_t token_prefix) noexcept {
+  if (ThreadLog* const log = FindLog(token_prefix)) Discard(*log);
 }
 
 // Memory.
@@ -231,7 +235,8 @@ void Recording::TakeFromLargerLogs(const ThreadLog& log, std::size_t bytes) {
   }
 }
 
-// A ring never fills. It overwrites its oldest chunks, and past the cap makes do with two.
+// Finds a ring's next chunk. A ring never fills: it overwrites its oldest chunks. If the recording
+// is past its cap, the ring makes do with two chunks.
 Chunk* Recording::ChunkInRing(ThreadLog& log, std::size_t capacity) {
   const std::size_t bytes = capacity * sizeof(Word);
   Chunk* reusable = nullptr;
@@ -240,7 +245,8 @@ Chunk* Recording::ChunkInRing(ThreadLog& log, std::size_t capacity) {
     Chunk* const old = RemoveOldest(log, Loss::kOverwritten);
     const bool is_reusable = reusable == nullptr && old->capacity == capacity && old->holders == 1;
     is_reusable ? static_cast<void>(reusable = old) : old->Release();
-    // Another log may have taken the recording past its cap, which is not for this one to make up.
+    // Another log may have taken the recording past its cap. A log that is within its own share
+    // need not give up more chunks to make up for that.
     if (is_reusable && log.bytes() + bytes <= std::min(options_.ring_bytes, fair_share())) break;
   }
   return reusable != nullptr ? reusable : Chunk::New(capacity);
@@ -274,7 +280,7 @@ void Recording::End(ThreadLog* own, std::uint64_t token, std::uint64_t ticks) no
   ThreadLog* const log = own != nullptr && own->Issued(token) && !own->is_closed()
                              ? own
                              : FindLog(token & ~std::uint64_t{kNumberMask});
-  if (log == nullptr) return;  // It began in a recording that has stopped, or its log is gone.
+  if (log == nullptr) return;  // The event's recording has stopped, or its log is gone.
   if (log != own) {
     log->WaitForReuse();
     if (!log->AddForeignEnd(token, ticks, options_.is_stream)) ++lost_ends_;
@@ -286,7 +292,7 @@ void Recording::End(ThreadLog* own, std::uint64_t token, std::uint64_t ticks) no
     at = log->is_full() ? nullptr : Extend(*log, kMaxEndWords, loss);
   }
   if (at == nullptr) {
-    // What has begun gets its end even past the cap, or else its time would be wrong.
+    // An event that has started gets its end even past the cap, or its duration would be wrong.
     Chunk* chunk = log->is_full() ? Chunk::New(kSmallestChunkWords) : nullptr;
     if (chunk == nullptr) chunk = log->TakeSpare();
     if (chunk == nullptr) return static_cast<void>(++lost_ends_);

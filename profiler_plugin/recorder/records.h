@@ -1,15 +1,16 @@
-// The form of a thread's log: a stream of 32-bit words that is only ever appended to.
+// The format of a thread's log: a sequence of 32-bit words that is only ever appended to.
 //
-// Touching fresh memory is most of what recording costs beyond the clock, so a usual event is two
-// words. Each holds its time as the ticks since the start or end before it.
+// After reading the clock, touching fresh memory is the main cost of recording. So a usual event
+// takes only two words, a start and an end. Each holds its time as the ticks since the previous
+// start or end.
 //
 //   short start   | 00 | is_scope:1 | id:13 | ticks:16 |   with the keys of the operator before it
 //   short end     | 01 | back:8 | ticks:22 |               `back` events have begun since its start
 //   start         | tag:6 | id:26 |  | key:8 | backend:8 | ticks:16 |
 //   any other     | tag:6 | length:26 |  and that many bytes
 //
-// Events are numbered by their place in the stream, and an end names its start's number, so the
-// stream itself says what was inside what.
+// Events are numbered in the order in which they start, and an end names its event's number. So the
+// order of the records is enough to tell which event was inside which.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_RECORDS_H_
 #define KEYWAY_PROFILER_PLUGIN_RECORDER_RECORDS_H_
@@ -30,34 +31,35 @@ namespace keyway::profiler::internal {
 
 using Word = std::uint32_t;
 
-// The first bit of each is set, which tells them from the short forms.
+// The type of a record. The top bit of each tag is set, which distinguishes it from the short
+// forms.
 enum class Tag : unsigned char {
   kOperator = 32,  // A start, with the operator's id.
   kScope,          // A start, with the Event::scope_id(). If that is zero, kName follows.
 
-  // Details of the start that they follow, committed with it.
-  kName,
-  kGraphId,
-  kInputs,      // As InputEncoder writes them.
-  kSameInputs,  // How many words back in this chunk there is a kInputs that stands for it.
-  kArgument,    // One of a scope's: an ArgumentRecord, its name, and any text.
+  // Details. Each describes the start that it follows, and is committed with that start.
+  kName,        // The name of a scope that has no id.
+  kGraphId,     // The Event::graph_id() of a graph that has no scope id.
+  kInputs,      // An operator's inputs, as InputEncoder writes them.
+  kSameInputs,  // The distance in words back to an equal kInputs in the same chunk.
+  kArgument,    // One argument of a scope: an ArgumentRecord, its name, and any text.
   kFiber,       // The stack pointer of an operator that is not on its thread's own stack.
-  kHostStack,   // The address of a StackFrame.
+  kHostStack,   // The address of the StackFrame that the event came with.
   kStack,       // Return addresses, and then the support::CodeVersion().
   kStartTicks,  // The start's time in full, where the difference does not fit.
 
-  // Events without an end.
-  kAllocation,
-  kStep,
-  kCounter,  // A CounterRecord, and the counter's name.
+  // Instants, which are events without an end.
+  kAllocation,  // An AllocationRecord.
+  kStep,        // A StepRecord.
+  kCounter,     // A CounterRecord, and the counter's name.
 
-  // Records that are no events.
+  // Records that are not events, and so take no number.
   kEnd,       // An EndRecord, where the short form does not fit.
   kForward,   // A sequence number for the innermost open event.
   kBackward,  // The same, for a backward event.
-  kHandOver,
-  kTakeOver,
-  kNumber,  // The number of the next event, where the stream is not continuous.
+  kHandOver,  // A HandOverRecord.
+  kTakeOver,  // A TakeOverRecord.
+  kNumber,    // The number of the next event. Carried starts need it: see open_starts.h.
 };
 
 // An end, and a token, have only the low bits of an event's number.
@@ -75,7 +77,8 @@ inline constexpr int kEndTickBits = 22;
 inline constexpr Word kBackLimit = Word{1} << 8;
 static_assert(Operator::kMaxCount <= kDataMask + 1);
 
-// The most that a start without details, and an end, can take.
+// The most words that a start takes, with its kStartTicks but no other detail, and that an end
+// takes.
 inline constexpr std::size_t kMaxStartWords = 5;
 inline constexpr std::size_t kMaxEndWords = 4;
 
@@ -99,43 +102,44 @@ struct StepRecord {
 
 struct CounterRecord {
   std::uint64_t ticks;
-  std::uint64_t value_bits;  // Of a double.
+  std::uint64_t value_bits;  // The bits of a double.
 };
 
 struct ArgumentRecord {
-  std::uint64_t value_bits;  // Of a number.
+  std::uint64_t value_bits;  // The bits of the value, if it is a number.
   Word kind;                 // A ScopeArgument::Kind.
   Word name_size;
 };
 
-// This thread has captured a ThreadState, for which `id` stands.
+// A hand-over: this thread has called ThreadState::Capture(). `id` identifies that call.
 struct HandOverRecord {
   std::uint64_t ticks;
   std::uint64_t id;
 };
 
-// This thread is now inside `depth` ScopedThreadStates. If it has just entered one, `id` is that of
-// the state's HandOverRecord. Otherwise it is zero.
+// A take-over, which is the worker's side of a hand-over. This thread is now inside `depth`
+// ScopedThreadStates. If it has just entered one, `id` is the id in that state's HandOverRecord. If
+// it has just left one, `id` is zero.
 struct TakeOverRecord {
   std::uint64_t id;
   std::uint64_t depth;
 };
 
-// What a reader must know to read on from some place in a log.
+// The state that a reader needs in order to start reading at some place in a log.
 struct Position {
-  std::uint64_t number = 0;  // Of the next event.
-  std::uint64_t ticks = 0;   // Of the latest start or end.
-  Word keys = 0;             // Of the latest operator.
+  std::uint64_t number = 0;  // The number of the next event.
+  std::uint64_t ticks = 0;   // The time of the latest start or end.
+  Word keys = 0;             // The Subject::keys of the latest operator.
 };
 
-// What a start is the start of.
+// The operator or scope that a start record is about.
 struct Subject {
   std::uint8_t key_name_id() const { return static_cast<std::uint8_t>(keys >> kKeyBits); }
   std::uint8_t backend_name_id() const { return static_cast<std::uint8_t>(keys); }
 
   bool is_operator;
-  Word id;
-  Word keys;  // An operator's two name ids.
+  Word id;    // An Operator::id() or an Event::scope_id().
+  Word keys;  // For an operator, the name ids of its key and its backend.
 };
 
 constexpr Word Head(Tag tag, Word data) { return (static_cast<Word>(tag) << kDataBits) | data; }
@@ -152,7 +156,7 @@ std::string_view BytesOf(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof(T)};
 }
 
-// Each returns the end of what it wrote.
+// Each Put function returns the end of what it wrote.
 
 // The low bits of the last word are left for the ticks.
 inline Word* PutLongStart(Word* out, Subject subject) {
@@ -183,13 +187,14 @@ class Record {
   }
   const Word* end() const { return words_ + WordsFor(bytes().size()); }
 
-  // The struct at the start of its bytes, and the text that follows that.
+  // The struct at the start of the record's bytes.
   template <class T>
   T As() const {
     T value;
     std::memcpy(&value, words_ + 1, sizeof(T));
     return value;
   }
+  // The text that follows that struct.
   template <class T>
   std::string_view TextAfter() const {
     return bytes().substr(sizeof(T));
@@ -201,6 +206,7 @@ class Record {
 
 // A start and its details.
 struct Start {
+  // The record at `detail` or, if that is a kSameInputs, the kInputs that it refers to.
   static Record Follow(const Word* detail) {
     return Record(Record(detail).tag() == Tag::kSameInputs ? detail - detail[1] : detail);
   }
@@ -218,7 +224,7 @@ struct Start {
     return {};
   }
 
-  // For a scope or a graph.
+  // The name and graph id of a start that is not an operator's.
   RepeatedScope Scope() const {
     if (subject.id != 0) return *FindScopeById(subject.id);
     RepeatedScope scope{Detail(Tag::kName), std::nullopt};
@@ -287,9 +293,9 @@ Position ReadRecords(absl::Span<const Word> words, Position position, Visitor& v
   return position;
 }
 
-// Finds the event that an end names. `open` is sorted by its elements' `number`, of which the end
-// has only the low bits, so the latest event with those bits that has not ended is taken. Null if
-// none.
+// Finds the event that an end names, or returns null. `open` is sorted by its elements' `number`.
+// An end has only the low bits of a number, so this takes the latest event with those bits that has
+// not ended.
 template <class Open, class HasEnded>
 Open* FindOpen(absl::Span<Open> open, Word low_bits, HasEnded has_ended) {
   constexpr std::uint64_t kPeriod = std::uint64_t{kNumberMask} + 1;

@@ -13,7 +13,8 @@
 
 namespace keyway::profiler::internal {
 
-// A number that one thread writes and any may read. Relaxed: it orders nothing else.
+// A number that one thread writes and any thread may read. It publishes no other data, so relaxed
+// accesses are enough.
 class SharedNumber {
  public:
   std::uint64_t get() const { return value_.load(std::memory_order_relaxed); }
@@ -24,10 +25,11 @@ class SharedNumber {
   std::atomic<std::uint64_t> value_;
 };
 
-// All in ticks. It starts as zeroed pages, of which only those that are touched take memory.
+// Sums and a histogram of durations, all in ticks. A Tally is never constructed: it starts as
+// zeroed pages, of which only those that are touched take memory.
 struct Tally {
-  // Each power of two has 32 buckets, so a bucket's middle is within 1.6% of all that is in it. A
-  // time counts as at most kMaxTicks, which is several years.
+  // Each power of two has 32 buckets, so a bucket's midpoint is within 1.6% of every duration in
+  // it. A duration counts as at most kMaxTicks, which is several years.
   static constexpr int kFractionBits = 5;
   static constexpr int kMaxTickBits = 58;
   static constexpr std::uint64_t kMaxTicks = (std::uint64_t{1} << kMaxTickBits) - 1;
@@ -49,11 +51,11 @@ struct Tally {
     buckets[BucketOf(ticks)].Add(1);
   }
 
-  SharedNumber self;
+  SharedNumber self;   // Leaves out the time of the events' children.
   SharedNumber total;  // An event inside another of the same name counts once.
-  SharedNumber sum;    // Of every event's time.
+  SharedNumber sum;    // The plain sum of the durations.
   SharedNumber max;
-  SharedNumber inverted_min;  // Its complement, so that zero means that there is none yet.
+  SharedNumber inverted_min;  // ~min, so that the initial zero means "no event yet".
   std::array<SharedNumber, kBucketCount> buckets;
 };
 

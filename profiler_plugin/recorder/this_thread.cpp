@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "keyway/profiler_plugin/recorder/losses.h"
 #include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/recorder/recording.h"
@@ -24,16 +25,16 @@ namespace {
 
 pthread_key_t exit_key;
 
-// False in the child of a fork from another thread than main, whose one thread has the process's id
-// but that other thread's stack.
+// The "first stack" is the one that the kernel made for the process. The main thread normally runs
+// on it. But after a fork from another thread, the child's main thread runs on that thread's stack.
 bool main_has_first_stack = true;
-bool forker_has_first_stack = true;
+bool forker_has_first_stack = true;  // Passes the answer from BeforeFork to the child.
 
 bool HasFirstStack() { return main_has_first_stack && syscall(SYS_gettid) == getpid(); }
 
-// An estimate, since the exact answer from pthread_getattr_np would allocate. The kernel puts the
-// auxiliary vector's data at the top of the first stack, and libc puts a thread's control block at
-// the top of any other.
+// Estimates the range of this thread's stack, since the exact answer from pthread_getattr_np would
+// allocate. The kernel puts the auxiliary vector's data at the top of the first stack, and libc
+// puts a thread's control block at the top of any other.
 StackRange OwnStack() {
   constexpr rlim_t kUsualSize = rlim_t{8} << 20;
   constexpr rlim_t kLargestSize = rlim_t{1} << 30;
@@ -47,29 +48,30 @@ StackRange OwnStack() {
   return {top - size, size};
 }
 
-// Under the lock.
-void LetGo(std::size_t slot) {
+// Releases this thread's log in `slot`, if it has one.
+void ReleaseLog(std::size_t slot) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
   ThreadLogs& logs = ThisThreadsLogs::Get();
   logs.writable[slot] = nullptr;
   ThreadLog* const log = std::exchange(logs.held[slot], nullptr);
   if (log == nullptr) return;
   if (log->is_closed()) return log->OnThreadGone();
-  log->thread = ThreadIdentity::Read();  // It may have been named since its first event.
+  log->thread = ThreadIdentity::Read();  // The thread may have been renamed since its first event.
   Recording::InSlot(slot).OnThreadGone(*log);
 }
 
-// A key's destructor runs after every thread_local's, and again if a later one makes an event.
+// The destructor of `exit_key`. It runs after those of all thread_local variables, and runs again
+// if another key's destructor then makes an event.
 void OnThreadExit(void* /*value*/) {
   const RecorderLock lock;
-  for (std::size_t slot = 0; slot < kSlotCount; ++slot) LetGo(slot);
+  for (std::size_t slot = 0; slot < kSlotCount; ++slot) ReleaseLog(slot);
   if (ThreadStatistics* const own = std::exchange(ThisThreadsLogs::Get().statistics, nullptr))
     own->Release();
 }
 
-// The fork holds the lock by now.
-void BeforeFork() {
+// The fork already holds the lock, because ForkStage::kRecorder comes before this stage.
+void BeforeFork() ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
   forker_has_first_stack = HasFirstStack();
-  // This waits for each log, so that the child sees none half changed.
+  // ForEachLog waits until no ring is reusing a chunk, so the child sees no half-changed log.
   for (std::size_t slot = 0; slot < kSlotCount; ++slot)
     Recording::InSlot(slot).ForEachLog([](const ThreadLog& /*log*/) {});
 }
@@ -85,8 +87,8 @@ void OnForkInChild() {
   }
 }
 
-// libc keeps the values of its first 32 keys in the thread itself, and allocates for any others. So
-// the key is made before the program can have taken those.
+// libc keeps the values of the first 32 keys in the thread's control block, and allocates for any
+// others. So `exit_key` is made early, before the program can have used up those 32.
 [[gnu::constructor(101)]] void PrepareEarly() { PrepareThreads(); }
 
 }  // namespace
@@ -102,8 +104,8 @@ void PrepareThreads() {
 void ReleaseAtThreadExit() noexcept { pthread_setspecific(exit_key, &ThisThreadsLogs::Get()); }
 
 bool IsThisThreadWanted(std::size_t slot) noexcept {
-  const Guest& guest = ThisThreadsLogs::Get().guest[slot];
-  return Recording::InSlot(slot).WantsThisThread(guest.depth > 0 ? guest.recording_id : 0);
+  const TakeOverState& state = ThisThreadsLogs::Get().take_over[slot];
+  return Recording::InSlot(slot).WantsThisThread(state.depth > 0 ? state.recording_id : 0);
 }
 
 ThreadLog* AttachLog(std::size_t slot, bool is_event,
@@ -117,9 +119,10 @@ ThreadLog* AttachLog(std::size_t slot, bool is_event,
   Loss loss = Loss::kFork;
   ThreadLog* log = nullptr;
   if (const RecorderLock lock(during_fork); lock.is_held()) {
-    LetGo(slot);
+    ReleaseLog(slot);
     if (!IsThisThreadWanted(slot)) return nullptr;
-    // Two for each new log is enough to keep up with the threads that leave one behind.
+    // Some threads exit without releasing their log. Checking two logs for each new one is enough
+    // to keep those from piling up.
     recording.FindGoneThreads(2);
     log = logs.writable[slot] = logs.held[slot] =
         recording.AddLog(ThreadIdentity::Read(), OwnStack(), loss);
@@ -148,7 +151,8 @@ Word* Reserve(std::size_t slot, ThreadLog& log, std::size_t words, bool is_event
 void ReleaseClosedLog(std::size_t slot) noexcept {
   const ThreadLogs& logs = ThisThreadsLogs::Get();
   const RecorderLock lock;
-  if (!logs.is_appending && logs.held[slot] != nullptr && logs.held[slot]->is_closed()) LetGo(slot);
+  if (!logs.is_appending && logs.held[slot] != nullptr && logs.held[slot]->is_closed())
+    ReleaseLog(slot);
 }
 
 }  // namespace keyway::profiler::internal

@@ -17,34 +17,38 @@ namespace keyway::profiler::internal {
 
 class ThreadStatistics;
 
-// The ScopedThreadStates that a thread is inside, of those that one recording knows.
-struct Guest {
+// How many ScopedThreadStates a thread is inside, counting only those whose hand-over is in one
+// recording. While `depth` is above zero, that recording takes this thread's events even if it is
+// limited to another thread.
+struct TakeOverState {
   std::uint64_t recording_id;
   std::uint64_t depth;
 };
 
-// Plain data, so that using it needs no check, and it still works in exit-time destructors.
+// The recorder's thread-local state. It is plain data, so it needs no check for initialisation, and
+// it still works in exit-time destructors.
 struct ThreadLogs {
   // The logs that the thread holds, by slot.
   std::array<ThreadLog*, kSlotCount> held;
-  // The same, except that a log is null here while a record is appended to it. So a signal
-  // handler's event takes the slow path, which finds `is_appending`, and the fast path needs no
-  // test. It is also null once a guest has left a recording that wants only another thread.
+  // The logs that the fast path may write to. Each is the same as in `held`, or null. It is null
+  // while Append writes to the log, so that a signal handler's event takes the slow path and finds
+  // `is_appending` there. It is also null once a worker has finished its work for a recording that
+  // is limited to another thread.
   std::array<ThreadLog*, kSlotCount> writable;
-  std::array<Guest, kSlotCount> guest;
-  ThreadStatistics* statistics;  // Null until its first event in statistics mode.
-  // Not zero while a start's details are gathered, whose allocations are not the program's work.
+  std::array<TakeOverState, kSlotCount> take_over;
+  ThreadStatistics* statistics;  // Null until the thread's first event in statistics mode.
+  // Above zero while a start's details are gathered. Allocations made then are not recorded.
   int describing;
   // Set while a record is written outside a callback.
   bool is_appending;
 };
 using ThisThreadsLogs = support::FastThreadLocal<ThreadLogs>;
 
-// Does whatever may allocate, once, so that none of the rest need. Call it before a recording
-// starts.
+// Does the one-time set-up that may allocate, so that the functions below never do. Call it before
+// a recording starts.
 void PrepareThreads();
 
-// Has what this thread holds given back when it ends.
+// Arranges for this thread's logs and statistics to be released when it exits.
 void ReleaseAtThreadExit() noexcept;
 
 // Whether the recording in `slot` wants this thread's events now.
@@ -56,12 +60,13 @@ bool IsThisThreadWanted(std::size_t slot) noexcept;
 ThreadLog* AttachLog(std::size_t slot, bool is_event,
                      RecorderLock::DuringFork during_fork) noexcept;
 
-// Room for a new record in this thread's log, or else null, and then the loss is counted likewise.
+// Returns room for a new record in this thread's log. If there is none, returns null, and counts a
+// loss if `is_event`.
 Word* Reserve(std::size_t slot, ThreadLog& log, std::size_t words, bool is_event,
               RecorderLock::DuringFork during_fork) noexcept;
 
-// Lets go of this thread's log for a slot whose recording has stopped. Other threads do so at their
-// next event in that slot, or when they end. Until then each keeps at most a page.
+// Releases this thread's log in `slot` if its recording has stopped. Other threads release theirs
+// at their next event in that slot, or when they exit. Until then each keeps at most a page.
 void ReleaseClosedLog(std::size_t slot) noexcept;
 
 }  // namespace keyway::profiler::internal

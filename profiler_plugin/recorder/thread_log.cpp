@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/recorder/arena.h"
@@ -26,20 +27,21 @@ namespace {
 
 constexpr std::size_t kSpareWords = 64;
 
-// The most that a ring carries. It is too large for a stack, and so needs the RecorderLock. Only
-// the pages in use take memory.
+// RemoveOldest's workspace, which sets the most that a ring can carry. It is static because it is
+// too large for a stack. Only the pages in use take memory.
 constexpr std::size_t kMaxCarriedWords = 4096;
-OpenStarts<(kMaxCarriedWords + kLargestChunkWords) / 4, kMaxCarriedWords> all_open_starts;
+OpenStarts<(kMaxCarriedWords + kLargestChunkWords) / 4, kMaxCarriedWords> all_open_starts
+    ABSL_GUARDED_BY(recorder_mutex);
 
-// Enough for usual depths, and small enough for a fiber's stack.
+// TryReuseOldest's workspace. It is enough for usual depths, and small enough for a fiber's stack.
 constexpr std::size_t kUsualCarriedWords = 512;
 using UsualOpenStarts = OpenStarts<32, kUsualCarriedWords>;
 
-void Release(Chunk*& chunk) {
+void Release(Chunk*& chunk) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
   if (chunk != nullptr) std::exchange(chunk, nullptr)->Release();
 }
 
-// Says whether some records hold the start with a number.
+// A visitor for ReadRecords that looks for the start whose number ends in `low_bits`.
 struct StartFinder {
   void OnStart(const Start& start) { is_found |= (start.number & kNumberMask) == low_bits; }
   void OnEnd(Word /*number*/, std::uint64_t /*ticks*/) {}
@@ -102,7 +104,7 @@ Chunk* ThreadLog::RemoveOldest(Loss loss) noexcept {
   all_open_starts.Find(carried_, *oldest_);
   const absl::Span<const Word> carried = all_open_starts.words();
   Release(carried_);
-  // With room to spare, so that TryReuseOldest can write the next ones in their place.
+  // Leave spare room, so that TryReuseOldest can write later carried starts without allocating.
   if (!carried.empty()) carried_ = Chunk::New(std::max(carried.size(), kUsualCarriedWords));
   oldest_->FreeForeignEnds();
   return ReplaceOldest(carried, carried_ != nullptr ? all_open_starts.count() : 0, loss);
@@ -110,10 +112,12 @@ Chunk* ThreadLog::RemoveOldest(Loss loss) noexcept {
 
 Word* ThreadLog::TryReuseOldest(std::size_t words) noexcept {
   if (ring_bytes_ == 0) return nullptr;
-  // A signal handler might ask for the lock, whose holder might be waiting for this.
+  // Otherwise a signal handler could wait for the lock while the lock's holder is in WaitForReuse,
+  // waiting for this thread.
   const support::SignalsBlocked signals_blocked;
-  // This thread sets its flag and then looks at the lock. A holder takes the lock and then looks at
-  // the flag. All four are sequentially consistent, so at least one of the two sees the other.
+  // This thread sets `is_reusing_` and then tests the lock. Another thread takes the lock and then
+  // tests `is_reusing_`. All four accesses are sequentially consistent, so at least one of the two
+  // threads sees the other.
   is_reusing_ = true;
   const absl::Cleanup done = [this] { is_reusing_ = false; };
   if (IsRecorderLockHeld() || is_closed() || oldest_ == newest_) return nullptr;
@@ -156,7 +160,7 @@ bool ThreadLog::AddForeignEnd(std::uint64_t token, std::uint64_t ticks, bool is_
     ReadRecords(CommittedWords(*carried_), {}, finder);
     if (finder.is_found) chunk = carried_;
   }
-  if (chunk == nullptr) return true;  // The start is gone, and has been counted.
+  if (chunk == nullptr) return true;  // The start was overwritten, and counted as lost then.
   auto* const end = NewInArena<ForeignEnd>(ticks, low_bits, chunk->foreign_ends);
   if (end != nullptr) chunk->foreign_ends = end;
   return end != nullptr;
@@ -184,7 +188,8 @@ void ThreadLog::OnThreadGone() noexcept {
 
 void ThreadLog::FreeIfUnheld() noexcept {
   if (has_thread_ || !is_closed()) return;
-  // A reader may still hold the chunk, and its pages must now stay until that has read them.
+  // A reader may still hold the chunk. It would then be the only holder, which Chunk::Release takes
+  // as the signal to discard an abandoned chunk's pages.
   if (newest_ != nullptr) newest_->is_abandoned = false;
   Release(newest_);
   DeleteInArena(this);

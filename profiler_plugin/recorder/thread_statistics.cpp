@@ -10,6 +10,7 @@
 #include <new>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/types/span.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
@@ -24,9 +25,11 @@ namespace {
 
 // Stored with release under the RecorderLock, and loaded with acquire.
 std::atomic<const ThreadStatistics*> newest{nullptr};
-ThreadStatistics* first_idle = nullptr;  // Under the RecorderLock.
+ThreadStatistics* first_idle ABSL_GUARDED_BY(recorder_mutex) =
+    nullptr;  // The list of objects whose threads have exited.
 
-// Null if the system has no memory. The event may be inside malloc, so this cannot use that.
+// Returns null if the system has no memory. It cannot use malloc, since the event may come from
+// inside malloc.
 void* MapZeroes(std::size_t bytes) {
   const int callers_errno = errno;
   void* const pages =
@@ -40,7 +43,8 @@ void* MapZeroes(std::size_t bytes) {
 // A thread that moves between cores may see the counter go back a little.
 std::uint64_t Between(std::uint64_t from, std::uint64_t to) { return std::max(from, to) - from; }
 
-// An event for which there is no Open has an odd state, which holds its start.
+// An event that starts when every Open is in use is "unplaced". Its state is its start time with
+// the low bit set, which no Open's address has.
 constexpr std::uint64_t StateOfUnplaced(std::uint64_t ticks) { return ticks | 1; }
 constexpr bool IsUnplaced(std::uint64_t state) { return (state & 1) != 0; }
 
@@ -126,7 +130,7 @@ Tally* ThreadStatistics::TallyOf(NameNumber name, bool is_async) {
   const std::uint64_t in_children = covered_ticks_ - open.covered_before;
   const std::uint64_t elapsed = ticks - open.start_ticks;
   Tally& tally = *open.tally;
-  // Both replace what the events inside this one have added, since its own time includes theirs.
+  // These two overwrite what the event's children have added, since its time includes theirs.
   covered_ticks_ = open.covered_before + elapsed;
   tally.total.set(open.total_before + elapsed);
   tally.self.Add(elapsed - in_children);
@@ -165,8 +169,9 @@ void ThreadStatistics::FreeThoseEndedElsewhere() {
 void ThreadStatistics::EndOutOfOrder(Open& open, std::uint64_t ticks) {
   FreeThoseEndedElsewhere();
   bool keeps_its_place = open.is_nested && (open.is_operator || &open == innermost_);
-  // What an operator leaves open is async. If that is another operator, as on fibers, there is no
-  // telling whose time was whose.
+  // Events that are still open when the operator around them ends become async. If one of them is
+  // another operator, as happens with fibers, their times cannot be told apart, so this operator
+  // becomes async too.
   while (open.is_nested && open.is_operator && innermost_ != &open) {
     keeps_its_place &= !innermost_->is_operator;
     Unnest(*innermost_);
@@ -215,7 +220,7 @@ void ThreadStatistics::EndOutOfOrder(Open& open, std::uint64_t ticks) {
 template <TickSource kSource, bool kQuick>
 [[gnu::aligned(64)]] std::uint64_t ThreadStatistics::StartQuickly(const Event& event,
                                                                   void* /*context*/) {
-  // First, so that the rest is done while the counter is being read.
+  // Read the clock first, so that the processor does the rest while the read is in flight.
   const std::uint64_t ticks = ReadTicks(kSource);
   ThreadStatistics* const own = OfThisThread<kQuick>();
   if (__builtin_expect(own == nullptr, 0)) return StartAny(event);

@@ -65,7 +65,7 @@ TEST_F(RecordingTest, LogNumbersAreUsedAgainButNeverShared) {
   for (int i = 0; i < 100; ++i) {
     const Thread thread = recording.AddThread();
     ASSERT_NE(thread, nullptr);
-    ASSERT_NE(thread->tag(), lasting->tag());
+    ASSERT_NE(thread->token_prefix(), lasting->token_prefix());
     CallOperators(recording, thread, 1);
     recording.EndThread(thread);
   }
