@@ -16,9 +16,10 @@ void Decode(Committed& committed, ProfileData& data, TokenIndices& wanted) {
   Decoding decoding(data, {committed.first, committed.last}, hand_overs);
   if (!wanted.empty()) decoding.wanted = &wanted;
   for (const Committed::Log& log : committed.logs) {
-    // A thread with no event may still have passed work on.
+    // Skip only a log with no records. One with no events may still have a hand-over.
     if (log.segments.empty()) continue;
-    // Earlier events are cut to this, or their overwritten children would become their self time.
+    // An event that began before the log's oldest record is clipped to start there. Otherwise the
+    // time of its overwritten children would count as its self time.
     const std::uint64_t first_ticks = std::max(committed.first.ticks, log.complete_since);
     LogDecoder(decoding.clock.TicksToUnixNs(first_ticks))
         .Decode(log, committed.last.unix_ns, decoding);

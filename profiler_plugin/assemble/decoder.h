@@ -12,11 +12,12 @@
 
 namespace keyway::profiler::internal {
 
-// Asks for the results of some events: the caller puts in their tokens, each with kNone.
+// Maps events' tokens to the indices of their Results. The caller inserts the tokens that it wants,
+// each with kNone, and Decode fills in those that it finds.
 using TokenIndices = support::HashMap<std::uint64_t, Index>;
 
-// Adds a track for each thread of `committed`, its events with their recorded parents, and a
-// warning for each kind of loss. The records are let go of as they are read.
+// Adds to `data` a track for each thread of `committed`, the threads' events with their parents,
+// and a warning for each kind of loss. Each chunk is released as soon as it has been read.
 void Decode(Committed& committed, ProfileData& data, TokenIndices& wanted);
 
 }  // namespace keyway::profiler::internal

@@ -69,6 +69,7 @@ class DeviceResults {
   }
 
  private:
+  // Takes the place of the device number in the key of a host thread's track.
   static constexpr int kHostTrack = -1;
 
   template <class Record>
@@ -90,9 +91,11 @@ class DeviceResults {
     return &result;
   }
 
-  // The tracer keeps a stack of ids for each thread. Only an async event can upset that stack, and
-  // leave a stale id on top. So only on a thread that has one is an id checked against the time. A
-  // call that fails the check is later placed by its time.
+  // Makes `call` a child of the event at `index`, which its external id named.
+  //
+  // The tracer keeps a stack of ids for each thread, and only an async event can leave a stale id
+  // on top of it. So the id is checked against the call's time only on a thread that has async
+  // events. A call that fails the check gets no parent here, and Link later places it by its time.
   void PlaceUnder(Index index, Result& call) const {
     const Result& owner = data_.results[index];
     const bool is_outside = call.start_ns < owner.start_ns || call.start_ns > owner.end_ns;
@@ -106,9 +109,10 @@ class DeviceResults {
   const TickConverter& clock_;
   ProfileData& data_;
   std::vector<bool> has_async_events_;  // By track.
+  // The profile's ids for DeviceTrace::names and DeviceTrace::attributes.
   std::vector<Id> names_;
   std::vector<Id> attributes_;
-  support::HashMap<std::pair<int, std::int64_t>, Index> tracks_;
+  support::HashMap<std::pair<int, std::int64_t>, Index> tracks_;  // By device and stream or thread.
 };
 
 }  // namespace
@@ -123,7 +127,8 @@ void AddDeviceTrace(const DeviceTrace& trace, const ClockSample& first, const Cl
   }
   const TickConverter clock(first, last);
   DeviceResults results(trace, clock, data);
-  // What began before the recording is a warm-up's. Work goes with its launch, whenever it ran.
+  // Records from before the recording's start belong to a warm-up step, and are left out. Device
+  // work is kept or left out together with the call that launched it, whenever the work itself ran.
   const auto is_early = [&first](const auto& record) {
     return record.start_ns > 0 && record.start_ns < first.monotonic_ns;
   };

@@ -10,8 +10,8 @@
 
 namespace keyway::profiler::internal {
 
-// Adds the calls and activities of `trace` to a decoded recording. `owners` has the results of its
-// external ids.
+// Adds the calls and activities of `trace` to a decoded recording. A call's external id is the
+// token of the event that made the call, and `owners` maps those tokens to Results.
 void AddDeviceTrace(const DeviceTrace& trace, const ClockSample& first, const ClockSample& last,
                     const TokenIndices& owners, ProfileData& data);
 

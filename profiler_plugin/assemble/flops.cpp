@@ -1,3 +1,5 @@
+// Keeps the formulas given to SetFlopFormula, and applies them to a profile.
+
 #include "keyway/profiler_plugin/assemble/flops.h"
 
 #include <cstdint>
@@ -6,6 +8,7 @@
 #include <utility>
 
 #include "absl/base/no_destructor.h"
+#include "absl/base/thread_annotations.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/profiler_plugin/annotations.h"
@@ -19,8 +22,8 @@ namespace keyway::profiler {
 namespace internal {
 namespace {
 
-// By name and overload, which are never freed. Needs LockSettings.
-auto& Formulas() {
+// The formulas, by operator name and overload. The dispatcher never frees those strings.
+auto& Formulas() ABSL_EXCLUSIVE_LOCKS_REQUIRED(support::SettingsMutex()) {
   static absl::NoDestructor<std::map<std::pair<std::string_view, std::string_view>, FlopFormula>>
       formulas;
   return *formulas;
@@ -32,7 +35,8 @@ FlopFormula FindFormula(std::string_view name, std::string_view overload) {
   return found == Formulas().end() ? nullptr : found->second;
 }
 
-struct Counter {
+// One operator's formula, and its result for each set of inputs seen so far.
+struct FlopCounter {
   FlopFormula formula = nullptr;
   bool has_failed = false;
   support::HashMap<Id, std::uint64_t> by_inputs;
@@ -41,13 +45,13 @@ struct Counter {
 }  // namespace
 
 void CountFlops(ProfileData& data) {
-  support::HashMap<std::pair<Id, Id>, Counter> counters;
+  support::HashMap<std::pair<Id, Id>, FlopCounter> counters;
   for (Result& result : data.results) {
     auto* const op = result.As<OperatorPayload>();
     if (op == nullptr) continue;
     const Id overload = data.dispatches[op->dispatch].overload;
     const auto [entry, is_new_operator] = counters.try_emplace({result.name, overload});
-    Counter& counter = entry->second;
+    FlopCounter& counter = entry->second;
     const std::string_view name = data.strings[result.name];
     if (is_new_operator) counter.formula = FindFormula(name, data.strings[overload]);
     if (counter.formula == nullptr) continue;

@@ -12,8 +12,8 @@ void HandOvers::AddOrigin(std::uint64_t id, const Origin& origin) {
 }
 
 const HandOvers::Origin* HandOvers::Resolve(std::uint64_t id) {
-  // A task that starts the next one makes a chain of any length, so each link is followed only
-  // once.
+  // Tasks that each start the next one make a chain of any length. Every link is pointed straight
+  // at the chain's end, so that no link is followed twice.
   std::vector<Origin*> chain;
   for (auto found = origins_.find(id); found != origins_.end();
        found = origins_.find(found->second.inherited))

@@ -1,5 +1,6 @@
-// Joins a worker's events to the event that handed it the work. Each thread's log has one half of
-// that, and the logs are read one after another.
+// Turns hand-overs into Adoptions, which link a worker's events to the event that handed it the
+// work. The hand-over is in one thread's log and the take-over in another's. The logs are decoded
+// one after another, so both halves are collected here and joined at the end.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_ASSEMBLE_HAND_OVERS_H_
 #define KEYWAY_PROFILER_PLUGIN_ASSEMBLE_HAND_OVERS_H_
@@ -16,22 +17,25 @@ namespace keyway::profiler::internal {
 
 class HandOvers {
  public:
-  // Where a ThreadState was captured.
+  // Where a hand-over happened, which is where ThreadState::Capture() was called.
   struct Origin {
-    // The event that was open. If the thread was itself a worker with none of its own, this is zero
-    // and `inherited` is the hand-over under which it worked.
+    // The innermost open event, or zero if there was none.
     std::uint64_t correlation_id;
-    Index result;
+    Index result;  // That event's index. Always kNone in a stream.
+    // If the thread was itself a worker and had no event of its own open, the id of the hand-over
+    // that it was working for. Otherwise zero.
     std::uint64_t inherited;
     std::int64_t thread_id;
     std::int64_t ns;
   };
 
   void AddOrigin(std::uint64_t id, const Origin& origin);
+  // Notes an outermost event of the work that hand-over `id` passed on.
   void AddChild(std::uint64_t id, Index child) { children_.push_back({id, child}); }
 
-  // Adds an Adoption for each child since the last call, if its parent is known and is not already
-  // the event around it. `track_of(thread id)` gives a thread's track.
+  // Adds an Adoption for each child added since the last call. A child is skipped if its origin is
+  // unknown, or is already its parent on the same thread. `track_of(thread id)` gives a thread's
+  // track.
   template <class TrackOf>
   void Adopt(ProfileData& data, TrackOf track_of) {
     for (const Child& child : children_) {
@@ -48,8 +52,8 @@ class HandOvers {
     children_.clear();
   }
 
-  // For a stream, between two batches. It keeps only the latest origins, so that its memory is
-  // fixed.
+  // Drops all but the latest origins. A stream calls it between batches, to keep its memory
+  // bounded.
   void ForgetOld();
   void ForgetChildren() { children_.clear(); }
 
@@ -59,11 +63,12 @@ class HandOvers {
     Index result;
   };
 
-  // Null if no event was open there, or if the record of it is gone.
+  // Follows `inherited` to the event behind a hand-over. Returns null if no event was open there,
+  // or if the hand-over's record has been lost.
   const Origin* Resolve(std::uint64_t id);
 
   support::HashMap<std::uint64_t, Origin> origins_;
-  std::deque<std::uint64_t> ids_;  // Of those, oldest first.
+  std::deque<std::uint64_t> ids_;  // The keys of `origins_`, oldest first.
   std::vector<Child> children_;
 };
 

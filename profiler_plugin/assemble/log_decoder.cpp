@@ -26,8 +26,8 @@
 namespace keyway::profiler::internal {
 namespace {
 
-// On a fiber, an operator is taken to be inside another only if its frame is this close below. The
-// stacks of two fibers are at least as far apart.
+// On a fiber, an operator is taken to be inside another only if its stack pointer is less than this
+// far below the other's. The stacks of two fibers are assumed to be at least this far apart.
 constexpr std::uintptr_t kLargestFrameGap = std::uintptr_t{16} << 10;
 
 }  // namespace
@@ -38,9 +38,9 @@ Index Decoding::TrackOf(std::int64_t thread_id) {
   return track->second;
 }
 
-// Time never runs backwards on a thread, even if it moves between cores. In a stream it does not
-// stand still either. An event may be written long after its children, and only the times then
-// say which began first.
+// Moves `now_ns_` on. It never goes backwards, even if the thread moves between cores. In a stream
+// it also grows by at least 1 ns each time: an event may be written long after its children, and
+// only the timestamps then say which began first.
 [[gnu::always_inline]] inline void LogDecoder::Advance(std::uint64_t ticks) {
   now_ns_ =
       std::max(now_ns_ + (decoding_->is_stream ? 1 : 0), decoding_->clock.TicksToUnixNs(ticks));
@@ -94,6 +94,7 @@ Index Decoding::TrackOf(std::int64_t thread_id) {
     if (has_details) result.set_arguments(names.OfArguments(start));
   }
   if (has_details) result.stack = names.OfStack(start);
+  // An event that is outermost within a take-over is adopted by the hand-over's origin.
   if (!take_overs_.empty() &&
       (open_.empty() || open_.back().number < take_overs_.back().first_start))
     decoding_->hand_overs.AddChild(take_overs_.back().hand_over, index);
@@ -103,6 +104,7 @@ Index Decoding::TrackOf(std::int64_t thread_id) {
     if (const auto found = wanted->find(log_->token_prefix | low_bits); found != wanted->end())
       found->second = index;
   }
+  // The usual case, with no fiber and no end on another thread to consider.
   if (!has_details && foreign_ends_.empty() && (open_.empty() || open_.back().fiber_frame == 0)) {
     Open& open = open_.emplace_back();
     open.number = start.number;
@@ -149,11 +151,13 @@ void LogDecoder::OnOther(Record record) {
   } else if (record.tag() == Tag::kHandOver) {
     OnHandOver(record.As<HandOverRecord>());
   } else if (record.tag() == Tag::kTakeOver) {
-    // The depth, unlike a push or a pop, is right even after records have been lost.
+    // The record gives the depth, and not a push or a pop, so that the stack comes right again
+    // after records have been lost.
     const auto take_over = record.As<TakeOverRecord>();
     take_overs_.resize(take_over.depth);
     if (take_over.id != 0) take_overs_.back() = {take_over.id, next_start_};
   } else if (!open_.empty()) {
+    // The only tags left are kForward and kBackward.
     At(Innermost()).set_sequence(static_cast<Id>(data.sequences.size()));
     data.sequences.push_back({record.As<std::int64_t>(), record.tag() == Tag::kBackward});
   }
@@ -209,15 +213,17 @@ void LogDecoder::InterleaveAllOpen() {
     Interleave(open_[already_interleaved_]);
 }
 
-// Two fibers' operators can also end in an order that looks like nesting, so their stacks are
-// compared too. While one is suspended, it may have run during any other operator on a fiber.
+// Detects a switch between fibers. Two fibers' operators can end in an order that looks like
+// nesting, so their stack pointers are compared too. An interleaved operator that has not ended may
+// resume unseen, so any operator that starts on a fiber meanwhile is interleaved as well.
 void LogDecoder::FollowFibers(const Start& start, Open& open) {
   const std::uintptr_t outer = open_.empty() ? 0 : open_.back().fiber_frame;
   if (!open.is_operator) return static_cast<void>(open.fiber_frame = outer);
   if (const std::string_view frame = start.Detail(Tag::kFiber); !frame.empty()) {
     std::memcpy(&open.fiber_frame, frame.data(), frame.size());
   }
-  // An external operator may have begun in a function that has returned since.
+  // An external operator may start higher on the stack than the operator around it, since that one
+  // may have begun in a function that has since returned.
   const bool is_inside = outer - open.fiber_frame < kLargestFrameGap ||
                          (!open.must_nest && open.fiber_frame - outer < kLargestFrameGap);
   if (outer != 0 && !is_inside) InterleaveAllOpen();
@@ -236,8 +242,9 @@ void LogDecoder::EndOutOfOrder(Word number) {
     MakeAsync(ending->index);
     return End(*ending);
   }
-  // What an operator leaves open is async. The operator itself keeps its place in the tree,
-  // unless another operator ran meanwhile, whose time it would then be given.
+  // Events that are still open when the operator around them ends become async. The operator itself
+  // keeps its place in the tree, unless one of those events is another operator, whose time it
+  // would then be charged with.
   const auto is_operator = [](const Open& inner) { return inner.is_operator && !HasEnded(inner); };
   if (std::any_of(ending + 1, open_.data() + open_.size(), is_operator)) InterleaveAllOpen();
   for (; &open_.back() != ending; open_.pop_back()) {
@@ -259,8 +266,8 @@ void LogDecoder::EndElsewhere(Open& open, std::uint64_t ticks) {
   Forget(open);
 }
 
-// A parent comes before its children, so one pass finds each event's nearest ancestor in the
-// tree.
+// Gives each child of an async event its nearest ancestor that is not async as its parent. A parent
+// comes before its children, so one pass is enough.
 void LogDecoder::LiftChildrenOfAsyncEvents(Index first) {
   auto& results = decoding_->data.results;
   const auto lift = [&results](Index& parent) {
@@ -273,6 +280,7 @@ void LogDecoder::LiftChildrenOfAsyncEvents(Index first) {
   }
 }
 
+// Copies the events that a stream's previous batch left open into the current batch.
 void LogDecoder::Reopen(const ProfileData& previous) {
   ProfileData& data = decoding_->data;
   const auto reopen = [&](Open& open, Index parent) {
@@ -327,9 +335,9 @@ void LogDecoder::Decode(const Committed::Log& log, std::int64_t last_ns, Decodin
 
   for (Committed::Segment& segment : log.segments) {
     if (segment.first) position_ = segment.first;
-    // A stream that has run out of memory has lost its place, until the next chunk.
+    // After a stream has run out of memory, it has no position until a new chunk begins.
     if (position_) position_ = ReadRecords(segment.words, *position_, *this);
-    // The next results can have these pages, which lowers the peak and spares fresh ones.
+    // Releasing each chunk at once lets the next Results reuse its pages, which lowers peak memory.
     Committed::Release(segment);
   }
 
@@ -343,7 +351,7 @@ void LogDecoder::Decode(const Committed::Log& log, std::int64_t last_ns, Decodin
   for (const Open& open : open_) leave_unfinished(open);
   if (is_last && next_step_ >= 0 && (!decoding.is_stream || next_start_ > first_start_of_step_)) {
     now_ns_ = last_ns;
-    // The last step holds what began in it and is still open.
+    // Events that began in the last step and are still open go inside it, not around it.
     while (decoding.is_stream && !open_.empty() &&
            (open_.back().number >= first_start_of_step_ || HasEnded(open_.back())))
       open_.pop_back();

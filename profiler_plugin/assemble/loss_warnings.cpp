@@ -42,7 +42,7 @@ void ExplainRecording(const Committed& committed, Oddities oddities,
   };
   for (const auto& [loss, cause] : kCauses) {
     const std::uint64_t count = committed.losses[loss];
-    // A cap of zero asks only for a count, so that nothing is amiss.
+    // A user who sets a cap of zero wants only the count of events, so that needs no warning.
     if (count == 0 || (loss == Loss::kCap && committed.options.max_bytes == 0)) continue;
     if (loss == Loss::kCap && committed.options.is_stream) {
       warn(count,

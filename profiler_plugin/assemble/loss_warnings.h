@@ -12,13 +12,13 @@
 
 namespace keyway::profiler::internal {
 
-// For `count` events that were lost in one way.
+// The warning for `count` events that were lost for one reason.
 std::string ExplainLoss(Loss loss, std::uint64_t count);
 
-// What decoding has found.
+// Counts of the problems that only decoding can find.
 struct Oddities {
-  std::uint64_t interleaved_operators = 0;
-  std::uint64_t unusable_counters = 0;
+  std::uint64_t interleaved_operators = 0;  // See LogDecoder.
+  std::uint64_t unusable_counters = 0;      // Counter values that were not finite.
 };
 
 // Adds a warning for each kind of loss in the recording, and for each kind of oddity.

@@ -1,3 +1,5 @@
+// Translates the ids and addresses in records to the ids of a profile's tables.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_ASSEMBLE_NAMES_H_
 #define KEYWAY_PROFILER_PLUGIN_ASSEMBLE_NAMES_H_
 
@@ -24,7 +26,7 @@
 
 namespace keyway::profiler::internal {
 
-// Looks up each operator, repeated scope and host stack once.
+// Caches its answers, so that each operator, repeated scope and host stack is looked up only once.
 class Names {
  public:
   struct OperatorName {
@@ -107,8 +109,8 @@ class Names {
   ProfileData& data_;
   TextTable& strings_;
   support::HashMap<std::uint64_t, OperatorName> operators_;  // By keys and id.
-  std::array<Recent, 256> recent_;
-  std::vector<Id> scopes_;
+  std::array<Recent, 256> recent_;  // A direct-mapped cache in front of `operators_`.
+  std::vector<Id> scopes_;          // By Event::scope_id().
   support::HashMap<const StackFrame*, Id> host_stacks_;
 };
 

@@ -39,7 +39,7 @@ void AddSteps(absl::Span<const StepMark> marks, Index track, ProfileData& data) 
     // The innermost event that is open at both marks.
     Index spanning = end.innermost;
     while (spanning != kNone && spanning >= begin.next_index) spanning = recorded_parent(spanning);
-    // The last step holds what began in it and is still open.
+    // Events that began in the last step and are still open go inside it, not around it.
     const Index parent = is_last ? spanning : end.innermost;
 
     std::int64_t start_ns = begin.ns;

@@ -1,3 +1,6 @@
+// Makes the ProfilerStep#N scopes. Session::Step() records only the moment at which a step ends, so
+// the scopes are put into the tree of events afterwards.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_ASSEMBLE_STEPS_H_
 #define KEYWAY_PROFILER_PLUGIN_ASSEMBLE_STEPS_H_
 
@@ -11,7 +14,7 @@ namespace keyway::profiler::internal {
 
 // Where one step ends and the next begins, among a thread's results.
 struct StepMark {
-  Index next_index;  // Of the first result after it.
+  Index next_index;  // The index of the first result after the mark.
   Index innermost;   // The event that is open there, or kNone. It is not async.
   std::int64_t ns;
   std::int64_t finished_step;
@@ -30,9 +33,9 @@ Result& AddStep(std::int64_t number, Interval time, Index track, Index parent, P
 // one its end, so that there is one more mark than there are steps. The last step is left out if
 // nothing is in it.
 //
-// A step goes inside the innermost event that is open at its end. It cannot begin inside an event
-// and end outside it, so it then begins when that event ends. Thus events nest wherever Step() is
-// called.
+// A step's parent is the innermost event that is open at the step's end. A step cannot begin inside
+// an event and end outside it, so in that case it begins when the event ends. Thus events nest
+// properly wherever Step() is called.
 void AddSteps(absl::Span<const StepMark> marks, Index track, ProfileData& data);
 
 }  // namespace keyway::profiler::internal

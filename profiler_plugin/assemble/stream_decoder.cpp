@@ -37,7 +37,7 @@ void StreamDecoder::Decode(Committed& committed, const ProfileData& previous, bo
                          std::all_of(log.segments.begin(), log.segments.end(),
                                      [](const auto& segment) { return segment.words.empty(); });
     if (!is_idle || is_last) decoder.Decode(log, now.unix_ns, decoding, &previous, is_last);
-    // What an ended thread has left open may still end on another.
+    // An event that an exited thread left open may still end on another thread.
     if (log.has_thread || decoder.has_open_events()) continue;
     logs_.erase(log.token_prefix);
     spent_logs_.push_back(log.token_prefix);

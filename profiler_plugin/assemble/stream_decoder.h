@@ -16,27 +16,28 @@
 namespace keyway::profiler::internal {
 
 // Turns a stream's records into Results, a batch at a time. Between batches it keeps only the
-// events that are open. Such an event is in each batch, with one correlation id, and is unfinished
-// in all but its last.
+// events that are open. An open event appears in every batch until it ends, always with the same
+// correlation id, and is marked unfinished in all but the last of them.
 class StreamDecoder {
  public:
   // Fills `batch` from the recording's next Committed. `previous` is the batch before it.
   void Decode(Committed& committed, const ProfileData& previous, bool is_last, ProfileData& batch);
 
-  // For after a Decode that has thrown.
+  // Call this after Decode has thrown, since the open events may then be half updated.
   void ForgetOpenEvents() noexcept;
 
-  // The tags of the logs that the last batch has finished with.
+  // The token prefixes of the logs that the latest batch has finished with. Their threads have
+  // exited and none of their events is open, so they can be freed.
   const std::vector<std::uint64_t>& spent_logs() const { return spent_logs_; }
 
-  // Of all batches so far.
+  // The totals for all batches so far.
   Oddities oddities() const { return oddities_; }
 
  private:
-  support::HashMap<std::uint64_t, LogDecoder> logs_;  // By tag.
+  support::HashMap<std::uint64_t, LogDecoder> logs_;  // By token prefix.
   HandOvers hand_overs_;
   std::optional<ClockSample> latest_sample_;
-  std::uint64_t next_id_ = 1;
+  std::uint64_t next_id_ = 1;  // The correlation id of the next batch's first result.
   std::vector<std::uint64_t> spent_logs_;
   Oddities oddities_;
 };

@@ -19,7 +19,8 @@ void Add(const Tally& tally, Total& total) {
   total.sum += tally.sum.get();
   total.min = std::min(total.min, min);
   total.max = std::max(total.max, max);
-  // Reading the others would touch pages that the thread has not.
+  // Read only the buckets between the extremes. The others are empty, and reading them would fault
+  // in pages that the thread has never touched.
   for (std::size_t bucket = Tally::BucketOf(std::min(min, max)); bucket <= Tally::BucketOf(max);
        ++bucket) {
     if (const std::uint64_t count = tally.buckets[bucket].get(); count > 0)

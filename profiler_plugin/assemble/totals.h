@@ -12,7 +12,7 @@
 
 namespace keyway::profiler::internal {
 
-// As a Tally, for all threads.
+// The sum of all threads' tallies for one name. The fields are as in Tally.
 struct Total {
   std::uint64_t self = 0;
   std::uint64_t total = 0;
@@ -25,11 +25,12 @@ struct Total {
 // By name, and by whether the events are async.
 using Totals = std::map<std::pair<NameNumber, bool>, Total>;
 
-// Since the process began, while the threads go on. An event that is ending just then may be in
-// some of its name's figures and not yet in others.
+// The totals since the process began. Threads go on counting meanwhile, so an event that is just
+// ending may be in some of its name's figures and not yet in others.
 Totals ReadTotals();
 
-// What has been added since `earlier`. The extremes stay those of all time.
+// What has been added since `earlier`. A minimum or maximum cannot be subtracted, so those two
+// still cover the whole life of the process.
 Totals Since(const Totals& earlier, Totals now);
 
 }  // namespace keyway::profiler::internal
