@@ -13,6 +13,7 @@
 #include <optional>
 #include <string_view>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/debugging/symbolize.h"
 #include "absl/types/span.h"
 #include "keyway/dispatcher/callbacks.h"
@@ -34,10 +35,10 @@ namespace {
 using support::FixedText;
 
 constexpr std::size_t kMaxOpen = 1024;  // Deeper events are only counted.
-constexpr std::size_t kOpenShown = 24;  // The innermost.
+constexpr std::size_t kOpenShown = 24;  // Only the innermost are shown.
 constexpr std::size_t kFinishedShown = 8;
 constexpr std::size_t kMaxFrames = 64;
-// Besides the one that crashed.
+// How many threads are shown besides the one that crashed.
 constexpr std::size_t kThreadsShown = 8;
 
 // Once stderr has stayed full for a second, the rest of the report is left out, so that the process
@@ -60,10 +61,10 @@ void PrintText(std::string_view text) {
   PrintLine([text](FixedText& line) { line.Add(text); });
 }
 
-// Replays a log in fixed memory.
+// Finds a log's open events and its latest finished ones, without allocating.
 class Replay {
  public:
-  void Read(const ThreadLog& log) {
+  void Read(const ThreadLog& log) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
     open_count_ = too_deep_ = finished_count_ = 0;
     log.ForEachChunk([this](const Chunk& chunk, absl::Span<const Word> words) {
       ReadRecords(words, chunk.first, *this);
@@ -145,10 +146,9 @@ class Replay {
 
 Replay replay;  // Too large for a signal stack.
 
-// A ring if there is one, since another recording may have filled up long ago. A stream has no
-// history. Null if there is
-// none.
-const Recording* ChooseRecording() {
+// Prefers a ring, since any other recording may have filled up long ago. Streams are skipped,
+// because they keep no history. Returns null if no recording is suitable.
+const Recording* ChooseRecording() ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
   const Recording* chosen = nullptr;
   for (std::size_t slot = 0; slot < kSlotCount; ++slot) {
     const Recording& recording = Recording::InSlot(slot);
@@ -160,7 +160,8 @@ const Recording* ChooseRecording() {
 }
 
 // Prints what `replay` has just read from `log`.
-void PrintThread(const Recording& recording, const ThreadLog& log, bool has_crashed) {
+void PrintThread(const Recording& recording, const ThreadLog& log, bool has_crashed)
+    ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
   PrintLine([&](FixedText& line) {
     line.Add("thread ").AddNumber(log.thread.id).Add(" (").AddPrintable(log.thread.name.data());
     line.Add(has_crashed ? "), which crashed:" : "):");
@@ -170,23 +171,25 @@ void PrintThread(const Recording& recording, const ThreadLog& log, bool has_cras
   replay.Print({recording.first_sample(), now}, now.ticks);
 }
 
-void PrintCrashingThread(const Recording& recording, std::int64_t thread_id) {
-  recording.ForEachLog([&](const ThreadLog& log) {
+void PrintCrashingThread(const Recording& recording, std::int64_t thread_id)
+    ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
+  recording.ForEachLog([&](const ThreadLog& log) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
     if (log.thread.id != thread_id || !log.has_thread()) return;
     replay.Read(log);
     PrintThread(recording, log, true);
   });
 }
 
-// Threads with something in flight come first. Reading thousands of logs would delay the process's
-// death, and its restart, so that stops after a second.
-void PrintOtherThreads(const Recording& recording, std::int64_t thread_id) {
+// Threads with open events come first. Reading thousands of logs would delay the process's death,
+// and so its restart. The reading therefore stops after a second.
+void PrintOtherThreads(const Recording& recording, std::int64_t thread_id)
+    ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
   const std::int64_t deadline_ns = MonotonicNs() + 1'000'000'000;
   std::size_t shown = 0;
   std::size_t others = 0;
   for (const bool busy : {true, false}) {
     others = 0;
-    recording.ForEachLog([&](const ThreadLog& log) {
+    recording.ForEachLog([&](const ThreadLog& log) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
       if (log.thread.id == thread_id || !log.has_thread()) return;
       ++others;
       if (shown == kThreadsShown || MonotonicNs() > deadline_ns) return;
@@ -201,7 +204,7 @@ void PrintOtherThreads(const Recording& recording, std::int64_t thread_id) {
       [&](FixedText& line) { line.Add("(").AddNumber(others - shown).Add(" more threads)"); });
 }
 
-// Boost.Stacktrace captures safely in a signal handler, but only Abseil can name the frames there.
+// Boost.Stacktrace can walk the stack in a signal handler, but only Abseil can name frames there.
 void PrintStack() {
   PrintText("C++ stack:");
   std::array<const void*, kMaxFrames> frames;
@@ -225,8 +228,8 @@ void PrepareCrashReport() {
 }
 
 void PrintCrashReport(int signal) noexcept {
-  // Another thread may fill the pipe between our poll and our write. This timer then ends the
-  // process.
+  // If stderr is a pipe, another thread may fill it between PrintLine's poll and its write, which
+  // would then block for ever. This timer kills the process in that case.
   sigevent on_timeout{};
   on_timeout.sigev_notify = SIGEV_SIGNAL;
   on_timeout.sigev_signo = SIGKILL;

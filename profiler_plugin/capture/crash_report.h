@@ -1,9 +1,11 @@
+// The text of the crash report. crash_reporter.cpp has the signal handling that leads to it.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_CAPTURE_CRASH_REPORT_H_
 #define KEYWAY_PROFILER_PLUGIN_CAPTURE_CRASH_REPORT_H_
 
 namespace keyway::profiler::internal {
 
-// Does now what the first report would otherwise have to do unsafely.
+// Loads the unwinder, which would not be safe to do in a signal handler.
 void PrepareCrashReport();
 
 // Prints this thread's open and latest events and its stack to stderr, and then those events for a

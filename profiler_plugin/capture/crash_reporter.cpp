@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "absl/base/thread_annotations.h"
 #include "keyway/profiler_plugin/capture/crash_report.h"
 #include "keyway/profiler_plugin/flight_recorder.h"
 #include "keyway/support/interruptions.h"
@@ -24,10 +25,12 @@ namespace {
 constexpr std::array<int, 6> kFatalSignals = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP};
 constexpr std::size_t kSignalStackBytes = std::size_t{256} << 10;
 
-int reporter_count = 0;  // Needs LockSettings.
+int reporter_count ABSL_GUARDED_BY(support::SettingsMutex()) = 0;
+// Written under LockSettings, but not guarded: the signal handler uses it without the lock.
 std::array<struct sigaction, NSIG> previous_actions;
-// Whether a later handler was over ours when the last reporter ended, and so may still call ours.
-std::array<bool, NSIG> is_left_in_chain;
+// By signal, whether another handler had been installed on top of ours when the last CrashReporter
+// was destroyed. That handler may still call ours.
+std::array<bool, NSIG> is_left_in_chain ABSL_GUARDED_BY(support::SettingsMutex());
 std::atomic<std::int64_t> reporting_thread{0};
 
 void Report(int signal) {
@@ -46,8 +49,8 @@ void Report(int signal) {
   }
 }
 
-// Whether a report has been made before asking the earlier handler. If the signal comes again, that
-// handler has let the program go on.
+// By signal, whether a report has been printed before calling the earlier handler. If the signal
+// comes again, that handler evidently lets the program continue.
 std::array<std::atomic<bool>, NSIG> was_reported;
 
 void OnFatalSignal(int signal, siginfo_t* info, void* context);
@@ -63,8 +66,9 @@ void InstallHandler(int signal, struct sigaction* previous) {
   sigaction(signal, &action, previous);
 }
 
-// Calls an earlier handler as the kernel would have. Unless it has SA_NODEFER, its own signal stays
-// blocked. So if it raises that again to end the process, there is still time to report.
+// Calls an earlier handler as the kernel would have. Unless the handler has SA_NODEFER, its signal
+// stays blocked. So if it raises the signal again to end the process, there is still time to
+// report.
 void Call(struct sigaction& handler, int signal, siginfo_t* info, void* context) {
   const struct sigaction called = handler;
   if ((called.sa_flags & SA_RESETHAND) != 0) handler.sa_handler = SIG_DFL;
@@ -77,10 +81,13 @@ void Call(struct sigaction& handler, int signal, siginfo_t* info, void* context)
                                       : called.sa_handler(signal);
 }
 
-// An earlier handler may repair a fault, as a JVM's or a garbage collector's does, so it is asked
-// first. But one that ends the process at once would then leave no time to report. A handler that
-// is not even told the address is taken for that kind, unless the fault is one that mprotect can
-// repair, or the program has outlived such a report before.
+// Whether to report before calling the earlier handler.
+//
+// That handler may repair the fault, as a JVM's or a garbage collector's does, so it normally runs
+// first. But a handler that ends the process at once would then leave no time to report. A handler
+// without SA_SIGINFO is not even told the faulting address, and so is assumed to end the process.
+// The exceptions are a trap, a signal that was sent, a fault that mprotect can repair, and a signal
+// that the program has survived before.
 bool IsSurelyACrash(int signal, const siginfo_t& info, const struct sigaction& previous) {
   if (signal == SIGABRT) return true;
   const bool is_repairable =
@@ -109,20 +116,20 @@ void OnFatalSignal(int signal, siginfo_t* info, void* context) {
     // signal.
     const bool gave_up = !IsHandler(now) && (!was_sent || sigismember(&pending, signal) == 1);
     if (gave_up && !reports_first) Report(signal);
-    // One that has put itself back in place is put beneath us again.
+    // If the earlier handler has reinstalled itself, install ours on top of it again.
     if (now.sa_handler == earlier_handler) InstallHandler(signal, &previous);
   } else if (previous.sa_handler == SIG_DFL || !was_sent) {
     Report(signal);
-    // From here on it is as if we had never been. A fault happens again when this returns, with its
-    // own context. A signal that was sent is sent again, and so is a trap, whose instruction is
-    // past.
+    // Let the default action end the process. A fault happens again when this handler returns, with
+    // its original context. A signal that was sent must be raised again, and so must a trap,
+    // because execution resumes after the trapping instruction.
     static_cast<void>(std::signal(signal, SIG_DFL));
     if (was_sent || signal == SIGTRAP) static_cast<void>(raise(signal));
   }
   errno = saved_errno;
 }
 
-// Never freed, since the thread may outlive the reporter.
+// The stack is never freed, since the thread may outlive the reporter.
 void GiveThisThreadASignalStack() {
   stack_t stack = {};
   if (sigaltstack(nullptr, &stack) != 0 || (stack.ss_flags & SS_DISABLE) == 0) return;
@@ -142,7 +149,7 @@ CrashReporter::CrashReporter() {
   for (const int signal : kFatalSignals) {
     struct sigaction current = {};
     sigaction(signal, nullptr, &current);
-    // Going on top of a chain that already leads to us would make a loop.
+    // If the current handler already leads to ours, installing ours on top would make a loop.
     if (!is_left_in_chain[signal] || !IsHandler(current))
       InstallHandler(signal, &previous_actions[signal]);
   }
@@ -154,7 +161,7 @@ CrashReporter::~CrashReporter() {
   for (const int signal : kFatalSignals) {
     struct sigaction current = {};
     sigaction(signal, nullptr, &current);
-    // A handler that came after ours stays.
+    // A handler that was installed after ours is left in place.
     is_left_in_chain[signal] = current.sa_sigaction != &OnFatalSignal;
     if (!is_left_in_chain[signal]) sigaction(signal, &previous_actions[signal], nullptr);
   }

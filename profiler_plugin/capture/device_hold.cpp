@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "absl/base/no_destructor.h"
+#include "absl/base/thread_annotations.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -22,8 +23,9 @@
 #include "keyway/support/settings_lock.h"
 #include "keyway/support/try.h"
 
-// Null unless @keyway//:cupti is linked. KEYWAY_PROFILE may start a session before that library's
-// own constructor has run. Only the first call does anything.
+// This function's address is null unless @keyway//:cupti is linked. It is called from here because
+// KEYWAY_PROFILE may start a session before that library's own constructor has run. Only the first
+// call does anything.
 namespace keyway::cupti {
 [[gnu::weak]] void RegisterTracer();
 }  // namespace keyway::cupti
@@ -31,7 +33,8 @@ namespace keyway::cupti {
 namespace keyway::profiler {
 namespace internal {
 
-// Never freed, so that a callback can still pop after its session has gone.
+// A registered tracer. It is never freed, so that a callback can still pop an id after its session
+// has gone.
 struct Device {
   Device(std::string_view device_name, DeviceTracer& device_tracer)
       : name(device_name), tracer(device_tracer) {}
@@ -39,13 +42,13 @@ struct Device {
   const std::string name;
   DeviceTracer& tracer;
   std::atomic<bool> is_held{false};
-  std::atomic<std::size_t> slot{0};
+  std::atomic<std::size_t> slot{0};  // The slot of the recording that holds it.
 };
 
 namespace {
 
-// Needs LockSettings. Newest first.
-std::deque<Device>& Devices() {
+// Newest first, so that a later registration hides an earlier one of the same name.
+std::deque<Device>& Devices() ABSL_EXCLUSIVE_LOCKS_REQUIRED(support::SettingsMutex()) {
   static absl::NoDestructor<std::deque<Device>> devices;
   return *devices;
 }
@@ -93,6 +96,8 @@ Callbacks DeviceHold::CallbacksFor(std::size_t slot) const {
   Callbacks callbacks;
   callbacks.context = device_;
   callbacks.reads_inputs = callbacks.may_block = false;
+  // An event's state is the thread that pushed its id. Each thread has its own stack of ids, so an
+  // event that ends on another thread must not pop.
   callbacks.start = [](const Event& /*event*/, void* context) -> std::uint64_t {
     Device& device = *static_cast<Device*>(context);
     return device.tracer.PushExternalId(LatestToken(device.slot)) ? pthread_self() : 0;

@@ -1,3 +1,5 @@
+// Connects a recording to the DeviceTracer that its session asked for.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_CAPTURE_DEVICE_HOLD_H_
 #define KEYWAY_PROFILER_PLUGIN_CAPTURE_DEVICE_HOLD_H_
 
@@ -11,7 +13,8 @@ namespace keyway::profiler::internal {
 
 struct Device;
 
-// One recording's hold on a device's tracer. A failure is never thrown, but becomes a warning.
+// One recording's exclusive use of a device's tracer. A tracer's failure is not thrown, but becomes
+// a warning in the trace that Stop returns.
 class DeviceHold {
  public:
   // Starts the tracer called `name`. With an empty name it holds nothing.
@@ -22,14 +25,15 @@ class DeviceHold {
 
   bool is_tracing() const { return device_ != nullptr; }
 
-  // Push and pop each event's token. They must be registered after the recorder's.
+  // Callbacks that push and pop each event's token as the tracer's external id. They must be
+  // registered after the recorder's, which make the token.
   Callbacks CallbacksFor(std::size_t slot) const;
 
   DeviceTrace Stop();
 
  private:
   Device* device_ = nullptr;
-  DeviceTrace nothing_;  // With the reason.
+  DeviceTrace nothing_;  // What Stop returns if no tracer started. Its warning says why.
 };
 
 }  // namespace keyway::profiler::internal

@@ -19,7 +19,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "keyway/profiler_plugin/capture/last_words.h"
+#include "keyway/profiler_plugin/capture/exit_hook.h"
 #include "keyway/profiler_plugin/capture/metrics_file.h"
 #include "keyway/profiler_plugin/capture/output_names.h"
 #include "keyway/profiler_plugin/capture/request.h"
@@ -36,7 +36,7 @@ namespace {
 
 void Say(std::string_view line) { support::QuietWriteLine(STDERR_FILENO, line); }
 
-// A flag that a process shares with all that are forked from it. It is never freed.
+// Makes a flag that this process shares with all that are forked from it. It is never freed.
 std::atomic<bool>& NewFamilyFlag() {
   void* const page = mmap(nullptr, sizeof(std::atomic<bool>), PROT_READ | PROT_WRITE,
                           MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -50,6 +50,7 @@ std::string WithProcessId(std::string path) {
   return path.insert(std::min(path.find('.', name + 1), path.size()), ".%p");
 }
 
+// Owns the sessions and outputs that a Request asks for.
 class WholeRunCapture {
  public:
   explicit WholeRunCapture(Request request) : request_(std::move(request)) {
@@ -61,7 +62,7 @@ class WholeRunCapture {
     if (keeps_a_profile()) {
       session_.emplace(request_.options);
     } else if (request_.crash) {
-      // Left on only in case of a crash, a session must not fill up.
+      // This session is only for the crash report, which needs the latest events. So it is a ring.
       Options ring = request_.stream ? Options() : request_.options;
       if (ring.ring_bytes == 0) ring.ring_bytes = kDefaultRing;
       session_.emplace(ring);
@@ -88,7 +89,7 @@ class WholeRunCapture {
     parent_ = std::exchange(current_, getpid());
   }
 
-  // One output's failure does not cost another.
+  // Writes every output. If one fails, the others are still written.
   void Finish() {
     const auto attempt = [](bool is_wanted, auto write) {
       std::string error;
@@ -108,7 +109,8 @@ class WholeRunCapture {
     return request_.table || (!request_.path.empty() && !request_.stream);
   }
 
-  // A worker leaves the outputs to its parent. A daemon, whose parent has gone, does not.
+  // Whether this is a forked child whose parent is still alive. Such a worker leaves the outputs to
+  // its parent. A daemon, whose parent has exited, writes them itself.
   bool is_worker() const { return parent_ == getppid(); }
 
   static void PrintTable(const Summary& summary, bool with_percentiles) {
@@ -144,8 +146,9 @@ class WholeRunCapture {
                      support::Printable(path)));
   }
 
-  // The first process has a right to the name. Once it has gone without writing, a descendant may.
-  // A device or a pipe can be written by all.
+  // Whether this process may write to a path that has no %p. The first process always may. If that
+  // process has exited without writing, one of its descendants may. Any process may write to a
+  // device or a pipe.
   bool TakeSharedName() {
     std::error_code ignored;
     if (std::filesystem::is_other(request_.path, ignored) ||
@@ -156,9 +159,9 @@ class WholeRunCapture {
   }
 
   const Request request_;
-  const pid_t first_ = getpid();
+  const pid_t first_ = getpid();  // The process in which the capture began.
   pid_t current_ = first_;
-  pid_t parent_ = -1;  // If this process was forked since the capture began.
+  pid_t parent_ = -1;  // Set if this process was forked after the capture began.
   std::atomic<bool>& name_is_taken_ = NewFamilyFlag();
   std::optional<Session> stream_;
   std::optional<Session> session_;
@@ -172,7 +175,7 @@ WholeRunCapture* capture = nullptr;  // Set once, and never freed.
 
 constexpr support::ForkHandlers kForkHandlers = {nullptr, nullptr, [] {
                                                    capture->OnForkInChild();
-                                                   ResetLastWordsInChild();
+                                                   ResetExitHookInChild();
                                                  }};
 
 // The priority puts these before the program's static constructors, and after its destructors.
@@ -182,8 +185,8 @@ constexpr support::ForkHandlers kForkHandlers = {nullptr, nullptr, [] {
 [[gnu::destructor(101)]] void FinishAtExit() { FinishCapture(); }
 
 // A device must be stopped while its vendor's libraries still work, and FinishAtExit is too late
-// for that. exit() destroys the calling thread's thread-local objects before anything else. The
-// atexit handler serves when another thread calls exit().
+// for that. exit() destroys the calling thread's thread-local objects before anything else, so one
+// on the main thread finishes the capture. The atexit handler covers an exit() from another thread.
 void FinishBeforeDestructors() {
   struct AtExit {
     ~AtExit() { FinishCapture(); }
@@ -203,7 +206,7 @@ void StartCapture(std::string_view value) noexcept {
     // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): Try catches it.
     capture = new WholeRunCapture(ParseRequest(value));
     support::SetForkHandlers(support::ForkStage::kCapture, kForkHandlers);
-    if (capture->has_output()) ArrangeLastWords([] { capture->Finish(); });
+    if (capture->has_output()) InstallExitHook([] { capture->Finish(); });
     if (capture->has_device()) FinishBeforeDestructors();
   });
   if (started) return;
@@ -211,6 +214,6 @@ void StartCapture(std::string_view value) noexcept {
                    kValidForms));
 }
 
-void FinishCapture() noexcept { SayLastWords(); }
+void FinishCapture() noexcept { RunExitHook(); }
 
 }  // namespace keyway::profiler::internal

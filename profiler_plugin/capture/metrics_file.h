@@ -1,3 +1,5 @@
+// The output for metrics=FILE in KEYWAY_PROFILE.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_CAPTURE_METRICS_FILE_H_
 #define KEYWAY_PROFILER_PLUGIN_CAPTURE_METRICS_FILE_H_
 
@@ -22,7 +24,7 @@ class MetricsFile {
   // `statistics` must outlive this.
   MetricsFile(const Statistics& statistics, std::string pattern, double every_seconds);
 
-  // Writes it a last time.
+  // Stops the thread, and writes the file one last time.
   void Finish();
 
  private:
@@ -34,7 +36,7 @@ class MetricsFile {
   const std::int64_t period_ns_;
   const pid_t first_process_ = getpid();
   std::int64_t due_ns_ = 0;
-  std::size_t error_hash_ = 0;  // Of the latest failure.
+  std::size_t error_hash_ = 0;  // The hash of the latest error, so that a repeat is not printed.
   support::Bell bell_;
   support::HelperThread thread_;
 };

@@ -1,4 +1,4 @@
-// Tells apart the files of a job's processes.
+// Expands the placeholders in an output's name, so that each process of a job writes its own file.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_CAPTURE_OUTPUT_NAMES_H_
 #define KEYWAY_PROFILER_PLUGIN_CAPTURE_OUTPUT_NAMES_H_

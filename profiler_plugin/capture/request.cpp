@@ -20,7 +20,7 @@
 namespace keyway::profiler::internal {
 namespace {
 
-// "4096", "64k", "1m" or "2g"; zero if it is none of those.
+// Parses a size such as "4096", "64k", "1m" or "2g". Returns zero if `text` is not a size.
 std::size_t ParseBytes(std::string_view text) {
   const std::size_t suffix = text.empty() ? text.npos : std::string_view("kmg").find(text.back());
   if (suffix != text.npos) text.remove_suffix(1);
@@ -28,7 +28,7 @@ std::size_t ParseBytes(std::string_view text) {
   return absl::SimpleAtoi(text, &number) ? std::size_t{number} << (10 * (suffix + 1)) : 0;
 }
 
-// Returns whether `item` makes sense.
+// Applies one item to `request`. Returns false if the item is not valid.
 bool ParseItem(std::string_view item, Request& request) {
   const std::string lower = absl::AsciiStrToLower(item);
   std::string_view word = lower;
@@ -46,11 +46,12 @@ bool ParseItem(std::string_view item, Request& request) {
   for (const auto& [name, value] : switches) {
     if (word == name) return *value = true;
   }
-  // Any other item with an '=' is kept for options, so that a new one never changes a path.
+  // Only file= or an item without '=' can be a path. All other items with '=' are reserved for
+  // options, so that adding an option never changes what an existing value means.
   const bool is_named = absl::StartsWith(word, "file=");
   if (is_named || (!absl::StrContains(word, '=') && word.find_first_of("./") != word.npos)) {
     if (is_named) item.remove_prefix(word.find('=') + 1);
-    // Now, since the program may change its folder.
+    // Make the path absolute now, since the program may change its working directory.
     return !item.empty() && std::exchange(request.path, std::filesystem::absolute(item)).empty();
   }
   if (absl::ConsumePrefix(&word, "metrics=")) {

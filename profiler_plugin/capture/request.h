@@ -19,19 +19,20 @@ inline constexpr std::string_view kValidForms =
 
 inline constexpr std::size_t kDefaultRing = std::size_t{1} << 20;
 
+// A parsed value of KEYWAY_PROFILE.
 struct Request {
   Options options;
-  bool table = false;
-  std::string path;
-  int signal = 0;
-  bool crash = false;
-  bool stream = false;       // To `path`.
-  bool stats = false;        // A table from statistics mode.
-  std::string metrics;       // The path.
-  double every_seconds = 0;  // How often that is written.
+  bool table = false;        // Print a table at exit.
+  std::string path;          // The trace file, or empty.
+  int signal = 0;            // The signal that writes a snapshot, or zero.
+  bool crash = false;        // Install a CrashReporter.
+  bool stream = false;       // Stream the events to `path`.
+  bool stats = false;        // Print a table from statistics mode at exit.
+  std::string metrics;       // The Prometheus file, or empty.
+  double every_seconds = 0;  // How often `metrics` is written.
 };
 
-// Throws Error, with the item that makes no sense.
+// Throws an Error that names the invalid item or combination.
 Request ParseRequest(std::string_view text);
 
 }  // namespace keyway::profiler::internal

@@ -1,3 +1,6 @@
+// Session. It follows the schedule, starts and stops a recording for each stretch of steps that is
+// recorded, and builds the profiles.
+
 #include "keyway/profiler_plugin/session.h"
 
 #include <pthread.h>
@@ -7,12 +10,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <new>
 #include <optional>
 #include <string_view>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -44,11 +47,12 @@ namespace {
 
 using internal::Committed;
 using internal::ProcessMutex;
+using internal::ProcessMutexLock;
 using internal::ProfileData;
 using internal::Recording;
 
 constexpr std::size_t kSmallestRing = 4096;
-// So that a 32-bit Index can name every event.
+// The cap is limited so that a 32-bit Index can name every event.
 constexpr std::size_t kLargestCap = std::size_t{32} << 30;
 constexpr std::size_t kLargestStreamCap = std::size_t{64} << 20;
 
@@ -107,7 +111,7 @@ Profile Build(const Options& options, Committed& committed, const DeviceTrace& d
   return ProfileData::Finish(std::move(data));
 }
 
-// Calls `build`, and says what to do if that runs out of memory.
+// Calls `build`, and turns std::bad_alloc into an Error that tells the user what to do.
 template <class Function>
 Profile ExplainingOutOfMemory(Function build) {
   try {
@@ -119,15 +123,17 @@ Profile ExplainingOutOfMemory(Function build) {
   }
 }
 
-// A recording with its callbacks and its device, from start to stop.
-class Run {
+// Keeps one Recording running, together with the callbacks that feed it and its device or stream.
+// Finish stops it and builds its profile. The destructor stops it and discards the events.
+class ScopedRecording {
  public:
-  Run(const Options& options, pthread_t starter) : device_(options.device, options.device_options) {
+  ScopedRecording(const Options& options, pthread_t starter)
+      : device_(options.device, options.device_options) {
     internal::RecordingOptions recorded;
     recorded.log = {options.record_shapes || options.with_flops, options.with_stack,
                     options.profile_memory};
-    // A device reports CLOCK_MONOTONIC. NTP speeds that up and slows it down, so no line would map
-    // the cycle counter onto it.
+    // With a device, the recording keeps the system clock. A device reports CLOCK_MONOTONIC, which
+    // NTP speeds up and slows down, so no linear conversion from the cycle counter would match it.
     if (!device_.is_tracing()) recorded.log.clock = internal::ChooseTickSource();
     recorded.tokens = device_.is_tracing();
     recorded.only_thread = options.all_threads ? pthread_t() : starter;
@@ -181,7 +187,7 @@ class Run {
     }
   };
 
-  // They end in the opposite order, so the callbacks go first.
+  // Members are destroyed in reverse order, so the callbacks are removed first.
   internal::DeviceHold device_;
   std::unique_ptr<Recording, Stopper> recording_;
   std::optional<internal::Streamer> streamer_;
@@ -196,97 +202,101 @@ class Session::Impl {
   explicit Impl(Options options) : options_(std::move(options)) {
     Check(options_);
     action_ = ActionOf(options_, 0);
-    if (action_ != StepAction::kSkip) run_ = std::make_unique<Run>(options_, starter_);
+    if (action_ != StepAction::kSkip)
+      recording_ = std::make_unique<ScopedRecording>(options_, starter_);
   }
 
   void Step() {
-    std::unique_lock lock = LockRunning();
+    ProcessMutexLock lock(mutex_);
+    CheckRunning();
     const bool was_active = is_active();
     const StepAction ending = std::exchange(action_, ActionOf(options_, step_ + 1));
-    if (run_) run_->MarkStep(step_);
+    if (recording_) recording_->MarkStep(step_);
     ++step_;
-    if (ending == StepAction::kWarmUp && action_ == StepAction::kSkip) run_.reset();
-    // The device goes on, since to start it again would undo what the warm-up was for.
+    if (ending == StepAction::kWarmUp && action_ == StepAction::kSkip) recording_.reset();
+    // Drop the warm-up's events but keep the device running, since restarting the device would undo
+    // the warm-up.
     if (ending == StepAction::kWarmUp && is_active()) ForgetEvents();
-    if (run_ && was_active && (ending == StepAction::kRecordAndFinish || !is_active())) {
-      const Profile finished = latest_ = FinishRun();
-      // Before the next recording starts, so that it does not hold the time that this takes.
-      lock.unlock();
+    if (recording_ && was_active && (ending == StepAction::kRecordAndFinish || !is_active())) {
+      const Profile finished = latest_ = FinishRecording();
+      // Call on_profile before the next recording starts, so that its time is not recorded.
+      lock.Unlock();
       if (options_.on_profile) options_.on_profile(finished);
-      lock.lock();
+      lock.Relock();
     }
-    // If the callback or this throws, the next step tries again.
-    if (!stopped_ && !run_ && action_ != StepAction::kSkip) {
-      run_ = std::make_unique<Run>(options_, starter_);
+    // If on_profile throws, or starting the recording does, the next Step() tries again.
+    if (!stopped_ && !recording_ && action_ != StepAction::kSkip) {
+      recording_ = std::make_unique<ScopedRecording>(options_, starter_);
     }
   }
 
   Profile Snapshot() {
-    std::unique_lock lock = LockRunning();
-    if (!options_.stream_to.empty())
-      throw Error("keyway: a session that streams keeps no events. Read its file.");
-    if (!run_ || !is_active()) return latest_;
-    return ExplainingOutOfMemory([&] {
-      Committed committed = run_->Snapshot();
-      lock.unlock();
+    return ExplainingOutOfMemory([this] {
+      ProcessMutexLock lock(mutex_);
+      CheckRunning();
+      if (!options_.stream_to.empty())
+        throw Error("keyway: a session that streams keeps no events. Read its file.");
+      if (!recording_ || !is_active()) return latest_;
+      Committed committed = recording_->Snapshot();
+      lock.Unlock();
       return Build(options_, committed, {});
     });
   }
 
   Profile Stop() {
-    std::unique_lock lock(mutex_);
+    ProcessMutexLock lock(mutex_);
     if (undelivered_) return *std::exchange(undelivered_, std::nullopt);
     CheckRunning();
     stopped_ = true;
     std::optional<Profile> finished;
-    if (run_ && is_active()) finished = FinishRun();
-    run_.reset();
+    if (recording_ && is_active()) finished = FinishRecording();
+    recording_.reset();
     Profile earlier = std::exchange(latest_, {});
-    lock.unlock();
-    // A schedule's cycle that had only just begun is no profile.
+    lock.Unlock();
+    // Under a schedule, a cycle that has no events yet does not replace the last finished profile.
     const bool is_scheduled = options_.schedule || options_.custom_schedule;
     if (!finished || (is_scheduled && finished->events().empty())) return earlier;
     try {
       if (options_.on_profile) options_.on_profile(*finished);
     } catch (...) {
-      lock.lock();
+      lock.Relock();
       undelivered_ = finished;
       throw;
     }
     return *finished;
   }
 
-  void ForgetEvents() const {
-    if (run_) run_->ForgetEvents();
+  // Step calls this with the mutex held. The child of a fork calls it without, which is safe
+  // because the child has only one thread. The analysis cannot express that.
+  void ForgetEvents() const ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    if (recording_) recording_->ForgetEvents();
   }
 
  private:
-  bool is_active() const { return action_ >= StepAction::kRecord; }
-
-  Profile FinishRun() {
-    return ExplainingOutOfMemory([this] { return std::exchange(run_, nullptr)->Finish(options_); });
+  // Whether the current step is one that is kept.
+  bool is_active() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return action_ >= StepAction::kRecord;
   }
 
-  void CheckRunning() const {
+  Profile FinishRecording() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const std::unique_ptr<ScopedRecording> recording = std::move(recording_);
+    return ExplainingOutOfMemory([&] { return recording->Finish(options_); });
+  }
+
+  void CheckRunning() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (stopped_) throw Error("keyway: this profiler session has stopped. Start a new one.");
-  }
-
-  std::unique_lock<ProcessMutex> LockRunning() {
-    std::unique_lock lock(mutex_);
-    CheckRunning();
-    return lock;
   }
 
   const Options options_;
   const pthread_t starter_ = pthread_self();
   ProcessMutex mutex_;
-  bool stopped_ = false;
-  std::int64_t step_ = 0;
-  StepAction action_ = StepAction::kSkip;
-  std::unique_ptr<Run> run_;
-  Profile latest_;
-  std::optional<Profile>
-      undelivered_;  // What Stop() would have returned, had on_profile not thrown.
+  bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
+  std::int64_t step_ ABSL_GUARDED_BY(mutex_) = 0;
+  StepAction action_ ABSL_GUARDED_BY(mutex_) = StepAction::kSkip;
+  std::unique_ptr<ScopedRecording> recording_ ABSL_GUARDED_BY(mutex_);  // Null in a skipped step.
+  Profile latest_ ABSL_GUARDED_BY(mutex_);  // The last profile that the schedule finished.
+  // What Stop() would have returned, had on_profile not thrown.
+  std::optional<Profile> undelivered_ ABSL_GUARDED_BY(mutex_);
 };
 
 void internal::SessionAccess::ForgetEvents(Session& session) noexcept {

@@ -1,3 +1,5 @@
+// What the KEYWAY_PROFILE capture needs from a Session beyond its public interface.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_CAPTURE_SESSION_ACCESS_H_
 #define KEYWAY_PROFILER_PLUGIN_CAPTURE_SESSION_ACCESS_H_
 

@@ -11,6 +11,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/capture/output_names.h"
@@ -25,16 +26,18 @@
 namespace keyway::profiler {
 namespace {
 
-// Static, so that a handler that is still running when its worker ends has something to write to.
+// Carries requests from the signal handler to one Worker. Mailboxes are static, so that a handler
+// that is still running when its Worker is destroyed writes to valid memory.
 struct Mailbox {
-  std::atomic<int> signal{0};  // Zero while it is free. Written under LockSettings.
+  // Zero while the mailbox is free. Written under LockSettings, and read by the handler without it.
+  std::atomic<int> signal{0};
   // The process that has asked for a snapshot, or zero. A burst of signals counts as one, and a
   // forked child does not act on its parent's.
   std::atomic<pid_t> requester{0};
   support::Bell bell;
 };
 std::array<Mailbox, 16> mailboxes;
-std::array<struct sigaction, NSIG> previous_actions;  // Needs LockSettings.
+std::array<struct sigaction, NSIG> previous_actions ABSL_GUARDED_BY(support::SettingsMutex());
 
 void OnSignal(int signal) {
   const int saved_errno = errno;
@@ -52,7 +55,7 @@ Mailbox* FindMailbox(int signal) {
   return found != mailboxes.end() ? &*found : nullptr;
 }
 
-// Has a signal delivered to a mailbox for as long as it lives.
+// While a Subscription lives, its signal is delivered to its mailbox.
 class Subscription {
  public:
   explicit Subscription(int signal) {
@@ -108,8 +111,8 @@ class SnapshotOnSignal::Worker {
  private:
   void Serve() {
     if (subscription_.mailbox().requester.exchange(0) != getpid()) return;
-    if (std::exchange(counted_in_, getpid()) != getpid())
-      count_ = 0;  // A forked child starts again.
+    // A forked child numbers its snapshots from 1 again.
+    if (std::exchange(counted_in_, getpid()) != getpid()) count_ = 0;
     std::string report;
     support::Try(&report, [&] {
       const std::string path =
@@ -122,7 +125,7 @@ class SnapshotOnSignal::Worker {
   const Session& session_;
   const std::string path_;
   int count_ = 0;
-  pid_t counted_in_ = 0;
+  pid_t counted_in_ = 0;  // The process whose snapshots `count_` counts.
   Subscription subscription_;
   support::HelperThread thread_;
 };

@@ -1,3 +1,6 @@
+// Statistics: switches the counting on, and turns the threads' tallies into a Summary. The tallies
+// are never reset, so each Statistics subtracts the reading that it took at its start.
+
 #include "keyway/profiler_plugin/statistics.h"
 
 #include <sys/types.h>
@@ -9,13 +12,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "absl/base/no_destructor.h"
+#include "absl/base/thread_annotations.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/profiler_plugin/analysis/durations.h"
@@ -36,7 +39,7 @@ namespace keyway::profiler {
 namespace internal {
 namespace {
 
-// What all Statistics share.
+// The state that all Statistics objects share. The callbacks are registered while any exists.
 class Counting {
  public:
   static Counting& Get() {
@@ -45,21 +48,21 @@ class Counting {
   }
 
   void AddUser() {
-    const std::scoped_lock lock(mutex_);
+    const ProcessMutexLock lock(mutex_);
     PrepareRecorderLock();
     PrepareThreads();
     if (users_ == 0) callbacks_ = AddCallbacks(ThreadStatistics::MakeCallbacks());
     ++users_;
   }
   void RemoveUser() {
-    const std::scoped_lock lock(mutex_);
+    const ProcessMutexLock lock(mutex_);
     if (--users_ == 0) callbacks_ = {};
   }
 
-  // It is measured only once. If it changed, a total could shrink, which Prometheus would take for
-  // a restart.
+  // The clock's rate is measured only once. If it changed, a total could shrink, which Prometheus
+  // would take for a restart.
   double NsPerTick() {
-    const std::scoped_lock lock(mutex_);
+    const ProcessMutexLock lock(mutex_);
     if (ns_per_tick_ != 0) return ns_per_tick_;
     constexpr std::int64_t kLeastNs = 10'000'000;
     std::this_thread::sleep_for(
@@ -70,12 +73,13 @@ class Counting {
 
  private:
   ProcessMutex mutex_;
-  int users_ = 0;
-  CallbackRegistration callbacks_;
+  int users_ ABSL_GUARDED_BY(mutex_) = 0;
+  CallbackRegistration callbacks_ ABSL_GUARDED_BY(mutex_);
   const ClockSample first_ = ClockSample::Take(ChooseTickSource());
-  double ns_per_tick_ = 0;
+  double ns_per_tick_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
+// All the counts at one moment.
 struct Reading {
   pid_t process = getpid();
   Totals totals;
@@ -90,7 +94,8 @@ FunctionEvent RowOf(NameNumber number, bool is_async, const Total& total, double
   const auto middle = [](std::size_t bucket) {
     return (Tally::LeastIn(bucket) + Tally::LeastIn(bucket + 1) - 1) / 2;
   };
-  // The extreme of all time stands for its bucket.
+  // `ticks` is the minimum or maximum over the whole life of the process, and `bucket` is the first
+  // or last bucket of this reading. The exact value is used only if it lies in that bucket.
   const auto extreme = [&](std::uint64_t ticks, std::size_t bucket) {
     return ns(Tally::BucketOf(ticks) == bucket ? ticks : middle(bucket)) / 1000;
   };
@@ -148,7 +153,7 @@ Summary Summarize(const Reading& earlier, const Reading& now) {
 class Statistics::Impl {
  public:
   Summary Read(bool reset) {
-    const std::scoped_lock lock(mutex_);
+    const internal::ProcessMutexLock lock(mutex_);
     auto now = ReadNow();
     // A forked child's tallies have started afresh.
     if (first_->process != now->process) first_ = std::make_unique<internal::Reading>();
@@ -164,7 +169,7 @@ class Statistics::Impl {
   }
 
   internal::ProcessMutex mutex_;
-  std::unique_ptr<internal::Reading> first_ = ReadNow();
+  std::unique_ptr<internal::Reading> first_ ABSL_GUARDED_BY(mutex_) = ReadNow();
 };
 
 Statistics::Statistics() : impl_(std::make_unique<Impl>()) { internal::Counting::Get().AddUser(); }

@@ -43,7 +43,7 @@ std::int64_t FirstNsOf(const Recording& recording) {
 
 }  // namespace
 
-// All that one process keeps from batch to batch.
+// One process's output file, and the state that lasts from one batch to the next.
 class Streamer::File {
  public:
   File(Recording& recording, bool with_flops)
@@ -51,7 +51,8 @@ class Streamer::File {
         with_flops_(with_flops),
         writer_(FirstNsOf(recording), RankFromEnvironment()) {}
 
-  // Throws Error. Unless it succeeds, all events are counted as dropped.
+  // Throws Error if the file cannot be written. Without an open file, every event is counted as
+  // dropped.
   void Open(const std::string& pattern) {
     const std::string path = ExpandOutputName(pattern, RankFromEnvironment().rank);
     file_.emplace(path);
@@ -62,11 +63,13 @@ class Streamer::File {
       FailToWrite(path, error);
     }
   }
+  // Sets the reason that the warning gives for events that were not written.
   void GiveUp(std::string_view reason) { problem_ = absl::StripPrefix(reason, "keyway: "); }
 
   void WriteBatch(bool is_last) noexcept {
     if (!support::Try(nullptr, [&] { DecodeAndWrite(is_last); })) {
-      // The events that were open are forgotten, since the decoder may be half way through them.
+      // The open events are forgotten, since the decoder may have been in the middle of updating
+      // them.
       if (file_) file_->Abandon();
       writer_.OnBatchLost();
       decoder_.ForgetOpenEvents();
@@ -91,10 +94,10 @@ class Streamer::File {
           "Some events are missing, and not counted: the system had no memory to write them.");
   }
 
-  // Each batch tells the file of the losses that are new.
+  // Puts in `batch` the losses that the file has not yet been told of.
   void AddLosses(const Committed& committed, bool is_last, ProfileData& batch) {
     recorded_losses_ = committed.losses.total() + decoder_.oddities().unusable_counters;
-    batch.dropped_events = recorded_losses_ + unwritten_ - told_losses_;
+    batch.dropped_events = recorded_losses_ + unwritten_ - reported_losses_;
     for (std::string& warning : std::exchange(batch.warnings, {})) {
       if (std::count(warnings_.begin(), warnings_.end(), warning) == 0)
         warnings_.push_back(std::move(warning));
@@ -103,8 +106,8 @@ class Streamer::File {
       ExplainRecording(committed, decoder_.oddities(), warnings_);
       batch.warnings = warnings_;
       ExplainOwnLosses(batch.warnings);
-    } else if (told_losses_ == 0 && batch.dropped_events > 0) {
-      // The process may never get to the last batch.
+    } else if (reported_losses_ == 0 && batch.dropped_events > 0) {
+      // Warn at the first loss, since the process may die before it writes the last batch.
       batch.warnings = {
           "Events were dropped while this file was being streamed, as they are if the disk is slow "
           "or full."};
@@ -125,13 +128,15 @@ class Streamer::File {
     AddLosses(committed, is_last, *made);
     made->Derive();
     spare_ = std::move(std::exchange(latest_, std::move(made))->results);
-    // Fresh memory would cost as much as decoding does, but that of a burst is given back.
+    // The Results' memory is reused, since faulting in fresh pages costs as much as decoding does.
+    // But memory that only a burst needed is given back.
     if (spare_.capacity() > (4 * latest_->results.size()) + 4096)
       spare_ = support::BigVector<Result>();
     spare_.clear();
     {
       const RecorderLock lock;
-      for (const std::uint64_t tag : decoder_.spent_logs()) recording_.Forget(tag);
+      for (const std::uint64_t token_prefix : decoder_.spent_logs())
+        recording_.Forget(token_prefix);
     }
     Write(*latest_, is_last);
   }
@@ -140,7 +145,7 @@ class Streamer::File {
     if (file_) {
       writer_.Write(batch, is_last, [this](std::string_view bytes) { file_->Write(bytes); });
       const int error = file_->Commit();
-      if (error == 0) return static_cast<void>(told_losses_ += batch.dropped_events);
+      if (error == 0) return static_cast<void>(reported_losses_ += batch.dropped_events);
       writer_.OnBatchLost();
       problem_ = absl::StrCat("the file could not be written: ", support::ErrorText(error), ".");
     }
@@ -150,9 +155,9 @@ class Streamer::File {
                       [is_last](const Result& result) { return result.finished || is_last; });
     unwritten_ += count;
     if (!file_ || !is_last || count == 0) return;
-    // There may still be room to say so.
+    // The last batch did not fit, but there may still be room for a note of the losses.
     ProfileData losses;
-    losses.dropped_events = recorded_losses_ + unwritten_ - told_losses_;
+    losses.dropped_events = recorded_losses_ + unwritten_ - reported_losses_;
     losses.warnings = Report().warnings();
     Write(losses, is_last);
   }
@@ -162,21 +167,21 @@ class Streamer::File {
   std::optional<GrowingFile> file_;
   StreamDecoder decoder_;
   PerfettoStream writer_;
-  // The last batch, which holds the events that are open, and the memory of the one before it.
+  // The latest batch, which holds the events that are still open.
   std::unique_ptr<ProfileData> latest_ = std::make_unique<ProfileData>();
-  support::BigVector<Result> spare_;
+  support::BigVector<Result> spare_;  // The memory of the batch before that, for the next one.
 
-  std::uint64_t recorded_losses_ = 0;
-  std::uint64_t unwritten_ = 0;
-  std::uint64_t told_losses_ = 0;  // How many of both the file knows of.
-  std::string problem_;            // Why the latest of the unwritten were.
+  std::uint64_t recorded_losses_ = 0;  // Events that the recorder or the decoder dropped.
+  std::uint64_t unwritten_ = 0;        // Events that were decoded, but could not be written.
+  std::uint64_t reported_losses_ = 0;  // How many of both kinds the file has been told of.
+  std::string problem_;  // Why events could not be written, the last time that happened.
   bool has_lacked_memory_ = false;
   std::vector<std::string> warnings_;
 };
 
 Streamer::Streamer(Recording& recording, const std::string& pattern, bool with_flops)
     : recording_(recording),
-      // Now, since the program may change its folder before it forks.
+      // Absolute, since the program may change its working directory before it forks.
       pattern_(std::filesystem::absolute(pattern)),
       with_flops_(with_flops),
       file_(std::make_unique<File>(recording, with_flops)),
@@ -188,6 +193,7 @@ Streamer::Streamer(Recording& recording, const std::string& pattern, bool with_f
 
 Streamer::~Streamer() {
   thread_.reset();
+  // A forked child leaks its parent's File, which may be half changed.
   if (owner_ != getpid()) [[maybe_unused]]
     const File* const parents = file_.release();
 }

@@ -1,3 +1,5 @@
+// The implementation of Options::stream_to.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_CAPTURE_STREAMER_H_
 #define KEYWAY_PROFILER_PLUGIN_CAPTURE_STREAMER_H_
 
@@ -23,20 +25,21 @@ class Streamer {
   Streamer& operator=(const Streamer&) = delete;
   ~Streamer();
 
-  // Writes the rest, and then nothing more. The profile has no events, but says what was lost.
+  // Writes the last batch. The profile that it returns has no events, but says what was lost.
   Profile Finish();
 
  private:
   class File;
 
-  // This process's own. A forked child gets a new one, since its copy may be half changed.
+  // This process's File. A forked child makes a new one, since the parent's helper thread may have
+  // been in the middle of changing the one that the child inherited.
   File& OwnFile();
 
   Recording& recording_;
   const std::string pattern_;
   const bool with_flops_;
   std::unique_ptr<File> file_;
-  pid_t owner_;
+  pid_t owner_;  // The process that made `file_`.
   support::Bell bell_;
   std::optional<support::HelperThread> thread_;
 };

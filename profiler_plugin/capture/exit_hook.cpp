@@ -1,4 +1,4 @@
-#include "keyway/profiler_plugin/capture/last_words.h"
+#include "keyway/profiler_plugin/capture/exit_hook.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -21,16 +21,17 @@ using std::chrono::milliseconds;
 
 constexpr int kSignals[] = {SIGINT, SIGTERM};
 
-void (*say_them)() = nullptr;
+void (*exit_hook)() = nullptr;
 support::Bell bell;
 std::atomic<support::HelperThread*> helper{nullptr};
 
-// Not the process's own in a child that ran no fork handlers, such as that of vfork.
+// The process in which the hook may run. It differs from getpid() in a child that ran no fork
+// handlers, such as the child of vfork.
 std::atomic<pid_t> owner{0};
-std::atomic<bool> are_wanted{false};
-std::atomic<bool> are_begun{false};
-std::atomic<bool> are_said{false};
-std::atomic<int> fatal_signal{0};
+std::atomic<bool> is_requested{false};
+std::atomic<bool> has_begun{false};
+std::atomic<bool> has_finished{false};
+std::atomic<int> fatal_signal{0};  // The signal to die by once the hook has run, or zero.
 std::atomic<std::int64_t> signalled_at_ns{0};
 
 void DieBy(int signal) {
@@ -42,16 +43,17 @@ void DieBy(int signal) {
   static_cast<void>(raise(signal));
 }
 
-void SayIfWanted() {
-  if (!are_wanted || are_begun.exchange(true)) return;
-  say_them();
-  are_said = true;
+void RunIfRequested() {
+  if (!is_requested || has_begun.exchange(true)) return;
+  exit_hook();
+  has_finished = true;
   if (const int signal = fatal_signal) DieBy(signal);
 }
 
 void OnSignal(int signal) {
-  if (owner != getpid() || are_said) return DieBy(signal);
-  // One request often arrives twice, from a terminal or a process group and from a parent.
+  if (owner != getpid() || has_finished) return DieBy(signal);
+  // One interruption often arrives twice: from the terminal or process group, and again from a
+  // parent that forwards it. So a repeat within a second is ignored.
   std::int64_t first_ns = 0;
   if (!signalled_at_ns.compare_exchange_strong(first_ns, MonotonicNs())) {
     if (MonotonicNs() - first_ns > 1'000'000'000) DieBy(signal);
@@ -59,11 +61,12 @@ void OnSignal(int signal) {
   }
   const int saved_errno = errno;
   fatal_signal = signal;
-  are_wanted = true;
+  is_requested = true;
   bell.Ring();
-  // Without keyway, this thread would run no further. It goes on only if it seems to hold a lock
-  // that the helper needs, and then the helper ends the process.
-  if (helper.load()->WaitUnlessStuck(are_said, milliseconds(50)) || !helper.load()->is_running())
+  // Without keyway, this thread would run no further, so it waits here. It returns to the program
+  // only if it seems to hold a lock that the helper needs. The helper then ends the process.
+  if (helper.load()->WaitUnlessStuck(has_finished, milliseconds(50)) ||
+      !helper.load()->is_running())
     DieBy(signal);
   errno = saved_errno;
 }
@@ -75,11 +78,12 @@ bool HasAction(int signal, void (*handler)(int)) {
 
 }  // namespace
 
-void ArrangeLastWords(void (*say)()) {
-  say_them = say;
+void InstallExitHook(void (*hook)()) {
+  exit_hook = hook;
   owner = getpid();
-  helper = new support::HelperThread("exit", bell, &SayIfWanted);
-  // The kernel ignores these signals for a container's first process, which could not die by them.
+  helper = new support::HelperThread("exit", bell, &RunIfRequested);
+  // The kernel ignores these signals' default actions for a container's first process, so DieBy
+  // would not work there.
   if (owner == 1) return;
   struct sigaction action = {};
   action.sa_handler = &OnSignal;
@@ -89,17 +93,18 @@ void ArrangeLastWords(void (*say)()) {
   }
 }
 
-void SayLastWords() noexcept {
+void RunExitHook() noexcept {
   support::HelperThread* const thread = helper;
   if (thread == nullptr || owner != getpid()) return;
   const support::CancellationBlocked blocked;
-  are_wanted = true;
+  is_requested = true;
   bell.Ring();
-  thread->WaitUnlessStuck(are_said, milliseconds(2000));
-  // After pthread_exit from main, the helper has ended, or this is its own thread.
-  if (!thread->is_running()) SayIfWanted();
+  thread->WaitUnlessStuck(has_finished, milliseconds(2000));
+  // If main called pthread_exit, the helper has ended or is the very thread that is calling exit().
+  // The hook must then run here.
+  if (!thread->is_running()) RunIfRequested();
   if (const int signal = fatal_signal) DieBy(signal);
-  if (!are_said) {
+  if (!has_finished) {
     owner = 0;
     support::QuietWriteLine(
         STDERR_FILENO,
@@ -107,18 +112,19 @@ void SayLastWords() noexcept {
         "SIGINT and SIGTERM to keyway, or exit outside the signal handler.");
     return;
   }
-  // This code may be about to be unloaded.
+  // Remove the handlers, since this library may be about to be unloaded.
   for (const int signal : kSignals) {
     if (HasAction(signal, &OnSignal)) static_cast<void>(std::signal(signal, SIG_DFL));
   }
   thread->Stop();
 }
 
-void ResetLastWordsInChild() noexcept {
+void ResetExitHookInChild() noexcept {
   owner = getpid();
-  // If the parent was already writing, the child's copy of the session is half stopped.
-  are_said = are_begun.load();
-  are_wanted = false;
+  // If the parent was already running the hook, the child's copy of the session is half stopped.
+  // The child must not run the hook on it.
+  has_finished = has_begun.load();
+  is_requested = false;
   fatal_signal = 0;
   signalled_at_ns = 0;
 }
