@@ -3,13 +3,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <new>
+#include <optional>
 #include <utility>
 
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/cupti/libraries.h"
 #include "keyway/profiler_plugin/cupti/records.h"
+#include "keyway/support/mutex.h"
 
 namespace keyway::cupti {
 namespace {
@@ -20,30 +21,30 @@ constexpr std::size_t kLargeBytes = std::size_t{1} << 20;
 constexpr std::size_t kSmallBytes = std::size_t{64} << 10;
 constexpr std::size_t kMaxLargeBuffers = 64;
 constexpr std::size_t kMaxLentBytes = std::size_t{256} << 20;
-// Each takes about 60 bytes.
+// The most calls and activities that a recording keeps. Each takes about 60 bytes.
 constexpr std::size_t kMaxEvents = std::size_t{8} << 20;
 
 }  // namespace
 
 void Buffers::StartCollecting(bool may_refuse) {
-  const std::scoped_lock lock(mutex_);
+  const support::MutexLock lock(mutex_);
   may_refuse_ = may_refuse;
   is_collecting_ = true;
 }
 
 Buffers::Collected Buffers::StopCollecting() {
-  const std::scoped_lock lock(mutex_);
+  const support::MutexLock lock(mutex_);
   is_collecting_ = false;
   return std::exchange(collected_, {});
 }
 
 bool Buffers::AreManyLent() {
-  const std::scoped_lock lock(mutex_);
+  const support::MutexLock lock(mutex_);
   return loans_.size() >= kMaxLargeBuffers / 2;
 }
 
 absl::Span<std::uint8_t> Buffers::Lend() noexcept {
-  const std::scoped_lock lock(mutex_);
+  const support::MutexLock lock(mutex_);
   const std::size_t bytes = loans_.size() < kMaxLargeBuffers ? kLargeBytes : kSmallBytes;
   const bool is_over_limit = lent_bytes_ + bytes > kMaxLentBytes;
   if (is_over_limit && may_refuse_) return {};
@@ -59,24 +60,29 @@ absl::Span<std::uint8_t> Buffers::Lend() noexcept {
   }
 }
 
+std::optional<Buffers::Loan> Buffers::EndLoan(const std::uint8_t* buffer) {
+  const support::MutexLock lock(mutex_);
+  auto node = loans_.extract(buffer);
+  if (node.empty()) return std::nullopt;
+  lent_bytes_ -= node.mapped().bytes;
+  return std::move(node.mapped());
+}
+
 void Buffers::TakeBack(const Cupti& cupti, std::uint8_t* buffer, std::size_t used) noexcept {
-  std::unique_lock lock(mutex_);
-  const auto loan = loans_.extract(buffer);
-  if (loan.empty()) return;
-  lent_bytes_ -= loan.mapped().bytes;
+  const std::optional<Loan> loan = EndLoan(buffer);
+  if (!loan) return;
   try {
-    lock.unlock();
-    Batch batch = Batch::Parse(cupti, buffer, used);
-    lock.lock();
+    ParsedBuffer parsed = ParsedBuffer::Parse(cupti, buffer, used);
+    const support::MutexLock lock(mutex_);
     if (!is_collecting_) return;
-    if (loan.mapped().is_over_limit || collected_.events >= kMaxEvents) {
-      collected_.dropped += batch.event_count();
+    if (loan->is_over_limit || collected_.events >= kMaxEvents) {
+      collected_.dropped += parsed.event_count();
     } else {
-      collected_.events += batch.event_count();
-      collected_.batches.push_back(std::move(batch));
+      collected_.events += parsed.event_count();
+      collected_.buffers.push_back(std::move(parsed));
     }
   } catch (const std::bad_alloc&) {
-    if (!lock) lock.lock();
+    const support::MutexLock lock(mutex_);
     ++collected_.dropped;
   }
 }

@@ -1,40 +1,46 @@
+// The memory into which CUPTI writes its activity records.
+
 #ifndef KEYWAY_PROFILER_PLUGIN_CUPTI_BUFFERS_H_
 #define KEYWAY_PROFILER_PLUGIN_CUPTI_BUFFERS_H_
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
+#include <optional>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/cupti/libraries.h"
 #include "keyway/profiler_plugin/cupti/records.h"
 #include "keyway/support/hash_map.h"
+#include "keyway/support/mutex.h"
 
 namespace keyway::cupti {
 
 // Lends CUPTI its buffers, and keeps the records of those that come back. Safe on any thread. It
-// holds no lock while it calls CUPTI, which may hold one of its own while it calls this.
+// never calls CUPTI with its mutex held, since CUPTI may hold a lock of its own when it calls here.
 class Buffers {
  public:
   struct Collected {
-    std::vector<Batch> batches;
+    std::vector<ParsedBuffer> buffers;
     std::size_t events = 0;
     std::uint64_t dropped = 0;
   };
 
-  // Records are kept only between these two. Without `may_refuse`, a buffer that is past the limit
-  // is lent all the same, and its records are dropped.
+  // Records are kept only between these two calls. `may_refuse` says whether CUPTI can be refused a
+  // buffer. If not, a buffer that exceeds the memory limit is lent anyway, and its records are
+  // dropped.
   void StartCollecting(bool may_refuse);
   Collected StopCollecting();
 
-  // Empty if it refuses.
+  // Returns a new buffer, or an empty span to refuse.
   absl::Span<std::uint8_t> Lend() noexcept;
-  // It ignores a buffer that it has not lent, which is another tool's.
+  // Parses and frees a buffer. A buffer that did not come from Lend is another tool's, and is
+  // ignored.
   void TakeBack(const Cupti& cupti, std::uint8_t* buffer, std::size_t used) noexcept;
 
-  // Whether so many are out that CUPTI should be asked for them.
+  // Whether so many buffers are on loan that CUPTI should be asked to flush them.
   bool AreManyLent();
 
  private:
@@ -44,12 +50,15 @@ class Buffers {
     bool is_over_limit;
   };
 
-  std::mutex mutex_;  // Guards the rest.
-  bool may_refuse_ = false;
-  bool is_collecting_ = false;
-  support::HashMap<const std::uint8_t*, Loan> loans_;
-  std::size_t lent_bytes_ = 0;
-  Collected collected_;
+  // Removes and returns the loan of `buffer`, if there is one.
+  std::optional<Loan> EndLoan(const std::uint8_t* buffer);
+
+  support::Mutex mutex_;
+  bool may_refuse_ ABSL_GUARDED_BY(mutex_) = false;
+  bool is_collecting_ ABSL_GUARDED_BY(mutex_) = false;
+  support::HashMap<const std::uint8_t*, Loan> loans_ ABSL_GUARDED_BY(mutex_);
+  std::size_t lent_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  Collected collected_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace keyway::cupti

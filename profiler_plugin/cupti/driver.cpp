@@ -9,8 +9,9 @@
 namespace keyway::cupti {
 namespace {
 
-// Calls a function of the driver, if the process has loaded that. The header turns some names into
-// those of their versions, such as cuCtxPushCurrent_v2, so the name is expanded first.
+// Calls a function of the driver, if the process has already loaded the driver. cuda.h defines some
+// names as macros for a versioned symbol, such as cuCtxPushCurrent_v2, so the name is expanded
+// before it is made a string.
 #define KEYWAY_NAME_OF(function) #function
 #define KEYWAY_DRIVER_CALL(function, ...) \
   CallDriver<decltype(&(function))>(KEYWAY_NAME_OF(function), ##__VA_ARGS__)
@@ -82,8 +83,8 @@ CUresult SynchronizeDevices() {
   const std::vector<CUdevice> devices = Devices();
   if (devices.empty()) return CUDA_SUCCESS;
   CUresult first_error = KEYWAY_DRIVER_CALL(cuCtxSynchronize);
-  if (first_error == CUDA_ERROR_INVALID_CONTEXT)
-    first_error = CUDA_SUCCESS;  // This thread has none.
+  // It is not an error for this thread to have no context.
+  if (first_error == CUDA_ERROR_INVALID_CONTEXT) first_error = CUDA_SUCCESS;
   for (const CUdevice device : devices) {
     const CUresult result = SynchronizePrimaryContext(device);
     if (first_error == CUDA_SUCCESS) first_error = result;

@@ -1,5 +1,5 @@
-// What the tracer asks of the CUDA driver. It loads and starts nothing, so in a process that has
-// not initialised CUDA there are no devices.
+// The tracer's calls to the CUDA driver. They never load or initialise the driver, so a process
+// that has not initialised CUDA appears to have no devices.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_CUPTI_DRIVER_H_
 #define KEYWAY_PROFILER_PLUGIN_CUPTI_DRIVER_H_

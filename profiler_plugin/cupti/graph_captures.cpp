@@ -41,6 +41,8 @@ void GraphCaptures::OnCallback(CUpti_CallbackDomain domain,
   }
   int result = 0;
   std::memcpy(&result, call.functionReturnValue, sizeof(result));
+  // The stream is still being captured if a begin succeeded, or if an end came from the wrong
+  // thread.
   const bool goes_on = begins ? result == 0 : result == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
   if (const auto found = streams_.find({domain, stream}); !goes_on && found != streams_.end())
     streams_.erase(found);

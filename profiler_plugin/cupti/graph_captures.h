@@ -14,15 +14,16 @@
 
 namespace keyway::cupti {
 
-// Knows which streams are being captured into CUDA graphs, from CUPTI's callbacks. To wait for a
-// device breaks every capture on it, whichever thread is making that.
+// Tracks which streams are being captured into CUDA graphs, from CUPTI's callbacks. Synchronising a
+// device invalidates every graph capture on it, on any thread, so the tracer must wait for a time
+// when there is none.
 class GraphCaptures {
  public:
-  // The API functions whose callbacks it needs.
+  // Whether the API function with this name begins or ends a graph capture.
   static bool Begins(std::string_view function);
   static bool Ends(std::string_view function);
 
-  // For the entry and the exit of each. Safe on any thread.
+  // Call this at the entry to each such function, and at its exit. Safe on any thread.
   void OnCallback(CUpti_CallbackDomain domain, const CUpti_CallbackData& call) noexcept;
 
   // Calls `work` at a time when no capture is under way, and holds new ones back until it returns.
@@ -32,12 +33,14 @@ class GraphCaptures {
   void Clear();
 
  private:
-  std::mutex mutex_;  // Guards the rest.
+  // Guards the rest. The condition variable needs a std::mutex, which clang cannot check, so the
+  // fields have no annotations.
+  std::mutex mutex_;
   std::condition_variable changed_;
-  // The runtime's call and the driver's inside it each have an entry.
+  // The streams being captured. A runtime call and the driver call inside it each add an entry.
   std::multiset<std::pair<CUpti_CallbackDomain, CUstream>> streams_;
-  bool is_working_ = false;
-  bool is_unsure_ = false;  // There was no memory to note a capture.
+  bool is_working_ = false;  // RunBetweenCaptures is running its `work`.
+  bool is_unsure_ = false;   // There was no memory to note a capture.
 };
 
 }  // namespace keyway::cupti

@@ -1,4 +1,5 @@
-// Join: names and attributes as Kineto gives them, and each call's external id.
+// Join, which turns the parsed buffers into a DeviceTrace. It gives records the names and
+// attributes that Kineto would, and gives each call its external id.
 
 #include <cuda_occupancy.h>
 #include <cupti.h>
@@ -60,7 +61,8 @@ int OccupancyPercent(const Description& kernel, const DeviceInfo& device, int th
   cudaOccFuncAttributes function;
   function.maxThreadsPerBlock = properties.maxThreadsPerBlock;
   function.numRegs = kernel.registers;
-  function.shmemLimitConfig = FUNC_SHMEM_LIMIT_OPTIN;  // It ran, so it was allowed its memory.
+  // The kernel ran, so it must have been allowed this much shared memory.
+  function.shmemLimitConfig = FUNC_SHMEM_LIMIT_OPTIN;
   function.maxDynamicSharedSizeBytes = kernel.shared_bytes;
   const cudaOccDeviceState state;
   cudaOccResult result{};
@@ -117,31 +119,32 @@ class Joiner {
     }
   }
 
-  // The first pass, which also learns what the second needs to know of the calls.
-  void AddActivities(const Batch& batch) {
-    std::vector<Label> labels(batch.descriptions.size());
-    for (const auto& [description, index] : batch.descriptions) {
+  // The first pass adds the device's work. It also collects the correlation ids and external ids
+  // that the second pass needs.
+  void AddActivities(const ParsedBuffer& parsed) {
+    std::vector<Label> labels(parsed.descriptions.size());
+    for (const auto& [description, index] : parsed.descriptions) {
       const auto [entry, is_new] = work_labels_.try_emplace(description);
       if (is_new) {
         entry->second = NewLabel(Demangle(description.name), AttributesOf(description, devices_));
       }
       labels[index] = entry->second;
     }
-    for (DeviceTrace::Activity activity : batch.activities) {
+    for (DeviceTrace::Activity activity : parsed.activities) {
       std::tie(activity.name, activity.attributes) = labels[activity.name];
       launches_.insert(activity.correlation_id);
       trace_.activities.push_back(activity);
     }
-    for (const DeviceTrace::Call& call : batch.calls) {
+    for (const DeviceTrace::Call& call : parsed.calls) {
       if (!call.is_driver) runtime_calls_.insert(call.correlation_id);
     }
-    external_ids_.insert(batch.external_ids.begin(), batch.external_ids.end());
-    if (batch.is_cut_short) ++trace_.dropped_records;
+    external_ids_.insert(parsed.external_ids.begin(), parsed.external_ids.end());
+    if (parsed.is_cut_short) ++trace_.dropped_records;
   }
 
-  // The second pass. A driver call that a runtime call makes for it is left out.
-  void AddCalls(const Batch& batch, std::int64_t stop_ns) {
-    for (DeviceTrace::Call call : batch.calls) {
+  // The second pass adds the host's calls. A driver call made by a runtime call is left out.
+  void AddCalls(const ParsedBuffer& parsed, std::int64_t stop_ns) {
+    for (DeviceTrace::Call call : parsed.calls) {
       std::tie(call.name, call.attributes) = LabelOfCall(call.is_driver, call.name);
       const bool launched = call.correlation_id != 0 && launches_.count(call.correlation_id) != 0;
       const bool serves_runtime = call.is_driver && runtime_calls_.count(call.correlation_id) != 0;
@@ -155,7 +158,8 @@ class Joiner {
   DeviceTrace Finish() && { return std::move(trace_); }
 
  private:
-  using Label = std::pair<std::uint32_t, std::uint32_t>;  // A name and a set of attributes.
+  // Indices into DeviceTrace::names and DeviceTrace::attributes.
+  using Label = std::pair<std::uint32_t, std::uint32_t>;
 
   Label NewLabel(std::string_view name, DeviceTrace::Attributes attributes) {
     trace_.names.emplace_back(name);
@@ -176,18 +180,18 @@ class Joiner {
   DeviceTrace trace_;
   support::HashMap<Description, Label> work_labels_;
   support::HashMap<std::pair<bool, std::uint32_t>, Label> call_labels_;
-  support::HashMap<std::uint64_t, std::uint64_t> external_ids_;
-  support::HashSet<std::uint64_t> launches_;
-  support::HashSet<std::uint64_t> runtime_calls_;
+  support::HashMap<std::uint64_t, std::uint64_t> external_ids_;  // By correlation id.
+  support::HashSet<std::uint64_t> launches_;       // The correlation ids of device work.
+  support::HashSet<std::uint64_t> runtime_calls_;  // The correlation ids of runtime calls.
 };
 
 }  // namespace
 
-DeviceTrace Join(const Cupti& cupti, const std::vector<Batch>& batches,
+DeviceTrace Join(const Cupti& cupti, const std::vector<ParsedBuffer>& buffers,
                  const std::vector<DeviceInfo>& devices, std::int64_t stop_ns) {
   Joiner joiner(cupti, devices);
-  for (const Batch& batch : batches) joiner.AddActivities(batch);
-  for (const Batch& batch : batches) joiner.AddCalls(batch, stop_ns);
+  for (const ParsedBuffer& parsed : buffers) joiner.AddActivities(parsed);
+  for (const ParsedBuffer& parsed : buffers) joiner.AddCalls(parsed, stop_ns);
   return std::move(joiner).Finish();
 }
 

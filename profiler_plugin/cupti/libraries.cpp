@@ -36,7 +36,7 @@ void Find(void* library, const char* name, Function& function) {
 }
 
 std::vector<std::filesystem::path> LoadedLibraries() {
-  // Unlike dl_iterate_phdr, this holds none of the loader's locks while it allocates.
+  // Unlike dl_iterate_phdr, reading this file holds none of the loader's locks while allocating.
   std::vector<std::filesystem::path> paths;
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
@@ -47,7 +47,7 @@ std::vector<std::filesystem::path> LoadedLibraries() {
   return paths;
 }
 
-// In the order of preference.
+// The paths and names to try with dlopen, in order of preference.
 std::vector<std::string> Candidates() {
   const char* const chosen = secure_getenv("KEYWAY_CUPTI_LIBRARY");
   if (chosen != nullptr && *chosen != '\0') return {chosen};
@@ -60,11 +60,10 @@ std::vector<std::string> Candidates() {
   std::vector<std::string> nearby;
   for (const std::filesystem::path& library : LoadedLibraries()) {
     const std::string file = library.filename();
-    // Two copies in a process would not know of each other.
+    // A copy that is already loaded comes first, since two copies would not know of each other.
     if (absl::StartsWith(file, "libcupti")) loaded.push_back(library);
     if (!absl::StartsWith(file, "libcudart") && file != "libkeyway.so") continue;
-    // Where toolkits keep it, and where pip does, seen from its CUDA runtime and from keyway's
-    // package.
+    // Where a toolkit or pip puts libcupti, relative to the CUDA runtime or to keyway's package.
     for (const char* folder : {".", "../extras/CUPTI/lib64", "../../cuda_cupti/lib",
                                "../nvidia/cu13/lib", "../nvidia/cuda_cupti/lib"}) {
       for (const std::string& name : names) nearby.push_back(library.parent_path() / folder / name);
@@ -88,7 +87,7 @@ void* OpenCupti() {
     // Report the first name that the loader searched for, unless some file exists and cannot be
     // loaded, which says more.
     const bool is_first_by_name = problem.empty() && !absl::StrContains(name, '/');
-    const std::string error = dlerror();  // NOLINT(concurrency-mt-unsafe): it is for each thread.
+    const std::string error = dlerror();  // NOLINT(concurrency-mt-unsafe): it is thread-local.
     if (is_first_by_name || access(name.c_str(), F_OK) == 0 || candidates.size() == 1)
       problem = error;
   }

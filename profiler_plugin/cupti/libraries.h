@@ -1,5 +1,5 @@
-// CUPTI, which is loaded when first needed and never unloaded, since it keeps pointers to
-// our functions.
+// Finds and loads the CUPTI library. It is loaded when first needed and never unloaded, since it
+// keeps pointers to our functions.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_CUPTI_LIBRARIES_H_
 #define KEYWAY_PROFILER_PLUGIN_CUPTI_LIBRARIES_H_
@@ -11,9 +11,10 @@
 
 namespace keyway::cupti {
 
+// The functions of the loaded library.
 struct Cupti {
-  // From $KEYWAY_CUPTI_LIBRARY if that is set, and otherwise as docs/gpu.md says. Throws if there
-  // is none.
+  // Loads $KEYWAY_CUPTI_LIBRARY if that is set, and otherwise searches as docs/gpu.md describes.
+  // Throws Error if no library can be loaded.
   static Cupti Load();
 
   // The result's name, and what a user can do about it if that is known.

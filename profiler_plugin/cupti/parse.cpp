@@ -1,5 +1,6 @@
-// Batch::Parse. A record has no version, so this reads only the fields of Kernel9, Memcpy5, PtoP4
-// and Memset4, which later versions keep in place, and lets CUPTI step to the next record.
+// ParsedBuffer::Parse. A record does not say which version of its struct it is. So this reads only
+// the fields of Kernel9, Memcpy5, PtoP4 and Memset4, which later versions keep in place, and lets
+// CUPTI step to the next record.
 
 #include <cupti.h>
 
@@ -45,16 +46,17 @@ std::string CopyName(const Record& copy) {
 }
 
 template <class Record>
-void AddActivity(Batch& batch, const Record& record, Kind kind, Description description,
+void AddActivity(ParsedBuffer& parsed, const Record& record, Kind kind, Description description,
                  std::uint64_t bytes) {
   description.device = record.deviceId;
   description.context = record.contextId;
   description.graph = record.graphId;
   description.graph_node = record.graphNodeId;
-  DeviceTrace::Activity& activity = batch.activities.emplace_back();
+  DeviceTrace::Activity& activity = parsed.activities.emplace_back();
   activity.kind = kind;
-  activity.name = batch.descriptions.try_emplace(std::move(description), batch.descriptions.size())
-                      .first->second;
+  activity.name =
+      parsed.descriptions.try_emplace(std::move(description), parsed.descriptions.size())
+          .first->second;
   activity.start_ns = static_cast<std::int64_t>(record.start);
   activity.end_ns = static_cast<std::int64_t>(record.end);
   activity.device = static_cast<int>(record.deviceId);
@@ -63,17 +65,17 @@ void AddActivity(Batch& batch, const Record& record, Kind kind, Description desc
   activity.bytes = static_cast<std::int64_t>(bytes);
 }
 
-void AddKernel(Batch& batch, const CUpti_ActivityKernel9& kernel) {
+void AddKernel(ParsedBuffer& parsed, const CUpti_ActivityKernel9& kernel) {
   Description description{kernel.name != nullptr ? kernel.name : "(unnamed kernel)"};
   description.grid = {kernel.gridX, kernel.gridY, kernel.gridZ};
   description.block = {kernel.blockX, kernel.blockY, kernel.blockZ};
   description.registers = kernel.registersPerThread;
   description.shared_bytes = kernel.staticSharedMemory + kernel.dynamicSharedMemory;
-  AddActivity(batch, kernel, Kind::kKernel, std::move(description), 0);
+  AddActivity(parsed, kernel, Kind::kKernel, std::move(description), 0);
 }
 
-void AddCall(Batch& batch, const CUpti_ActivityAPI& api) {
-  DeviceTrace::Call& call = batch.calls.emplace_back();
+void AddCall(ParsedBuffer& parsed, const CUpti_ActivityAPI& api) {
+  DeviceTrace::Call& call = parsed.calls.emplace_back();
   call.name = api.cbid;
   call.is_driver = api.kind == CUPTI_ACTIVITY_KIND_DRIVER;
   call.start_ns = static_cast<std::int64_t>(api.start);
@@ -87,26 +89,26 @@ const Record& As(const CUpti_Activity* record) {
   return *reinterpret_cast<const Record*>(record);
 }
 
-void Add(Batch& batch, const CUpti_Activity* record) {
+void Add(ParsedBuffer& parsed, const CUpti_Activity* record) {
   const CUpti_ActivityKind kind = record->kind;
   if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL || kind == CUPTI_ACTIVITY_KIND_KERNEL) {
-    AddKernel(batch, As<CUpti_ActivityKernel9>(record));
+    AddKernel(parsed, As<CUpti_ActivityKernel9>(record));
   } else if (kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
     const auto& copy = As<CUpti_ActivityMemcpy5>(record);
-    AddActivity(batch, copy, Kind::kCopy, {CopyName(copy)}, copy.bytes);
+    AddActivity(parsed, copy, Kind::kCopy, {CopyName(copy)}, copy.bytes);
   } else if (kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
     const auto& copy = As<CUpti_ActivityMemcpyPtoP4>(record);
-    AddActivity(batch, copy, Kind::kCopy, {CopyName(copy)}, copy.bytes);
+    AddActivity(parsed, copy, Kind::kCopy, {CopyName(copy)}, copy.bytes);
   } else if (kind == CUPTI_ACTIVITY_KIND_MEMSET) {
     const auto& set = As<CUpti_ActivityMemset4>(record);
-    AddActivity(batch, set, Kind::kMemset,
+    AddActivity(parsed, set, Kind::kMemset,
                 {absl::StrCat("Memset (", MemoryName(set.memoryKind), ")")}, set.bytes);
   } else if (kind == CUPTI_ACTIVITY_KIND_RUNTIME || kind == CUPTI_ACTIVITY_KIND_DRIVER) {
-    AddCall(batch, As<CUpti_ActivityAPI>(record));
+    AddCall(parsed, As<CUpti_ActivityAPI>(record));
   } else if (kind == CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION) {
     const auto& link = As<CUpti_ActivityExternalCorrelation>(record);
     if (link.externalKind == kExternalKind) {
-      batch.external_ids.emplace_back(link.correlationId, link.externalId);
+      parsed.external_ids.emplace_back(link.correlationId, link.externalId);
     }
   }
 }
@@ -125,12 +127,12 @@ bool IsNoise(std::string_view name, bool is_driver) {
   return std::find(noise.begin(), noise.end(), name) != noise.end();
 }
 
-Batch Batch::Parse(const Cupti& cupti, std::uint8_t* buffer, std::size_t size) {
-  Batch batch;
-  if (size == 0) return batch;
+ParsedBuffer ParsedBuffer::Parse(const Cupti& cupti, std::uint8_t* buffer, std::size_t size) {
+  ParsedBuffer parsed;
+  if (size == 0) return parsed;
   CUpti_Activity* record = nullptr;
   CUptiResult result = CUPTI_SUCCESS;
-  // A library that is older than CUDA 12.5 cannot switch the noise off at its source.
+  // CUPTI before CUDA 12.5 cannot switch off single functions, so the noise is also filtered here.
   support::HashMap<std::pair<bool, std::uint32_t>, bool> is_noise;
   while ((result = cupti.get_next_record(buffer, size, &record)) == CUPTI_SUCCESS) {
     const bool is_driver = record->kind == CUPTI_ACTIVITY_KIND_DRIVER;
@@ -140,10 +142,10 @@ Batch Batch::Parse(const Cupti& cupti, std::uint8_t* buffer, std::size_t size) {
       if (is_new) known->second = IsNoise(cupti.NameOf(is_driver, id), is_driver);
       if (known->second) continue;
     }
-    Add(batch, record);
+    Add(parsed, record);
   }
-  batch.is_cut_short = result != CUPTI_ERROR_MAX_LIMIT_REACHED;
-  return batch;
+  parsed.is_cut_short = result != CUPTI_ERROR_MAX_LIMIT_REACHED;
+  return parsed;
 }
 
 }  // namespace keyway::cupti

@@ -21,10 +21,10 @@
 
 namespace keyway::cupti {
 
-// The stack of external ids that holds our tokens.
+// CUPTI has a stack of external ids for each kind. Events' tokens go on this one.
 inline constexpr auto kExternalKind = CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM0;
 
-// What records of device work have in common with many others.
+// The fields that many records of device work have in common, so that they are stored only once.
 struct Description {
   auto Tie() const {
     return std::tie(name, device, context, graph, graph_node, grid, block, registers, shared_bytes);
@@ -35,12 +35,12 @@ struct Description {
     return Hash::combine(std::move(hash), description.Tie());
   }
 
-  std::string name;  // A kernel's is still mangled.
+  std::string name;  // A kernel's name is still mangled.
   std::uint32_t device = 0;
   std::uint32_t context = 0;
   std::uint32_t graph = 0;
   std::uint64_t graph_node = 0;
-  // Of a kernel.
+  // Only kernels have the rest.
   std::array<int, 3> grid{};
   std::array<int, 3> block{};
   int registers = 0;
@@ -51,23 +51,25 @@ struct Description {
 // would only crowd out the rest.
 bool IsNoise(std::string_view name, bool is_driver);
 
-// The contents of one buffer, less the noise.
-struct Batch {
+// The records of one CUPTI buffer, without the calls for which IsNoise is true.
+struct ParsedBuffer {
   // Reads the first `size` bytes. It calls CUPTI, so no lock of ours may be held.
-  static Batch Parse(const Cupti& cupti, std::uint8_t* buffer, std::size_t size);
+  static ParsedBuffer Parse(const Cupti& cupti, std::uint8_t* buffer, std::size_t size);
 
   std::size_t event_count() const { return calls.size() + activities.size(); }
 
   std::vector<profiler::DeviceTrace::Call> calls;           // `name` is the callback id.
   std::vector<profiler::DeviceTrace::Activity> activities;  // `name` is a value of `descriptions`.
   support::HashMap<Description, std::uint32_t> descriptions;
-  std::vector<std::pair<std::uint32_t, std::uint64_t>> external_ids;  // By correlation id.
-  bool is_cut_short = false;                                          // By an unfinished record.
+  // Pairs of a correlation id and its external id.
+  std::vector<std::pair<std::uint32_t, std::uint64_t>> external_ids;
+  bool is_cut_short = false;  // Parsing stopped early, at an incomplete record.
 };
 
-// Linked records may be in any batches, in any order. A call that began after `stop_ns` and
-// launched nothing is left out, as it is part of the tracer's own wait for the devices.
-profiler::DeviceTrace Join(const Cupti& cupti, const std::vector<Batch>& batches,
+// Combines the buffers into one trace. Records that refer to each other may be in different
+// buffers, in any order. A call that began after `stop_ns` and launched nothing is left out, as it
+// is part of the tracer's own wait for the devices.
+profiler::DeviceTrace Join(const Cupti& cupti, const std::vector<ParsedBuffer>& buffers,
                            const std::vector<DeviceInfo>& devices, std::int64_t stop_ns);
 
 }  // namespace keyway::cupti

@@ -36,8 +36,8 @@ using profiler::internal::MonotonicNs;
 
 // Before CUDA 12.9, CUPTI can crash if it is refused a buffer.
 constexpr std::uint32_t kMinVersionAllowingNullBuffer = 27;
-// Before CUDA 13.1 Update 1, a graph's kernels can have the wrong launch in any session but the
-// first.
+// Before CUDA 13.1 Update 1, CUPTI can link a graph's kernels to the wrong launch in any session
+// but the process's first.
 constexpr std::uint32_t kMinVersionLinkingGraphsAgain = 130101;
 // Far above the ids of either API's functions, to which each release adds some.
 constexpr std::uint32_t kFunctionIdLimit = 2048;
@@ -50,8 +50,8 @@ constexpr CUpti_ActivityKind kKinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
                                          CUPTI_ACTIVITY_KIND_DRIVER,
                                          CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION};
 
-bool HasGraphWork(const Batch& batch) {
-  return std::any_of(batch.descriptions.begin(), batch.descriptions.end(),
+bool HasGraphWork(const ParsedBuffer& parsed) {
+  return std::any_of(parsed.descriptions.begin(), parsed.descriptions.end(),
                      [](const auto& entry) { return entry.first.graph != 0; });
 }
 
@@ -113,14 +113,14 @@ class Tracer final : public profiler::DeviceTracer {
           "CUPTI was not torn down, which is safe only once the devices are idle.");
     }
     if (session_count_ > 1 && version_ < kMinVersionLinkingGraphsAgain &&
-        std::any_of(collected.batches.begin(), collected.batches.end(), &HasGraphWork)) {
+        std::any_of(collected.buffers.begin(), collected.buffers.end(), &HasGraphWork)) {
       warnings_.emplace_back(
           "The kernels of CUDA graphs may be under the wrong operators: before CUDA 13.1 Update 1, "
           "CUPTI links them well only in a process's first GPU session. Use one session, or a "
           "newer libcupti.");
     }
 
-    profiler::DeviceTrace trace = Join(*cupti_, collected.batches, devices_, stop_ns);
+    profiler::DeviceTrace trace = Join(*cupti_, collected.buffers, devices_, stop_ns);
     trace.dropped_records += collected.dropped;
     trace.warnings = std::move(warnings_);
     return trace;
@@ -147,8 +147,9 @@ class Tracer final : public profiler::DeviceTracer {
       warnings_.push_back(absl::StrCat(call, " gave ", cupti_->Describe(result), "."));
   }
 
-  // Switches off the records of one API's noisy functions, and asks to hear of graph captures. It
-  // must follow the enabling of the kinds, which would undo it.
+  // Switches off the records of one API's noisy functions, and enables callbacks for graph
+  // captures. Call it after enabling the activity kinds, since enabling a kind switches all its
+  // functions on.
   void ChooseFunctions(bool is_driver, decltype(Cupti::enable_driver_call) enable_records) const {
     if (enable_records == nullptr && cupti_->enable_callback == nullptr) return;
     for (std::uint32_t id = 1; id < kFunctionIdLimit; ++id) {
@@ -163,13 +164,13 @@ class Tracer final : public profiler::DeviceTracer {
     }
   }
 
-  // On the helper thread.
+  // Runs ten times a second on the helper thread.
   void LookAfterSession() noexcept {
     if (is_forked_) return;
-    // A thread keeps its buffer until that is full, even if the thread has ended. This flush takes
-    // only buffers whose records are all complete, and waits for no device.
+    // CUPTI keeps a thread's buffer until it is full, even if the thread has exited. This flush
+    // returns only buffers whose records are all complete, and waits for no device.
     if (buffers_.AreManyLent()) cupti_->flush_all(0);
-    // A session that ends with the process can no longer ask the driver by then.
+    // List the devices early. If the session stops at exit, the driver may have shut down by then.
     if (devices_.empty()) support::Try(nullptr, [this] { devices_ = ListDevices(); });
   }
 
@@ -191,6 +192,7 @@ class Tracer final : public profiler::DeviceTracer {
     return result == CUDA_SUCCESS;
   }
 
+  // Disables tracing, flushes CUPTI's buffers, and returns all that was collected.
   Buffers::Collected Finish() {
     std::size_t dropped = 0;
     CUptiResult flushed = CUPTI_SUCCESS;
@@ -235,7 +237,8 @@ class Tracer final : public profiler::DeviceTracer {
   Buffers buffers_;
   GraphCaptures captures_;
 
-  // Only Start and Stop use these, but for `devices_`, which is the helper's while that runs.
+  // These need no lock, since only Configure, Start and Stop use them, and those never overlap. The
+  // exception is `devices_`, which belongs to the helper thread while that runs.
   profiler::DeviceOptions options_;
   std::uint32_t version_ = 0;
   CUpti_SubscriberHandle subscriber_ = nullptr;

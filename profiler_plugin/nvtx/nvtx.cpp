@@ -51,7 +51,8 @@ std::string WithArguments(const Event& event) {
   return list.empty() ? std::string(event.name()) : absl::StrCat(event.name(), "(", list, ")");
 }
 
-// Only a dispatched call is sure to end in order, and on its own thread, as a push and a pop must.
+// Whether the event can use NVTX's push and pop, which must nest on one thread. Only a dispatched
+// operator is sure to do so. Any other event uses a start and an end.
 bool Nests(const Event& event) { return event.op() && !event.op()->is_external(); }
 
 std::uint64_t BeginRange(const Event& event, const char* text) {

@@ -17,7 +17,7 @@
 
 namespace {
 
-using keyway::cupti::Batch;
+using keyway::cupti::ParsedBuffer;
 using testing::ElementsAre;
 
 std::vector<std::string> WarningsOfACudaSession() {
@@ -83,7 +83,8 @@ TEST(RealCuptiTest, StepsThroughAHandBuiltBuffer) {
 
   const auto trace =
       Join(cupti,
-           {Batch::Parse(cupti, reinterpret_cast<std::uint8_t*>(buffer.data()), buffer.size() * 8)},
+           {ParsedBuffer::Parse(cupti, reinterpret_cast<std::uint8_t*>(buffer.data()),
+                                buffer.size() * 8)},
            {}, 0);
   EXPECT_THAT(trace.names, testing::UnorderedElementsAre("k()", "Memcpy DtoH (Device -> Pinned)",
                                                          "cudaLaunchKernel"));
