@@ -1,4 +1,4 @@
-// The seam for a vendor's activity tracing. @keyway//:cupti is built on it.
+// The interface through which a vendor's activity tracing plugs in. @keyway//:cupti implements it.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_DEVICE_TRACER_H_
 #define KEYWAY_PROFILER_PLUGIN_DEVICE_TRACER_H_
@@ -31,6 +31,7 @@ struct DeviceTrace {
     std::uint32_t attributes = 0;   // An index into `attributes`.
   };
 
+  // Work that ran on the device.
   struct Activity {
     enum class Kind : unsigned char { kKernel, kCopy, kMemset };
     Kind kind = Kind::kKernel;
@@ -39,14 +40,15 @@ struct DeviceTrace {
     std::int64_t end_ns = 0;
     int device = 0;
     std::int64_t stream = 0;
-    std::uint64_t correlation_id = 0;  // That of its Call, which many may share; or 0.
+    // That of the Call that launched it, or 0. One Call may launch many.
+    std::uint64_t correlation_id = 0;
     std::int64_t bytes = 0;
     std::uint32_t attributes = 0;
   };
 
   std::vector<Call> calls;
   std::vector<Activity> activities;
-  // Records share these. The first set of attributes is the empty one.
+  // Calls and activities refer to these by index. The first set of attributes is the empty one.
   std::vector<std::string> names;
   std::vector<Attributes> attributes{1};
 
@@ -56,9 +58,9 @@ struct DeviceTrace {
 };
 
 struct DeviceOptions {
-  // Whether stopping waits for the work that is still running, which is otherwise lost. Turn it off
-  // if a thread may then be capturing a CUDA graph that it began before the session: waiting breaks
-  // that.
+  // Whether stopping waits for device work that is still running, which is otherwise lost. Turn it
+  // off if, at the stop, a thread may be in a CUDA graph capture that began before the session. The
+  // tracer cannot see such a capture, and waiting would invalidate it.
   bool wait_at_stop = true;
   // Whether stopping also detaches the vendor's library, which otherwise can go on slowing
   // launches. No other thread may use the device meanwhile.
@@ -68,15 +70,16 @@ struct DeviceOptions {
 // One session at a time holds a tracer, so Start and Stop alternate and never overlap.
 class DeviceTracer {
  public:
-  // Comes before each Start.
+  // Called before each Start.
   virtual void Configure(const DeviceOptions& /*options*/) {}
   // Throws an exception that says why, if the device cannot be traced.
   virtual void Start() = 0;
   // Waits for the device's work, and returns all of it.
   virtual DeviceTrace Stop() = 0;
 
-  // Bracket each operator and scope, on its thread, and so on many at once. A Pop follows each Push
-  // that returned true, even if that is after Stop.
+  // Called at the start and the end of each operator and scope, on the event's own thread, and so
+  // on many threads at once. A Pop follows each Push that returned true, even after Stop, unless
+  // the event ends on another thread.
   virtual bool PushExternalId(std::uint64_t id) noexcept = 0;
   virtual void PopExternalId() noexcept = 0;
 

@@ -18,8 +18,9 @@ namespace internal {
 struct SessionAccess;
 }  // namespace internal
 
-// Which steps to record. After `skip_first` steps it goes round: `wait` steps unrecorded, `warmup`
-// recorded and thrown away, and `active` kept as one profile; `repeat` times, or for ever if 0.
+// Which steps to record. The first `skip_first` steps are skipped. Each cycle then has `wait` steps
+// that are not recorded, `warmup` steps that are recorded and thrown away, and `active` steps that
+// are kept as one profile. There are `repeat` cycles, or no limit if that is 0.
 struct Schedule {
   int wait = 0;
   int warmup = 0;
@@ -30,7 +31,7 @@ struct Schedule {
 
 // What to do with one step, for a schedule of any other shape.
 enum class StepAction : unsigned char {
-  kSkip,
+  kSkip,             // Do not record it.
   kWarmUp,           // Record it, and throw it away.
   kRecord,           // Keep it. The profile is finished when a step that is not kept follows.
   kRecordAndFinish,  // Keep it, and finish the profile at its end.
@@ -41,26 +42,29 @@ struct Options {
   bool record_shapes = false;
   // Their FLOPs, by the formulas given to SetFlopFormula. It implies record_shapes.
   bool with_flops = false;
-  // What the framework tells ReportAllocation and ReportFree.
+  // The allocations that the framework reports through ReportAllocation and ReportFree.
   bool profile_memory = false;
   // The C++ stack of each operator and scope, up to 64 frames. It costs microseconds an event.
   bool with_stack = false;
 
-  // If false, only the thread that starts the session.
+  // If false, records only the thread that starts the session, and work that it hands over to other
+  // threads through a ThreadState.
   bool all_threads = true;
 
   // A device whose activity is to be recorded too: "cuda", if @keyway//:cupti is linked. If that
   // cannot be done, the profile is otherwise complete, and its warnings say why.
   std::string device;
 
-  // The cap on all threads' buffers, in which an event counts as 24 bytes or its size if that is
-  // more; a plain one takes 8. Past it, events are dropped and counted. Those that were open still
-  // get their ends, for a kilobyte a thread more. A thread that is below an equal share of the cap
-  // then takes the oldest memory of those above it. Stop() needs about three times what is counted.
+  // The cap on all threads' buffers together. An event counts as 24 bytes, or as its size if that
+  // is more, although a plain event takes only 8. Past the cap, new events are dropped and counted.
+  // Events that were open still get their ends, which may take a kilobyte more for each thread. A
+  // thread that is below an equal share of the cap takes the oldest memory of threads that are
+  // above it. Stop() needs about three times the memory that is counted.
   std::size_t max_bytes = std::size_t{1} << 30;
 
   // If not zero, the session is a flight recorder: each thread keeps only its latest events, in a
-  // ring of this size (at least 4,096), and of the threads that have ended only the last 16 do.
+  // ring of this size (at least 4,096). Of the threads that have exited, only the last 16 keep
+  // their rings.
   std::size_t ring_bytes = 0;
 
   // Driven by Step(). `on_profile` gets each finished profile, on the thread that finished it.
@@ -100,10 +104,10 @@ class Session {
   // What has been recorded so far, while recording goes on. It has no device activity.
   Profile Snapshot() const;
 
-  // Ends the session. What is still running is kept, and marked unfinished. Under a schedule, and
-  // outside its active steps, this is the last finished profile. It takes about 50 ns an event. It
-  // throws Error if memory runs out. If `on_profile` throws, the session has stopped, and the next
-  // Stop() returns the profile.
+  // Ends the session and returns its profile. Events that are still running are kept, and marked
+  // unfinished. Under a schedule, outside the active steps, it returns the last finished profile.
+  // It takes about 50 ns an event, and throws Error if memory runs out. If `on_profile` throws, the
+  // session has still stopped, and the next Stop() returns the profile.
   Profile Stop();
 
  private:
