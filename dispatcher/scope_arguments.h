@@ -15,16 +15,16 @@ namespace keyway {
 // A name with a number or a text. It borrows both texts, and allocates nothing.
 class ScopeArgument {
  public:
-  enum class Kind : unsigned char { kInteger, kUnsigned, kReal, kText };
+  enum class Kind : unsigned char { kInt, kUnsigned, kFloat, kString };
 
-  ScopeArgument(StringRef name, StringRef text) : name_(name), text_(text), kind_(Kind::kText) {}
+  ScopeArgument(StringRef name, StringRef text) : name_(name), text_(text), kind_(Kind::kString) {}
   template <class Number, class = std::enable_if_t<std::is_arithmetic_v<Number>>>
   ScopeArgument(StringRef name, Number number) : name_(name) {
     if constexpr (std::is_floating_point_v<Number>) {
-      kind_ = Kind::kReal;
+      kind_ = Kind::kFloat;
       real_ = static_cast<double>(number);
     } else {
-      kind_ = std::is_signed_v<Number> ? Kind::kInteger : Kind::kUnsigned;
+      kind_ = std::is_signed_v<Number> ? Kind::kInt : Kind::kUnsigned;
       bits_ = static_cast<std::uint64_t>(number);
     }
   }

@@ -70,11 +70,11 @@ struct DeviceOptions {
 // One session at a time holds a tracer, so Start and Stop alternate and never overlap.
 class DeviceTracer {
  public:
-  // Called before each Start.
+  // Called before each Start, on the same thread. Copy what is needed. It may throw as Start does.
   virtual void Configure(const DeviceOptions& /*options*/) {}
   // Throws an exception that says why, if the device cannot be traced.
   virtual void Start() = 0;
-  // Waits for the device's work, and returns all of it.
+  // Waits for the device's work, unless the options say not to, and returns all that has finished.
   virtual DeviceTrace Stop() = 0;
 
   // Called at the start and the end of each operator and scope, on the event's own thread, and so

@@ -156,9 +156,9 @@ void LogDecoder::OnOther(Record record) {
     const auto take_over = record.As<TakeOverRecord>();
     take_overs_.resize(take_over.depth);
     if (take_over.id != 0) take_overs_.back() = {take_over.id, next_start_};
-  } else if (!open_.empty()) {
+  } else if (const Index marked = InnermostRunning().index; marked != kNone) {
     // The only tags left are kForward and kBackward.
-    At(Innermost()).set_sequence(static_cast<Id>(data.sequences.size()));
+    At(marked).set_sequence(static_cast<Id>(data.sequences.size()));
     data.sequences.push_back({record.As<std::int64_t>(), record.tag() == Tag::kBackward});
   }
 }
@@ -179,13 +179,17 @@ void LogDecoder::OnStep(std::int64_t finished_step) {
   first_start_of_step_ = next_start_;
 }
 
+// The innermost event that is running now, even if it will end on another thread.
+LogDecoder::Moved LogDecoder::InnermostRunning() {
+  while (!moved_.empty() && At(moved_.back().index).end_ns < now_ns_) moved_.pop_back();
+  const Moved open =
+      open_.empty() ? Moved{0, kNone} : Moved{open_.back().number, open_.back().index};
+  return !moved_.empty() && moved_.back().number >= open.number ? moved_.back() : open;
+}
+
 void LogDecoder::OnHandOver(HandOverRecord record) {
   Advance(record.ticks);
-  while (!moved_.empty() && At(moved_.back().index).end_ns < now_ns_) moved_.pop_back();
-  Moved innermost =
-      open_.empty() ? Moved{0, kNone} : Moved{open_.back().number, open_.back().index};
-  if (!moved_.empty() && moved_.back().number >= innermost.number) innermost = moved_.back();
-
+  const Moved innermost = InnermostRunning();
   HandOvers::Origin origin{0, kNone, 0, log_->thread.id, now_ns_};
   if (!take_overs_.empty() &&
       (innermost.index == kNone || innermost.number < take_overs_.back().first_start)) {
@@ -340,6 +344,10 @@ void LogDecoder::Decode(const Committed::Log& log, std::int64_t last_ns, Decodin
     // Releasing each chunk at once lets the next Results reuse its pages, which lowers peak memory.
     Committed::Release(segment);
   }
+
+  // A record that ended a take-over may be among those dropped. The thread's later events then get
+  // no parent on another thread, which is better than a wrong one.
+  if (log.was_full) take_overs_.clear();
 
   last_ns = std::max(last_ns, now_ns_);
   const auto leave_unfinished = [&](const Open& open) {

@@ -115,6 +115,7 @@ class LogDecoder {
   void LiftChildrenOfAsyncEvents(Index first);
 
   void OnStep(std::int64_t finished_step);
+  Moved InnermostRunning();
   void OnHandOver(HandOverRecord record);
   void Reopen(const ProfileData& previous);
 

@@ -83,8 +83,8 @@ class Names {
   static AttributeValue ValueOf(ArgumentRecord record, std::string_view text) {
     using Kind = ScopeArgument::Kind;
     const auto kind = static_cast<Kind>(record.kind);
-    if (kind == Kind::kText) return {std::string(text)};
-    if (kind == Kind::kReal) return {absl::bit_cast<double>(record.value_bits)};
+    if (kind == Kind::kString) return {std::string(text)};
+    if (kind == Kind::kFloat) return {absl::bit_cast<double>(record.value_bits)};
     if (kind == Kind::kUnsigned && record.value_bits > INT64_MAX) return {record.value_bits};
     return {static_cast<std::int64_t>(record.value_bits)};
   }

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "keyway/profiler_plugin/capture/output_names.h"
 #include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/format.h"
@@ -38,16 +37,10 @@ void MetricsFile::WriteIfDue() {
 }
 
 void MetricsFile::Write() {
-  const bool has_process_id = absl::StrContains(pattern_, "%p");
-  if (!has_process_id && getpid() != first_process_) return;
+  if (!absl::StrContains(pattern_, "%p") && getpid() != first_process_) return;
   std::string error;
-  const bool is_written = support::Try(&error, [&] {
-    const int rank = RankFromEnvironment().rank;
-    MetricLabels labels;
-    if (absl::StrContains(pattern_, "%r")) labels.emplace_back("rank", absl::StrCat(rank));
-    if (has_process_id) labels.emplace_back("pid", absl::StrCat(getpid()));
-    ExportPrometheus(statistics_.Read(), ExpandOutputName(pattern_, rank), labels);
-  });
+  const bool is_written =
+      support::Try(&error, [&] { ExportMetricsForThisProcess(statistics_.Read(), pattern_); });
   const std::size_t hash = std::hash<std::string>()(error);
   if (std::exchange(error_hash_, hash) != hash && !is_written)
     support::QuietWriteLine(STDERR_FILENO, error);

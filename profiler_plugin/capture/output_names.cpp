@@ -1,10 +1,14 @@
 #include "keyway/profiler_plugin/capture/output_names.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <cstdlib>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -48,6 +52,20 @@ std::string ExportForThisProcess(const Profile& profile, std::string_view patter
   std::string path = absl::StrReplaceAll(ExpandOutputName(pattern, options.rank), {{"%n", label}});
   ExportChromeTrace(profile, path, options);
   return path;
+}
+
+void ExportMetricsForThisProcess(const Summary& summary, std::string_view pattern,
+                                 MetricLabels labels) {
+  const int rank = RankFromEnvironment().rank;
+  const auto add = [&](std::string_view mark, const char* label, int value) {
+    const auto is_that_label = [label](const auto& given) { return given.first == label; };
+    if (absl::StrContains(pattern, mark) &&
+        std::none_of(labels.begin(), labels.end(), is_that_label))
+      labels.emplace_back(label, absl::StrCat(value));
+  };
+  add("%r", "rank", rank);
+  add("%p", "pid", getpid());
+  ExportPrometheus(summary, ExpandOutputName(pattern, rank), labels);
 }
 
 }  // namespace keyway::profiler::internal

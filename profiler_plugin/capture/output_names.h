@@ -7,7 +7,9 @@
 #include <string_view>
 
 #include "keyway/profiler_plugin/export.h"
+#include "keyway/profiler_plugin/format.h"
 #include "keyway/profiler_plugin/profile.h"
+#include "keyway/profiler_plugin/summary.h"
 
 namespace keyway::profiler::internal {
 
@@ -21,6 +23,11 @@ std::string ExpandOutputName(std::string_view pattern, int rank);
 // the path.
 std::string ExportForThisProcess(const Profile& profile, std::string_view pattern,
                                  std::string_view label);
+
+// Exports to the expanded `pattern`. If that has %r or %p, the label `rank` or `pid` is added to
+// `labels`, so that one collector can read the files of several processes.
+void ExportMetricsForThisProcess(const Summary& summary, std::string_view pattern,
+                                 MetricLabels labels = {});
 
 }  // namespace keyway::profiler::internal
 

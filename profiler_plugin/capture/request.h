@@ -1,4 +1,4 @@
-// The grammar of KEYWAY_PROFILE, which docs/production.md describes.
+// The grammar of KEYWAY_PROFILE, which docs/capture.md describes.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_CAPTURE_REQUEST_H_
 #define KEYWAY_PROFILER_PLUGIN_CAPTURE_REQUEST_H_

@@ -83,7 +83,7 @@ void Buffers::TakeBack(const Cupti& cupti, std::uint8_t* buffer, std::size_t use
     }
   } catch (const std::bad_alloc&) {
     const support::MutexLock lock(mutex_);
-    ++collected_.dropped;
+    if (is_collecting_) ++collected_.unread_buffers;
   }
 }
 

@@ -26,6 +26,7 @@ class Buffers {
     std::vector<ParsedBuffer> buffers;
     std::size_t events = 0;
     std::uint64_t dropped = 0;
+    std::size_t unread_buffers = 0;  // Lost for lack of memory, with their records uncounted.
   };
 
   // Records are kept only between these two calls. `may_refuse` says whether CUPTI can be refused a

@@ -120,6 +120,12 @@ class Tracer final : public profiler::DeviceTracer {
           "newer libcupti.");
     }
 
+    if (collected.unread_buffers > 0) {
+      warnings_.push_back(absl::StrCat("GPU activity is missing: memory ran out while reading ",
+                                       collected.unread_buffers,
+                                       " of CUPTI's buffers. Record fewer steps."));
+    }
+
     profiler::DeviceTrace trace = Join(*cupti_, collected.buffers, devices_, stop_ns);
     trace.dropped_records += collected.dropped;
     trace.warnings = std::move(warnings_);

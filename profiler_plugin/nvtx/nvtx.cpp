@@ -42,10 +42,10 @@ std::string WithArguments(const Event& event) {
   for (const ScopeArgument& each : event.scope_arguments()) {
     using Kind = ScopeArgument::Kind;
     const std::string_view name(each.name().data(), each.name().size());
-    if (each.kind() == Kind::kInteger) add(name, each.integer());
+    if (each.kind() == Kind::kInt) add(name, each.integer());
     if (each.kind() == Kind::kUnsigned) add(name, each.unsigned_integer());
-    if (each.kind() == Kind::kReal) add(name, each.real());
-    if (each.kind() == Kind::kText)
+    if (each.kind() == Kind::kFloat) add(name, each.real());
+    if (each.kind() == Kind::kString)
       add(name, std::string_view(each.text().data(), each.text().size()));
   }
   return list.empty() ? std::string(event.name()) : absl::StrCat(event.name(), "(", list, ")");

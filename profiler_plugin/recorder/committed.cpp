@@ -57,7 +57,7 @@ bool Committed::TryTake(Recording& recording, bool stop) {
     logs.push_back({log.token_prefix(), log.thread,
                     absl::MakeSpan(segments_).subspan(first_segment),
                     absl::MakeSpan(foreign_ends_).subspan(first_end), log.events_kept(),
-                    log.complete_since(), log.has_thread()});
+                    log.complete_since(), log.has_thread(), log.is_full()});
     if (log.is_drained_in_part()) segments_[first_segment].first.reset();
     if (recording.options().is_stream)
       recording.Drain(log,

@@ -40,6 +40,7 @@ class Committed {
     std::uint64_t most_events;     // An upper bound on the events in `segments`.
     std::uint64_t complete_since;  // See ThreadLog::complete_since.
     bool has_thread;               // False if the thread has exited.
+    bool was_full;                 // Whether records after `segments` may have been dropped.
   };
 
   // With `stop`, the recording stops at that same moment. If this throws std::bad_alloc, the

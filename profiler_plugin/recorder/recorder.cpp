@@ -60,7 +60,7 @@ std::size_t ArgumentWords(ScopeArguments arguments) {
 Word* PutArguments(Word* out, ScopeArguments arguments) {
   const auto view = [](StringRef text) { return std::string_view(text.data(), text.size()); };
   for (const ScopeArgument& each : arguments) {
-    const bool is_real = each.kind() == ScopeArgument::Kind::kReal;
+    const bool is_real = each.kind() == ScopeArgument::Kind::kFloat;
     const ArgumentRecord record{
         is_real ? absl::bit_cast<std::uint64_t>(each.real()) : each.unsigned_integer(),
         static_cast<Word>(each.kind()), static_cast<Word>(each.name().size())};

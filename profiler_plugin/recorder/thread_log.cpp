@@ -136,7 +136,8 @@ Word* ThreadLog::TryReuseOldest(std::size_t words) noexcept {
 }
 
 void ThreadLog::WaitForReuse() const noexcept {
-  while (is_reusing_) sched_yield();
+  // The log's own thread gets here only if it has crashed while reusing, and will never finish.
+  while (is_reusing_ && thread.id != syscall(SYS_gettid)) sched_yield();
 }
 
 void ThreadLog::Drain(const Word* end) noexcept {

@@ -72,10 +72,7 @@ void BindRows(nb::module_& module) {
       .def(
           "export_prometheus",
           [](const Summary& self, const std::filesystem::path& path, const MetricLabels& labels) {
-            ExportPrometheus(
-                self,
-                internal::ExpandOutputName(path.native(), internal::RankFromEnvironment().rank),
-                labels);
+            internal::ExportMetricsForThisProcess(self, path.native(), labels);
           },
           WithoutGil());
 

@@ -33,7 +33,9 @@ check_all() {
   done
 }
 
+# This build is also the one that checks g++ for warnings in C++20.
 build add_subdirectory install -DKEYWAY="$work/keyway" -DKEYWAY_INSTALL=ON \
+  -DCMAKE_CXX_STANDARD=20 -DCMAKE_CXX_FLAGS='-Wall -Wextra -Werror' \
   -DCMAKE_INSTALL_PREFIX="$work/first_prefix"
 check_all add_subdirectory
 python3 -B "$root/tests/cmake/same_as_bazel.py" add_subdirectory first_prefix

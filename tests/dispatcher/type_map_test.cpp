@@ -1,3 +1,5 @@
+#define TENSOR_IS_COPYABLE
+
 #include "keyway/dispatcher/type_map.h"
 
 #include <array>

@@ -1,5 +1,7 @@
 // Building boxed values: copies that own their elements, replacement, and writing back.
 
+#define TENSOR_IS_COPYABLE
+
 #include "keyway/dispatcher/value.h"
 
 #include <array>
@@ -116,7 +118,8 @@ TEST_F(ValueTest, AnOwnedValueKeepsWhatItsViewsReferTo) {
 
   Tensor tensor;
   EXPECT_EQ(OwnedValue(&tensor).As<Tensor*>(), &tensor);
-  EXPECT_THAT(ErrorOf([&] { return OwnedValue(absl::MakeSpan(&tensor, 1)); }),
+  Namesake without_consent;
+  EXPECT_THAT(ErrorOf([&] { return OwnedValue(absl::MakeSpan(&without_consent, 1)); }),
               Mentions("kCopyable"));
 }
 

@@ -31,7 +31,7 @@ TEST(InstructionCountTest, OverAFunctionPointer) {
   std::cout << "pointer " << floor << ", call " << call << ", layer " << layer
             << ", call with USDT " << with_usdt << "\n";
   EXPECT_GT(call, floor);
-  EXPECT_LE(with_usdt - call, 3);
+  EXPECT_EQ(with_usdt, call);
 #if defined(__x86_64__)
   EXPECT_LE(call - floor, 19);
   EXPECT_LE(layer - call, 20);

@@ -154,7 +154,8 @@ TEST(AllocatorTest, IdleThreadsGiveTheirMemoryBack) {
     while (idle < 100) usleep(1000);
     EXPECT_EQ(session.Stop().events().size(), 4'000'000U);
   }
-  EXPECT_LT(ResidentBytes() - before, 5 << 20);
+  malloc_trim(0);  // glibc keeps some of the memory that Stop() has freed.
+  EXPECT_LT(ResidentBytes() - before, 4 << 20);
   finish.set_value();
   for (std::thread& thread : threads) thread.join();
 }

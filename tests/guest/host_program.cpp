@@ -58,11 +58,12 @@ void ForkTwice() {
 
 void BecomeDaemon() {
   Mark("launcher");
+  const pid_t launcher = getpid();
   if (daemon(1, 1) != 0) std::abort();
   Mark("daemon");
   std::raise(SIGUSR2);
   WaitFor("daemon.1.json");
-  usleep(100'000);  // Long enough for the launcher to have gone.
+  while (getppid() == launcher) usleep(1000);
 }
 
 void LeaveMain() {

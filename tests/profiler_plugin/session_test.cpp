@@ -197,10 +197,12 @@ TEST(SessionTest, ALoopCanRunOverATemporary) {
 
 TEST(SessionTest, SeesThreadsThatAlreadyRunAndKeepsWhatIsUnfinished) {
   std::promise<void> started;
+  std::promise<void> outer_began;
   std::promise<void> entered;
   std::promise<void> stopped;
   std::thread worker([&] {
     run([&] {  // Before the session, and so not in it.
+      outer_began.set_value();
       started.get_future().wait();
       run([&] {
         leaf();
@@ -210,7 +212,7 @@ TEST(SessionTest, SeesThreadsThatAlreadyRunAndKeepsWhatIsUnfinished) {
       leaf();
     });
   });
-  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  outer_began.get_future().wait();
   kp::Session session;
   started.set_value();
   entered.get_future().wait();
@@ -218,7 +220,7 @@ TEST(SessionTest, SeesThreadsThatAlreadyRunAndKeepsWhatIsUnfinished) {
   kp::Session next;
   stopped.set_value();
   worker.join();
-  EXPECT_THAT(Outline(profile), testing::AnyOf("run+(leaf)", "run+(run+(leaf))"));
+  EXPECT_EQ(Outline(profile), "run+(leaf)");
   EXPECT_THAT(kp::FormatTable(kp::KeyAverages(profile)), Mentions("Unfinished events: "));
   EXPECT_EQ(Outline(next.Stop()), "leaf");
 }

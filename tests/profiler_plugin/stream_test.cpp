@@ -134,6 +134,35 @@ TEST(StreamTest, ASlowDiskCostsEventsAndStallsNoOperator) {
   EXPECT_THAT(result.warnings(), ElementsAre(Mentions("faster than the file")));
 }
 
+TEST(StreamTest, AWorkerWhoseLogFilledUpKeepsNoStaleParent) {
+  const std::string path = TempPath("stale.pftrace");
+  kp::Options options = StreamTo(path);
+  options.max_bytes = 1 << 14;
+  kp::Session stream(options);
+  const keyway::ThreadState state = [] {
+    const keyway::Scope request("request");
+    return keyway::ThreadState::Capture();
+  }();
+  std::thread([&] {
+    {
+      const keyway::ScopedThreadState working(state);
+      for (int i = 0; i < 5000; ++i) leaf();
+    }
+    // The scope reaches the file only once the log has room again.
+    while (ReadFile(path).find("unrelated") == std::string::npos) {
+      {
+        const keyway::Scope unrelated("unrelated");
+      }
+      usleep(10'000);
+    }
+  }).join();
+  const kp::Profile result = stream.Stop();
+  EXPECT_GT(result.dropped_events(), 0U);
+  const kp::Profile read = kp::ReadChromeTrace(path);
+  for (const kp::KinetoEvent event : read.events())
+    EXPECT_FALSE(event.name() == "unrelated" && event.parent());
+}
+
 TEST(StreamTest, AFullDiskCostsEventsUntilThereIsRoom) {
   const std::string path = TempPath("full.pftrace");
   rlimit before{};

@@ -52,6 +52,8 @@ def test_statistics_give_the_change_and_metrics(tmp_path):
     text = (tmp_path / "ops.prom").read_text()
     assert text == rows.prometheus({"model": "m"})
     assert 'keyway_duration_seconds_count{model="m",name="aten::ones",kind="operator"} 2' in text
+    rows.export_prometheus(tmp_path / "ops.%r.prom")
+    assert (tmp_path / "ops.0.prom").read_text() == rows.prometheus({"rank": "0"})
 
 
 def test_distilgpt2_with_no_code_change(python, tmp_path):

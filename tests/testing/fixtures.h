@@ -44,6 +44,9 @@ struct Tensor {
 template <>
 struct keyway::ArgTraits<Tensor> {
   static constexpr const char* kName = "Tensor";
+#ifdef TENSOR_IS_COPYABLE  // Most tests show that a tensor works without this consent.
+  static constexpr bool kCopyable = true;
+#endif
   static KeySet Keys(const Tensor& t) { return t.keys; }
   static void Describe(const Tensor& t, ArgWriter& out) { out.Tensor("float", t.sizes); }
 };
