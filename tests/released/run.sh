@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The released example and the released tests of the public API must build and pass, unchanged, on
-# today's library. Arguments go to Bazel.
+# today's library, and a trace that the release wrote must read to the same summary. Arguments go to Bazel.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 release=dced04a
@@ -20,3 +20,4 @@ git archive "$release" examples tests | tar -x -C "$work"
   //tests/dispatcher:{allocation,boxed_call,callbacks,dispatch_trace,key_set,library,op,schema}_test \
   //tests/dispatcher/link_order:all //tests/profiler_plugin:{capture,export,ring,session,summary}_test \
   //tests/profiler_plugin/trace_reader:{cli,trace_reader}_test //tests/profiler_plugin/usdt:all //tests/stress:stress_test
+python3 -B tests/released/same_summary.py bazel-bin/profiler_plugin/cli/keyway-trace
