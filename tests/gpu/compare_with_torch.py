@@ -15,6 +15,7 @@ import torch
 def measure(profiler, device):
     """The count of each kernel, or on the CPU of each operator, and each operator's device time."""
     torch.manual_seed(0)
+    torch.set_num_threads(1)  # Only keyway sees the operators that OpenMP's workers call.
     model = torch.nn.TransformerEncoderLayer(512, 8, 2048, dropout=0.0).to(device)
     batch = torch.randn(256 if device == "cuda" else 4, 32, 512, device=device)
 
@@ -55,7 +56,8 @@ def compare(device):
         )
         for name in ("keyway", "torch")
     )
-    assert their_counts and our_counts == their_counts, (our_counts, their_counts)
+    assert their_counts
+    assert our_counts == their_counts, sorted(our_counts.items() ^ their_counts.items())
     total = sum(theirs.values())
     assert (total > 0) == (device == "cuda")
     for name in sorted(ours.keys() | theirs.keys()):
