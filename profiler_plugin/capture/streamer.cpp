@@ -194,8 +194,9 @@ Streamer::Streamer(Recording& recording, const std::string& pattern, bool with_f
 Streamer::~Streamer() {
   thread_.reset();
   // A forked child leaks its parent's File, which may be half changed.
-  if (owner_ != getpid()) [[maybe_unused]]
-    const File* const parents = file_.release();
+  if (owner_ != getpid()) {
+    [[maybe_unused]] const File* const parents = file_.release();
+  }
 }
 
 Streamer::File& Streamer::OwnFile() {

@@ -13,7 +13,7 @@ archive="urls = ['file://$work/keyway-0.2.0.tar.gz'], strip_prefix = 'keyway-0.2
 git="remote = 'file://$root', commit = '$(git -C "$root" rev-parse HEAD)'"
 
 # The framework's own Abseil is a marked copy of the one that bazelw installs.
-abseil=$(cd "$root" && ./bazelw query --output=location @abseil-cpp//:abseil 2>/dev/null)
+abseil=$(cd "$root" && "${bazel[@]}" query --output=location @abseil-cpp//:abseil 2>/dev/null && "${bazel[@]}" shutdown)
 cp -R "$(realpath "${abseil%%/BUILD.bazel:*}")" "$work/abseil"
 echo 'filegroup(name = "the_frameworks_own")' >>"$work/abseil/BUILD.bazel"
 

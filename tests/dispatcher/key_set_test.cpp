@@ -62,8 +62,8 @@ TEST(KeySetTest, TwoNamesForOnePriorityAreRefusedWhileBothLive) {
   {
     Library first;
     first.Keys({Key::Layer(5, "Vmap")});
-    EXPECT_THAT(ErrorOf([&] { second.Fallthrough(Key::Layer(5, "Batch")); }),
-                Mentions("Layer(5)", "'Vmap'", "'Batch'", LINE(-2), LINE(-1)));
+    const std::string error = ErrorOf([&] { second.Fallthrough(Key::Layer(5, "Batch")); });
+    EXPECT_THAT(error, Mentions("Layer(5)", "'Vmap'", "'Batch'", LINE(-2), LINE(-1)));
   }
   second.Fallthrough(Key::Layer(5, "Batch"));
   EXPECT_THAT(Names({Key::Layer(5, "")}), ElementsAre("Batch"));

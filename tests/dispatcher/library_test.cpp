@@ -58,15 +58,15 @@ TEST(LibraryTest, ASecondRegistrationIsRefusedWithBothLocations) {
   Library lib;
   const auto state = std::make_shared<int>(2);
   lib.Kernel<&Return<1>>(op, kCpu);
-  EXPECT_THAT(ErrorOf([&] { lib.Kernel(op, kCpu, [state](const Tensor&) { return *state; }); }),
-              Mentions("lib::twice", "key CPU", LINE(-2), LINE(-1), "kOverride"));
+  std::string error = ErrorOf([&] { lib.Kernel(op, kCpu, [state](const Tensor&) { return 2; }); });
+  EXPECT_THAT(error, Mentions("lib::twice", "key CPU", LINE(-2), LINE(-1), "kOverride"));
   EXPECT_EQ(state.use_count(), 1);
   EXPECT_THAT(ErrorOf([&] { lib.Fallthrough(op, kCpu); }), Mentions(LINE(-4), LINE(0)));
   lib.Default<&Return<3>>(op);
   EXPECT_THAT(ErrorOf([&] { lib.Default<&Return<4>>(op); }), Mentions("default", LINE(-1)));
   lib.Fallthrough(kLogging);
-  EXPECT_THAT(ErrorOf([&] { lib.Fallback(kLogging, [](keyway::BoxedCall&) {}); }),
-              Mentions("all operators", LINE(-2), LINE(-1)));
+  error = ErrorOf([&] { lib.Fallback(kLogging, [](keyway::BoxedCall&) {}); });
+  EXPECT_THAT(error, Mentions("all operators", LINE(-2), LINE(-1)));
   EXPECT_EQ(op(Cpu()), 1);
 }
 

@@ -1,4 +1,4 @@
-"""compare_with_torch.py DEVICE: profiles one model with keyway and with torch.profiler, and compares.
+"""compare_with_torch.py DEVICE: compares keyway's profile of a model with torch.profiler's.
 
 Each profiler runs in a process of its own, since only one can have CUPTI.
 """

@@ -102,7 +102,8 @@ def test_a_servers_arrows_arguments_and_counters(mode, page, tmp_path):
     nested = """select count(*) from slice s join slice p on s.parent_id = p.id
                 where s.name = 'leaf' and p.name = 'run' and p.dur >= 4e6"""
     assert page.evaluate(QUERY, nested) == [["150"]]
-    arrows = """select count(*) from flow join slice i on i.id = slice_in join slice o on o.id = slice_out
+    arrows = """select count(*) from flow
+                join slice i on i.id = slice_in join slice o on o.id = slice_out
                 left join slice p on p.id = o.parent_id
                 where i.name = 'run' and 'request' in (o.name, p.name)"""
     assert page.evaluate(QUERY, arrows) == [["150"]]

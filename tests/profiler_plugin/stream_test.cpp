@@ -11,6 +11,7 @@
 #include <string>
 #include <thread>
 
+#include "absl/base/config.h"
 #include "keyway/dispatcher/external_events.h"
 #include "keyway/dispatcher/scope.h"
 #include "keyway/dispatcher/thread_state.h"
@@ -233,6 +234,11 @@ TEST(AlwaysOnTest, AStreamOutlivesKillAndShowsWhatWasRunning) {
 }
 
 TEST(AlwaysOnTest, AForkedChildHasItsOwnStreamOrSaysWhatItLost) {
+#ifdef ABSL_HAVE_THREAD_SANITIZER
+  GTEST_SKIP() << "ThreadSanitizer cannot start a thread in the child of a process with threads.";
+#elif defined(ABSL_HAVE_ADDRESS_SANITIZER)
+  GTEST_SKIP() << "LeakSanitizer reports the memory of the threads that a forked child lacks.";
+#endif
   EXPECT_THAT(Serve("one.pftrace,stream", "1 fork").err, Mentions("2 event(s) were dropped", "%p"));
   EXPECT_EQ(Outline(kp::ReadChromeTrace(TempPath("one.pftrace"))), "serving(request(run(leaf)))");
   std::filesystem::create_directory(TempPath("each"));

@@ -75,8 +75,8 @@ Record WorkRecord(const Work& work, std::uint64_t now, std::uint32_t correlation
 template <class Record>
 Record CopyRecord(Record record, CUpti_ActivityMemcpyKind direction,
                   CUpti_ActivityMemoryKind from) {
-  record.copyKind = direction;
-  record.srcKind = from;
+  record.copyKind = static_cast<std::uint8_t>(direction);
+  record.srcKind = static_cast<std::uint8_t>(from);
   record.dstKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
   record.bytes = 4096;
   return record;
