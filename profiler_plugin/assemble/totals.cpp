@@ -51,7 +51,8 @@ Totals Since(const Totals& earlier, Totals now) {
     total.total -= before.total;
     total.sum -= before.sum;
     for (const auto& [bucket, count] : before.buckets) {
-      if ((total.buckets[bucket] -= count) == 0) total.buckets.erase(bucket);
+      total.buckets[bucket] -= count;
+      if (total.buckets[bucket] == 0) total.buckets.erase(bucket);
     }
   }
   return now;

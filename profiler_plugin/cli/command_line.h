@@ -10,7 +10,7 @@
 
 namespace keyway::profiler::cli {
 
-enum class Command { kHelp, kSummary, kDiff, kFlame, kDevices, kReport, kConvert };
+enum class Command : unsigned char { kHelp, kSummary, kDiff, kFlame, kDevices, kReport, kConvert };
 
 // What the user asked for. An option that the command does not take keeps its default.
 struct CommandLine {

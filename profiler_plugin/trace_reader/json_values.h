@@ -50,9 +50,9 @@ std::optional<std::int64_t> ConvertToTime(simdjson::dom::element value, ExactTim
   if (value.get(us) != simdjson::SUCCESS || us < 0 || us > kExactMicroseconds)
     return ConvertToTime(value, exact_text);
   const auto whole = static_cast<std::int64_t>(us);
+  const double rest_ns = (us - static_cast<double>(whole)) * 1000;
   // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is not negative, and llround is a slow call.
-  return (whole * 1000) +
-         static_cast<std::int64_t>(((us - static_cast<double>(whole)) * 1000) + 0.5);
+  return (whole * 1000) + static_cast<std::int64_t>(rest_ns + 0.5);
 }
 
 AttributeValue ValueOf(simdjson::dom::element value);

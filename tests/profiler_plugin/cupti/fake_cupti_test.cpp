@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/base/config.h"
 #include "keyway/dispatcher/scope.h"
 #include "keyway/tests/profiler_plugin/cupti/fixture.h"
 #include "keyway/tests/testing/fixtures.h"
@@ -144,6 +145,9 @@ TEST_F(CuptiTest, SessionsRepeatAndMayStopInsideAnOperator) {
 }
 
 TEST_F(CuptiTest, AForkedChildMakesNoCuptiCall) {
+#ifdef ABSL_HAVE_THREAD_SANITIZER
+  GTEST_SKIP() << "ThreadSanitizer cannot start a thread in the child of a process with threads.";
+#endif
   kp::Session session = Cuda();
   const pid_t child = fork();
   leaf();
