@@ -165,10 +165,14 @@ int HelperThread::Start() {
 void HelperThread::Run() {
   pthread_setname_np(pthread_self(), name_.c_str());
   thread_id_ = syscall(SYS_gettid);
+  // The period counts from the start of the work. Otherwise a stream that is busy would wait as
+  // long as ever between batches, and each batch would grow by the time that the last one took.
+  absl::Time started = absl::Now();
   do {
-    const timespec deadline = absl::ToTimespec(absl::Now() + absl::Milliseconds(100));
+    const timespec deadline = absl::ToTimespec(started + absl::Milliseconds(100));
     sem_timedwait(&bell_.semaphore_, &deadline);
     if (stopping_) break;
+    started = absl::Now();
     work_();
   } while (!OnlyHelpersAreLeft());
   is_running_ = false;

@@ -59,7 +59,7 @@ Histogram DurationCollector::ToHistogram() && {
   return Histogram(std::move(bins));
 }
 
-void SetSpreads(const Percentiles& cpu, const Percentiles& device, FunctionEvent& row) {
+void SetPercentiles(const Percentiles& cpu, const Percentiles& device, FunctionEvent& row) {
   const auto fields = [](const Percentiles& s) {
     return std::tie(s.min_us, s.max_us, s.p50_us, s.p90_us, s.p99_us);
   };
@@ -92,12 +92,12 @@ Histogram& Histogram::operator+=(const Histogram& other) {
   return *this = Histogram(std::move(all)).Compacted();
 }
 
-Percentiles Histogram::ExactSpread() const {
+Percentiles Histogram::ExactPercentiles() const {
   return bins_.empty() ? Percentiles()
-                       : SpreadWithin(bins_.front().ns / 1000, bins_.back().ns / 1000);
+                       : PercentilesWithin(bins_.front().ns / 1000, bins_.back().ns / 1000);
 }
 
-Percentiles Histogram::SpreadWithin(double min_us, double max_us) const {
+Percentiles Histogram::PercentilesWithin(double min_us, double max_us) const {
   std::uint64_t count = 0;
   for (const Bin& bin : bins_) count += bin.count;
   const auto percentile = [&](std::uint64_t percent) {

@@ -42,10 +42,10 @@ class Histogram {
   Histogram& operator+=(const Histogram& other);
 
   // The spread of a histogram whose times have not been rounded.
-  Percentiles ExactSpread() const;
+  Percentiles ExactPercentiles() const;
   // The spread of a histogram whose times may have been rounded. Rounding loses the exact minimum
   // and maximum, so the caller supplies them, and the percentiles are clamped to that range.
-  Percentiles SpreadWithin(double min_us, double max_us) const;
+  Percentiles PercentilesWithin(double min_us, double max_us) const;
 
  private:
   std::vector<Bin> bins_;
@@ -83,7 +83,7 @@ class DurationCollector {
 };
 
 // Sets the minimum, maximum and percentile fields of `row`.
-void SetSpreads(const Percentiles& cpu, const Percentiles& device, FunctionEvent& row);
+void SetPercentiles(const Percentiles& cpu, const Percentiles& device, FunctionEvent& row);
 
 // The histograms that a row of several events keeps in FunctionEvent::internal_durations.
 struct Durations {

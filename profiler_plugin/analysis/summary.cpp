@@ -134,9 +134,11 @@ class SummaryBuilder {
  private:
   // An event that the walk is inside.
   struct OpenEvent {
-    Index row;
     Amounts direct;  // The children's CPU time, and the event's own device work and memory.
     Amounts below;   // The device work and memory of the event's descendants.
+    // This comes last, and Leave copies the fields one by one, so that each is read in the same
+    // pieces as it was written in. Otherwise the processor stalls on every event.
+    Index row = kNone;
   };
   // Events with equal keys share a row. KeyOf shows what each element is.
   using Key =
@@ -219,7 +221,7 @@ class SummaryBuilder {
 
   [[gnu::flatten]] void Leave(Index index) {
     const Result& result = data_.results[index];
-    const OpenEvent event = path_.back();
+    const OpenEvent event{path_.back().direct, path_.back().below, path_.back().row};
     path_.pop_back();
     const auto duration = static_cast<double>(result.duration_ns());
 
@@ -303,7 +305,7 @@ class SummaryBuilder {
     row.device_ns.AddZeros(row.count - row.device_ns.count());
     const Histogram cpu = std::move(row.cpu_ns).ToHistogram();
     const Histogram device = std::move(row.device_ns).ToHistogram();
-    SetSpreads(cpu.ExactSpread(), device.ExactSpread(), out);
+    SetPercentiles(cpu.ExactPercentiles(), device.ExactPercentiles(), out);
     if (row.count > 1)
       out.internal_durations =
           std::make_shared<Durations>(Durations{cpu.Compacted(), device.Compacted()});

@@ -47,11 +47,12 @@ void AddRow(const FunctionEvent& other, FunctionEvent& row) {
   const internal::Durations more = internal::DurationsOf(other);
   durations->cpu += more.cpu;
   durations->device += more.device;
-  SetSpreads(durations->cpu.SpreadWithin(std::min(row.cpu_min_us, other.cpu_min_us),
-                                         std::max(row.cpu_max_us, other.cpu_max_us)),
-             durations->device.SpreadWithin(std::min(row.device_min_us, other.device_min_us),
-                                            std::max(row.device_max_us, other.device_max_us)),
-             row);
+  SetPercentiles(
+      durations->cpu.PercentilesWithin(std::min(row.cpu_min_us, other.cpu_min_us),
+                                       std::max(row.cpu_max_us, other.cpu_max_us)),
+      durations->device.PercentilesWithin(std::min(row.device_min_us, other.device_min_us),
+                                          std::max(row.device_max_us, other.device_max_us)),
+      row);
   row.internal_durations = std::move(durations);
 
   const auto count = static_cast<double>(row.count);

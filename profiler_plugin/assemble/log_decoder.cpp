@@ -46,7 +46,7 @@ Index Decoding::TrackOf(std::int64_t thread_id) {
       std::max(now_ns_ + (decoding_->is_stream ? 1 : 0), decoding_->clock.TicksToUnixNs(ticks));
 }
 
-[[gnu::always_inline]] inline Result& LogDecoder::Add(std::uint64_t ticks) {
+[[gnu::always_inline, gnu::flatten]] inline Result& LogDecoder::Add(std::uint64_t ticks) {
   Advance(ticks);
   Result& result = decoding_->data.results.emplace_back();
   result.start_ns = result.end_ns = now_ns_;

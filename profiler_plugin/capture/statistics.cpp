@@ -117,7 +117,7 @@ FunctionEvent RowOf(NameNumber number, bool is_async, const Total& total, double
                       Histogram({Histogram::Bin{0, static_cast<std::uint64_t>(row.count)}})};
   const double min_us = extreme(total.min, total.buckets.begin()->first);
   const double max_us = std::max(min_us, extreme(total.max, total.buckets.rbegin()->first));
-  SetSpreads(durations.cpu.SpreadWithin(min_us, max_us), {}, row);
+  SetPercentiles(durations.cpu.PercentilesWithin(min_us, max_us), {}, row);
   row.internal_durations = std::make_shared<Durations>(std::move(durations));
   return row;
 }

@@ -122,7 +122,7 @@ std::int64_t TraceLayout::start_ns() const {
   return start == INT64_MAX ? 0 : start;
 }
 
-absl::Span<const TraceLayout::Arrow> TraceLayout::ArrowsFrom(Index result) const {
+absl::Span<const TraceLayout::Arrow> TraceLayout::FindArrowsFrom(Index result) const {
   const auto [first, last] = std::equal_range(arrows_.begin(), arrows_.end(),
                                               Arrow{{result, 0}, 0, false}, &HasLowerSourceIndex);
   return absl::MakeConstSpan(arrows_).subspan(first - arrows_.begin(), last - first);

@@ -72,9 +72,13 @@ class TraceLayout {
       visit(Arrow{{data_.AdoptionOf(result)->parent, 0}, index, true});
   }
   // The arrows that start at `result`, in the order of the slices that they lead to.
-  absl::Span<const Arrow> ArrowsFrom(Index result) const;
+  absl::Span<const Arrow> ArrowsFrom(Index result) const {
+    return arrows_.empty() ? absl::Span<const Arrow>() : FindArrowsFrom(result);
+  }
 
  private:
+  absl::Span<const Arrow> FindArrowsFrom(Index result) const;
+
   const ProfileData& data_;
   support::BigVector<Slice> slices_;
   std::vector<Lane> lanes_;
