@@ -357,6 +357,8 @@ void LogDecoder::Decode(const Committed::Log& log, std::int64_t last_ns, Decodin
   };
   for (const auto& [number, open] : detached_) leave_unfinished(open);
   for (const Open& open : open_) leave_unfinished(open);
+  // A stream forgets a log once its thread has exited and all its events have ended.
+  is_last |= !log.has_thread && !has_open_events();
   if (is_last && next_step_ >= 0 && (!decoding.is_stream || next_start_ > first_start_of_step_)) {
     now_ns_ = last_ns;
     // Events that began in the last step and are still open go inside it, not around it.

@@ -33,7 +33,7 @@ void StreamDecoder::Decode(Committed& committed, const ProfileData& previous, bo
   for (const Committed::Log& log : committed.logs) {
     LogDecoder& decoder =
         logs_.try_emplace(log.token_prefix, committed.first.unix_ns).first->second;
-    const bool is_idle = !decoder.has_open_events() &&
+    const bool is_idle = log.has_thread && !decoder.has_open_events() &&
                          std::all_of(log.segments.begin(), log.segments.end(),
                                      [](const auto& segment) { return segment.words.empty(); });
     if (!is_idle || is_last) decoder.Decode(log, now.unix_ns, decoding, &previous, is_last);

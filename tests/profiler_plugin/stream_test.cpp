@@ -84,6 +84,23 @@ TEST(StreamTest, HoldsWhatASessionDoesWhereverTheBatchesFall) {
   EXPECT_THAT(read.warnings(), ElementsAre());
 }
 
+TEST(StreamTest, KeepsTheLastStepOfAThreadThatExitsEarly) {
+  for (const bool is_idle_before_exit : {false, true}) {
+    const std::string path = TempPath("early.pftrace");
+    kp::Session stream(StreamTo(path));
+    std::thread([&] {
+      leaf();
+      stream.Step();
+      leaf();
+      if (is_idle_before_exit) WaitForABatch(path), WaitForABatch(path);
+    }).join();
+    WaitForABatch(path);
+    WaitForABatch(path);
+    static_cast<void>(stream.Stop());
+    EXPECT_EQ(Outline(kp::ReadChromeTrace(path)), "ProfilerStep#0(leaf) ProfilerStep#1(leaf)");
+  }
+}
+
 TEST(StreamTest, KeepsEveryEventOfBusyThreadsThatComeAndGo) {
   const std::string path = TempPath("busy.pftrace");
   kp::Session stream(StreamTo(path));
