@@ -66,15 +66,32 @@ set(abseil absl::base absl::bits absl::cleanup absl::fixed_array
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fexceptions;-frtti>"
   -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute -fno-semantic-interposition -fno-plt)
 
-# A static library of the files that match SOURCES and not EXCEPT.
+# Compiles a target's files as one. That is about three times less work, since most of a file's
+# time goes into the standard headers. GCC then takes each file for a header, and would warn of
+# private types that a header shares.
+function(keyway_compile_as_one target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+endfunction()
+
+# An edit to the dispatch trace compiles that file alone.
+set_source_files_properties(dispatcher/dispatch_trace.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# A static library of the files that match SOURCES and not EXCEPT. With SEPARATE, each file is an
+# object of its own, so that a program links only those that it needs.
 function(keyway_library name)
-  cmake_parse_arguments(arg "" "EXCEPT" "SOURCES;DEPS" ${ARGN})
+  cmake_parse_arguments(arg "SEPARATE" "EXCEPT" "SOURCES;DEPS" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
   if(arg_EXCEPT)
     list(FILTER sources EXCLUDE REGEX ${arg_EXCEPT})
   endif()
   add_library(keyway_${name} STATIC ${sources})
   target_link_libraries(keyway_${name} PUBLIC keyway_headers PRIVATE ${arg_DEPS} ${abseil})
+  if(arg_SEPARATE)
+    set_target_properties(keyway_${name} PROPERTIES UNITY_BUILD OFF)
+  else()
+    keyway_compile_as_one(keyway_${name})
+  endif()
   keyway_export(${name})
 endfunction()
 
@@ -86,7 +103,7 @@ function(keyway_linked_whole name archive)
   keyway_export(${name})
 endfunction()
 
-keyway_library(support SOURCES support/*.cpp
+keyway_library(support SEPARATE SOURCES support/*.cpp
   DEPS ${KEYWAY_BACKTRACE_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 # Searched last, since the folder may also hold another Abseil than the one that is linked.
 list(TRANSFORM KEYWAY_BOOST_INCLUDE_DIRS PREPEND -idirafter OUTPUT_VARIABLE boost_options)
@@ -147,6 +164,7 @@ add_executable(keyway_keyway-trace ${sources} ${PROJECT_BINARY_DIR}/assets.cxx)
 target_link_libraries(keyway_keyway-trace PRIVATE keyway_trace_reader Threads::Threads ${abseil})
 target_include_directories(keyway_keyway-trace SYSTEM PRIVATE ${KEYWAY_CLI11_INCLUDE_DIR})
 target_link_options(keyway_keyway-trace PRIVATE LINKER:--as-needed)
+keyway_compile_as_one(keyway_keyway-trace)
 keyway_export(keyway-trace)
 
 set_target_properties(keyway_shared PROPERTIES OUTPUT_NAME keyway LINKER_LANGUAGE CXX)

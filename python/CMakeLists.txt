@@ -29,6 +29,7 @@ target_link_libraries(_native PRIVATE keyway_shared absl::span)
 file(GLOB adapter CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/profiler_plugin/torch/*.cpp)
 nanobind_add_module(_torch NB_DOMAIN keyway NOMINSIZE NOSTRIP LTO ${adapter} native/interpreter_frames.c
   native/python_stacks.cpp native/torch_module.cpp)
+keyway_compile_as_one(_torch)
 target_compile_features(_torch PRIVATE cxx_std_20)
 # PyTorch's releases are built with NDEBUG, and its headers must agree.
 target_compile_definitions(_torch PRIVATE NDEBUG)

@@ -21,8 +21,6 @@
 namespace keyway::internal {
 namespace {
 
-using Kind = LooseValue::Kind;
-
 template <class Int>
 bool ConvertInteger(std::int64_t value, void* to) {
   const auto narrow = static_cast<Int>(value);
@@ -32,15 +30,16 @@ bool ConvertInteger(std::int64_t value, void* to) {
 
 bool ConvertNumber(const LooseValue& value, const TypeInfo& type, void* to) {
   if (type.number == NumberKind::kBool)
-    return value.kind == Kind::kBool && ConvertInteger<bool>(value.integer, to);
+    return value.kind == LooseValue::Kind::kBool && ConvertInteger<bool>(value.integer, to);
   if (type.number == NumberKind::kFloat) {
-    const double real = value.kind == Kind::kInt ? static_cast<double>(value.integer) : value.real;
+    const double real =
+        value.kind == LooseValue::Kind::kInt ? static_cast<double>(value.integer) : value.real;
     if (to != nullptr && type.size == sizeof(float)) ::new (to) float(static_cast<float>(real));
     if (to != nullptr && type.size == sizeof(double)) ::new (to) double(real);
-    return (value.kind == Kind::kInt || value.kind == Kind::kFloat) &&
+    return (value.kind == LooseValue::Kind::kInt || value.kind == LooseValue::Kind::kFloat) &&
            (type.size == sizeof(float) || type.size == sizeof(double));
   }
-  if (value.kind != Kind::kInt) return false;
+  if (value.kind != LooseValue::Kind::kInt) return false;
   const bool is_signed = type.number == NumberKind::kSigned;
   switch (type.size) {
     case 1:
@@ -69,7 +68,7 @@ class Converter {
       : mapped_(mapped), builder_(builder) {}
 
   bool Convert(const LooseValue& value, const TypeInfo& type, void* to) {
-    if (value.kind == Kind::kObject) {
+    if (value.kind == LooseValue::Kind::kObject) {
       const Box& box = Access::BoxOf(value.object);
       if (IsSameType(box.type, type)) {
         if (to != nullptr) Transfer(to, box);
@@ -80,28 +79,30 @@ class Converter {
       if (mapped->convert && IsSameType(mapped->type, type) && mapped->convert(value, to))
         return true;
     }
-    if (value.kind == Kind::kObject) {
+    if (value.kind == LooseValue::Kind::kObject) {
       const LooseValue parts = TakeApart(value.object);
-      const bool is_whole = parts.kind == Kind::kObject &&
+      const bool is_whole = parts.kind == LooseValue::Kind::kObject &&
                             Access::BoxOf(parts.object).type == Access::BoxOf(value.object).type;
       if (!is_whole) return Convert(parts, type, to);
     }
     switch (type.kind) {
       case TypeKind::kScalar:
         if (type.number != NumberKind::kNone) return ConvertNumber(value, type, to);
-        return value.kind == Kind::kNone && std::string_view(type.name) == "std::monostate";
+        return value.kind == LooseValue::Kind::kNone &&
+               std::string_view(type.name) == "std::monostate";
       case TypeKind::kString:
         if (to != nullptr) builder_.AssembleString(type, value.text, to);
-        return value.kind == Kind::kString;
+        return value.kind == LooseValue::Kind::kString;
       case TypeKind::kNullable:
-        return ConvertParts(&value, value.kind == Kind::kNone ? 0 : 1, type, type.elements, to);
+        return ConvertParts(&value, value.kind == LooseValue::Kind::kNone ? 0 : 1, type,
+                            type.elements, to);
       case TypeKind::kReference:
         return ConvertParts(&value, 1, type, type.elements, to);
       case TypeKind::kVariant:
         return ConvertVariant(value, type, to);
       case TypeKind::kRange:
       case TypeKind::kTuple:
-        return (value.kind == Kind::kList || value.kind == Kind::kTuple) &&
+        return (value.kind == LooseValue::Kind::kList || value.kind == LooseValue::Kind::kTuple) &&
                ConvertParts(value.elements.data(), value.elements.size(), type, type.elements, to);
       default:
         return false;
@@ -131,7 +132,7 @@ class Converter {
   // Chooses the first alternative that fits. An integer becomes a float only if no other
   // alternative can hold it.
   bool ConvertVariant(const LooseValue& value, const TypeInfo& variant, void* to) {
-    for (const bool allows_float : {value.kind != Kind::kInt, true}) {
+    for (const bool allows_float : {value.kind != LooseValue::Kind::kInt, true}) {
       for (const TypeInfo* const* type = variant.elements; *type != nullptr; ++type) {
         if ((allows_float || (*type)->number != NumberKind::kFloat) &&
             Convert(value, **type, nullptr)) {

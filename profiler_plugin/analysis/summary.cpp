@@ -47,7 +47,7 @@ struct Amounts {
 };
 
 // The running sums for one FunctionEvent.
-struct Row {
+struct RowSums {
   Index first = kNone;  // Its earliest event.
   std::int64_t count = 0;
   int open = 0;  // How many of the row's events the walk is inside. More than one means recursion.
@@ -116,11 +116,11 @@ class SummaryBuilder {
       data_.Walk(enter, leave);
     }
 
-    std::stable_sort(rows_.begin(), rows_.end(), [this](const Row& a, const Row& b) {
+    std::stable_sort(rows_.begin(), rows_.end(), [this](const RowSums& a, const RowSums& b) {
       return data_.results[a.first].start_ns < data_.results[b.first].start_ns;
     });
     summary_.rows_.reserve(rows_.size());
-    for (Row& row : rows_) summary_.rows_.push_back(ToFunctionEvent(row));
+    for (RowSums& row : rows_) summary_.rows_.push_back(ToFunctionEvent(row));
     summary_.self_cpu_us_ = all_cpu_ns_ / 1000;
     summary_.self_device_us_ = all_device_ns_ / 1000;
     summary_.dropped_events_ = data_.dropped_events;
@@ -252,7 +252,7 @@ class SummaryBuilder {
     if (event.row != kNone) AddToRow(rows_[event.row], index, self, total);
   }
 
-  void AddToRow(Row& row, Index index, const Amounts& self, Amounts total) {
+  void AddToRow(RowSums& row, Index index, const Amounts& self, Amounts total) {
     const Result& result = data_.results[index];
     ++row.count;
     row.self += self;
@@ -275,7 +275,7 @@ class SummaryBuilder {
     if (result.start_ns < data_.results[row.first].start_ns) row.first = index;
   }
 
-  FunctionEvent ToFunctionEvent(Row& row) {
+  FunctionEvent ToFunctionEvent(RowSums& row) {
     const Result& first = data_.results[row.first];
     FunctionEvent out;
     out.name = names_[NameOf(first)];
@@ -319,7 +319,7 @@ class SummaryBuilder {
   DerivedTexts shapes_;
   DerivedTexts stacks_;
 
-  std::vector<Row> rows_;
+  std::vector<RowSums> rows_;
   support::HashMap<Key, Index> rows_by_key_;
   // For each name, the row that it last went to. This cache avoids hashing a Key for every event.
   // It is empty if any group_by option is set.

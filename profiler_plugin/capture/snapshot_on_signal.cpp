@@ -37,7 +37,8 @@ struct Mailbox {
   support::Bell bell;
 };
 std::array<Mailbox, 16> mailboxes;
-std::array<struct sigaction, NSIG> previous_actions ABSL_GUARDED_BY(support::SettingsMutex());
+std::array<struct sigaction, NSIG> actions_before_subscribing
+    ABSL_GUARDED_BY(support::SettingsMutex());
 
 void OnSignal(int signal) {
   const int saved_errno = errno;
@@ -78,7 +79,7 @@ class Subscription {
     action = {};
     action.sa_handler = &OnSignal;
     action.sa_flags = SA_RESTART;
-    if (is_first) sigaction(signal, &action, &previous_actions[signal]);
+    if (is_first) sigaction(signal, &action, &actions_before_subscribing[signal]);
   }
   Subscription(const Subscription&) = delete;
   Subscription& operator=(const Subscription&) = delete;
@@ -89,7 +90,7 @@ class Subscription {
     sigaction(signal, nullptr, &current);
     // A handler that the program has installed since is left alone.
     if (FindMailbox(signal) == nullptr && current.sa_handler == &OnSignal)
-      sigaction(signal, &previous_actions[signal], nullptr);
+      sigaction(signal, &actions_before_subscribing[signal], nullptr);
   }
 
   Mailbox& mailbox() const { return *mailbox_; }

@@ -27,7 +27,10 @@ def bazel_files(target, pattern):
 
 def cmake_files(output):
     commands = subprocess.check_output(["ninja", "-C", build, "-t", "commands", output], text=True)
-    return set(re.findall(r" -c \S*?/keyway/(\S+\.cpp)", commands))
+    compiled = re.findall(r" -c (\S+)", commands)
+    for unity_file in [path for path in compiled if "/Unity/" in path]:
+        compiled += re.findall(r'#include "(.*)"', (build / unity_file).read_text())
+    return {path.split("/keyway/", 1)[1] for path in compiled if path.endswith(".cpp")}
 
 
 def compare(what, bazels, cmakes):
