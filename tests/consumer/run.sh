@@ -26,14 +26,13 @@ ln -sf "$(cuda12_env)"/targets/x86_64-linux/include/* /usr/include/*.h "$CUDA_HO
 touch "$CUDA_HOME/include/cuda_of_the_distribution.h"
 
 cd "$work/consumer"
-check() {
-  echo "consumer: $1"
-  shift
-  "${bazel[@]}" run --noshow_progress "$@" //:main >"$work/out" 2>"$work/log" || cat "$work/log"
-  diff "$work/out" - <<<"nn::add gave 3, and an error was returned"
-  # keyway's Abseil is the marked one.
-  "${bazel[@]}" cquery "$@" 'somepath(@keyway//:dispatcher, @abseil-cpp//:abseil) +
-    @abseil-cpp//:the_frameworks_own' 2>"$work/log" | grep -F '@keyway//dispatcher' >/dev/null
+run() { # run ARGUMENT...: runs Bazel, and shows its log if it fails.
+  "${bazel[@]}" "$@" 2>"$work/log" || { cat "$work/log" >&2 && false; }
+}
+
+has_the_marked_abseil() {
+  run cquery "$@" 'somepath(@keyway//:dispatcher, @abseil-cpp//:abseil) +
+    @abseil-cpp//:the_frameworks_own' | grep -F '@keyway//dispatcher' >/dev/null
 }
 
 for source in "archive_override(module_name = 'keyway', $archive)" \
@@ -42,7 +41,9 @@ for source in "archive_override(module_name = 'keyway', $archive)" \
 $source
 local_path_override(module_name = "abseil-cpp", path = "$work/abseil")
 END
-  check "Bzlmod, ${source%%(*}"
+  echo "consumer: Bzlmod, ${source%%(*}"
+  run run //:main | diff - <(echo "nn::add gave 3, and an error was returned")
+  has_the_marked_abseil
 done
 
 echo 'bazel_dep(name = "fmt", version = "11.0.2")' >>MODULE.bazel
@@ -59,15 +60,20 @@ $source
 load("@keyway//bazel:repositories.bzl", "keyway_dependencies")
 keyway_dependencies()
 END
-  check "WORKSPACE, ${source%%(*}" --noenable_bzlmod
+  echo "consumer: WORKSPACE, ${source%%(*}"
+  # Bzlmod has built all of keyway already. Here only the dispatcher is linked and run. The rest is
+  # analysed, and what is compiled of it is the code that may, or must not, see CUDA's headers.
+  run run --noenable_bzlmod //:dispatch_only
+  run build --noenable_bzlmod --output_groups=compilation_outputs //:main @keyway//:{cupti,nvtx}
+  has_the_marked_abseil --noenable_bzlmod
 done
 
 # The dispatch trace's logic is in one file, so a change to it compiles nothing else.
 sed -i '/^git_repository/s|.*|local_repository(name = "keyway", path = "../keyway-0.2.0")|' WORKSPACE
 tar -C "$work" -xzf "$work/keyway-0.2.0.tar.gz"
-"${bazel[@]}" build --noenable_bzlmod //:main 2>"$work/log"
+run build --noenable_bzlmod //:dispatch_only
 sed -i 's/"\] op=\["/"] operator=["/' "$work/keyway-0.2.0/dispatcher/dispatch_trace.cpp"
-"${bazel[@]}" build --noenable_bzlmod --subcommands //:main 2>"$work/log"
+run build --noenable_bzlmod --subcommands //:dispatch_only
 diff <(grep -oP '^SUBCOMMAND.*action .Compiling \K[^'\'']*' "$work/log") - <<<dispatcher/dispatch_trace.cpp
-KEYWAY_SHOW_DISPATCH_TRACE=1 bazel-bin/main 2>&1 | grep -F '[call] operator=[nn::add]' >/dev/null
+KEYWAY_SHOW_DISPATCH_TRACE=1 bazel-bin/dispatch_only 2>&1 | grep -F '[call] operator=[nn::add]' >/dev/null
 echo "consumer: editing the trace compiled one file; $(grep -o 'Elapsed time: [0-9.]*s' "$work/log")"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# What the test builds do not cover: clang's compile errors, g++ as C++20, CUDA 12's headers and
-# AArch64. It needs clang-19, g++-aarch64-linux-gnu and qemu-user.
+# What the test builds do not cover: clang's compile errors, CUDA 12's headers and AArch64.
+# It needs clang-19, g++-aarch64-linux-gnu and qemu-user.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 # shellcheck source=bazel/conda.sh
@@ -13,9 +13,10 @@ ln -s "$PWD" "$work/keyway"
 flags=(-Wall -Wextra -Werror -I"$work" -isystem "$env/include"
   -idirafter "$(gcc -print-file-name=include)")
 
-# What a program needs to dispatch and to record a session.
-core=({dispatcher{,/runtime},support,profiler_plugin/{assemble,model,recorder,usdt}}/*.cpp
-  profiler_plugin/capture/{device_hold,session}.cpp)
+# as_one NAME FILE...: writes a source file that includes these, which is quicker to compile.
+as_one() {
+  printf '#include "keyway/%s"\n' "${@:2}" >"$work/$1.cpp"
+}
 
 echo "portability: clang 19's errors"
 # shellcheck disable=SC2086  # A list of options.
@@ -27,12 +28,15 @@ printf '%s\0' profiler_plugin/{cupti,nvtx}/*.cpp | xargs -0 -n1 -P"$(nproc)" g++
 
 echo "portability: g++, C++20, AArch64"
 arm=$(conda_env aarch64 --platform=linux-aarch64 libabseil=20260107.1)
-dirname "${core[@]/#/$work/out/}" "$work/out/tests/portability/file" | xargs mkdir -p
-printf '%s\0' "${core[@]}" tests/portability/aarch64_smoke.cpp |
-  xargs -0 -P"$(nproc)" -I{} aarch64-linux-gnu-g++ -std=c++20 -DNDEBUG "${flags[@]}" -c {} -o "$work/out/{}.o"
-mapfile -t objects < <(find "$work/out" -name '*.o')
+# These are what a program needs to dispatch and to record a session.
+as_one dispatcher dispatcher{,/runtime}/*.cpp
+for folder in assemble model recorder usdt; do as_one $folder profiler_plugin/$folder/*.cpp; done
+as_one session profiler_plugin/capture/{device_hold,session}.cpp
+sources=("$work"/*.cpp "$PWD"/support/*.cpp "$PWD/tests/portability/aarch64_smoke.cpp")
+printf '%s\0' "${sources[@]}" | env -C "$work" xargs -0 -n1 -P"$(nproc)" \
+  aarch64-linux-gnu-g++ -std=c++20 -DNDEBUG "${flags[@]}" -Wno-subobject-linkage -c
 # The program does not stream, so the streamer and the writers behind it can stay unresolved.
-aarch64-linux-gnu-g++ -no-pie -Wl,--unresolved-symbols=ignore-all "${objects[@]}" -o "$work/smoke" -Wl,--as-needed "$arm"/lib/libabsl_*.so \
+aarch64-linux-gnu-g++ -no-pie -Wl,--unresolved-symbols=ignore-all "$work"/*.o -o "$work/smoke" -Wl,--as-needed "$arm"/lib/libabsl_*.so \
   -Wl,-rpath,"$arm/lib",--allow-shlib-undefined -lbacktrace
 KEYWAY_USDT_FORCE=1 qemu-aarch64 -L /usr/aarch64-linux-gnu "$work/smoke" |
   diff - <(echo "-1 2 4 22 10000 graph_2_g 1 1")
