@@ -1,5 +1,6 @@
 """A C++ extension that links libkeyway.so beside PyTorch's libc10.so."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -22,10 +23,11 @@ extern "C" int Twice(int x) { return twice(x); }
 def library(request):
     if request.param == "wheel":
         return Path(keyway.__file__).with_name("libkeyway.so")
-    built = ROOT / "bazel-bin/libkeyway.so"
-    if not built.exists():
-        pytest.skip("This needs ./bazelw build //:shared.")
-    return built.resolve()
+    # bazel-bin would not do, because it follows the latest build, which may be a sanitizer's.
+    built = os.environ.get("KEYWAY_TEST_LIBKEYWAY")
+    if not built:
+        pytest.skip("Set KEYWAY_TEST_LIBKEYWAY to the absolute path of //:shared's libkeyway.so.")
+    return Path(built)
 
 
 def link(folder, *libraries):
