@@ -16,10 +16,33 @@ _COPTS = [
     "-Wno-deprecated-declarations",
 ]
 
-def keyway_library(name, copts = [], **kwargs):
-    """A cc_library whose headers are included as keyway/<package>/<file>."""
+def _joined_for_unity(name, srcs):
+    """Returns `srcs`, but in a unity build with its .cpp files joined into one."""
+    cpp = [src for src in srcs if src.endswith(".cpp")]
+    if len(cpp) < 2:
+        return srcs
+    native.genrule(
+        name = name + "_unity",
+        srcs = cpp,
+        outs = [name + "_unity.cpp"],
+        # The #line directives keep the real files' names in errors and in the sanitizers' reports.
+        cmd = """for file in $(SRCS); do echo "#line 1 \\"$$file\\"" && cat "$$file"; done >$@""",
+        tags = ["manual"],
+        visibility = ["//visibility:private"],
+    )
+    return [src for src in srcs if src not in cpp] + select({
+        Label("//bazel:unity"): [name + "_unity.cpp"],
+        "//conditions:default": cpp,
+    })
+
+def keyway_library(name, srcs = [], copts = [], unity = True, **kwargs):
+    """A cc_library whose headers are included as keyway/<package>/<file>.
+
+    Its files' private names must differ, unless `unity` is false, since //bazel:unity joins the files.
+    """
     cc_library(
         name = name,
+        srcs = _joined_for_unity(name, srcs) if unity else srcs,
         copts = _COPTS + copts,
         include_prefix = "keyway/" + native.package_name(),
         **kwargs

@@ -90,9 +90,10 @@ struct Symbol {
 };
 
 // Guards Symbolize's cache, and keeps FindSourcePlace to one thread at a time.
-Mutex mutex;
+Mutex symbols_mutex;
 
-Symbol LookUp(const Binary* binary, const void* address) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+Symbol LookUp(const Binary* binary, const void* address)
+    ABSL_EXCLUSIVE_LOCKS_REQUIRED(symbols_mutex) {
   const auto at = reinterpret_cast<std::uintptr_t>(address);
   if (binary == nullptr) return {absl::StrCat("0x", absl::Hex(at))};
   // `at` is a return address. One byte back is inside the call instruction, and so on the call's
@@ -140,8 +141,8 @@ bool IsInSignalHandlerBelow(std::uintptr_t frame) noexcept {
 std::vector<std::string> Symbolize(absl::Span<const void* const> frames,
                                    std::uintptr_t code_version) {
   const CancellationBlocked blocked;  // libbacktrace reads files, and cannot be unwound through.
-  HoldAcrossForks<mutex>(ForkStage::kSymbols);
-  const MutexLock lock(mutex);
+  HoldAcrossForks<symbols_mutex>(ForkStage::kSymbols);
+  const MutexLock lock(symbols_mutex);
   static absl::NoDestructor<support::HashMap<std::pair<const void*, std::uintptr_t>, Symbol>> cache;
   constexpr std::size_t kMaxCached = 1 << 18;
   if (cache->size() > kMaxCached) cache->clear();
