@@ -17,7 +17,7 @@ _COPTS = [
 ]
 
 def _joined_for_unity(name, srcs):
-    """Returns `srcs`, but in a unity build with its .cpp files joined into one."""
+    """Returns `srcs`. Under //bazel:unity, one generated file stands in for all the .cpp files."""
     cpp = [src for src in srcs if src.endswith(".cpp")]
     if len(cpp) < 2:
         return srcs
@@ -38,7 +38,8 @@ def _joined_for_unity(name, srcs):
 def keyway_library(name, srcs = [], copts = [], unity = True, **kwargs):
     """A cc_library whose headers are included as keyway/<package>/<file>.
 
-    Its files' private names must differ, unless `unity` is false, since //bazel:unity joins the files.
+    --config=clang compiles its .cpp files as one (see //bazel:unity), so two of them must not
+    define the same private name. Pass `unity = False` to keep the files apart.
     """
     cc_library(
         name = name,

@@ -16,18 +16,18 @@
 namespace keyway::profiler::internal {
 
 void AddDeviceTimes(const std::vector<DeviceTime>& more, std::vector<DeviceTime>& rows) {
-  using Row = DeviceTime;
-  const auto comes_first = [](const Row& a, const Row& b) {
+  const auto comes_first = [](const DeviceTime& a, const DeviceTime& b) {
     return std::tie(a.rank, a.device) < std::tie(b.rank, b.device);
   };
-  for (const Row& row : more) {
+  for (const DeviceTime& row : more) {
     const auto place = std::lower_bound(rows.begin(), rows.end(), row, comes_first);
     if (place == rows.end() || comes_first(row, *place)) {
       rows.insert(place, row);
       continue;
     }
-    for (const auto field : {&Row::span_us, &Row::busy_us, &Row::idle_us, &Row::compute_us,
-                             &Row::communication_us, &Row::memory_us, &Row::overlapped_us}) {
+    for (const auto field :
+         {&DeviceTime::span_us, &DeviceTime::busy_us, &DeviceTime::idle_us, &DeviceTime::compute_us,
+          &DeviceTime::communication_us, &DeviceTime::memory_us, &DeviceTime::overlapped_us}) {
       (*place).*field += row.*field;
     }
   }

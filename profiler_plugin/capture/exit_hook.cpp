@@ -27,7 +27,7 @@ std::atomic<support::HelperThread*> helper{nullptr};
 
 // The process in which the hook may run. It differs from getpid() in a child that ran no fork
 // handlers, such as the child of vfork.
-std::atomic<pid_t> owner{0};
+std::atomic<pid_t> owner_pid{0};
 std::atomic<bool> is_requested{false};
 std::atomic<bool> has_begun{false};
 std::atomic<bool> has_finished{false};
@@ -51,7 +51,7 @@ void RunIfRequested() {
 }
 
 void OnSignal(int signal) {
-  if (owner != getpid() || has_finished) return DieBy(signal);
+  if (owner_pid != getpid() || has_finished) return DieBy(signal);
   // One interruption often arrives twice: from the terminal or process group, and again from a
   // parent that forwards it. So a repeat within a second is ignored.
   std::int64_t first_ns = 0;
@@ -80,11 +80,11 @@ bool HasAction(int signal, void (*handler)(int)) {
 
 void InstallExitHook(void (*hook)()) {
   exit_hook = hook;
-  owner = getpid();
+  owner_pid = getpid();
   helper = new support::HelperThread("exit", bell, &RunIfRequested);
   // The kernel ignores these signals' default actions for a container's first process, so DieBy
   // would not work there.
-  if (owner == 1) return;
+  if (owner_pid == 1) return;
   struct sigaction action = {};
   action.sa_handler = &OnSignal;
   action.sa_flags = SA_RESTART | SA_NODEFER;
@@ -95,7 +95,7 @@ void InstallExitHook(void (*hook)()) {
 
 void RunExitHook() noexcept {
   support::HelperThread* const thread = helper;
-  if (thread == nullptr || owner != getpid()) return;
+  if (thread == nullptr || owner_pid != getpid()) return;
   const support::CancellationBlocked blocked;
   is_requested = true;
   bell.Ring();
@@ -105,7 +105,7 @@ void RunExitHook() noexcept {
   if (!thread->is_running()) RunIfRequested();
   if (const int signal = fatal_signal) DieBy(signal);
   if (!has_finished) {
-    owner = 0;
+    owner_pid = 0;
     support::QuietWriteLine(
         STDERR_FILENO,
         "keyway: the profile was not written, since exit() was called while a lock was held. Leave "
@@ -120,7 +120,7 @@ void RunExitHook() noexcept {
 }
 
 void ResetExitHookInChild() noexcept {
-  owner = getpid();
+  owner_pid = getpid();
   // If the parent was already running the hook, the child's copy of the session is half stopped.
   // The child must not run the hook on it.
   has_finished = has_begun.load();
