@@ -63,7 +63,9 @@ void BecomeDaemon() {
   Mark("daemon");
   std::raise(SIGUSR2);
   WaitFor("daemon.1.json");
-  while (getppid() == launcher) usleep(1000);
+  // The file's name stays the launcher's until that process has been reaped, not just until it
+  // exits.
+  while (kill(launcher, 0) == 0) usleep(1000);
 }
 
 void LeaveMain() {
