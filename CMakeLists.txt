@@ -59,7 +59,7 @@ target_compile_features(keyway_headers INTERFACE cxx_std_17)
 keyway_export(headers)
 
 set(abseil absl::base absl::bits absl::cleanup absl::fixed_array
-  absl::function_ref absl::hash absl::inlined_vector absl::no_destructor absl::span absl::str_format absl::strings absl::symbolize absl::time)
+  absl::function_ref absl::hash absl::inlined_vector absl::no_destructor absl::span absl::str_format absl::strings absl::symbolize)
 
 # keyway's own files always have exceptions. With the third, GCC can compile Abseil's hash tables
 # under UBSan. The last two make calls within position-independent code, and out of it, cheaper.

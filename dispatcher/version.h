@@ -15,7 +15,7 @@
 
 // Source code keeps working from release to release, but compiled code works only with a library of
 // the same ABI version. With any other, it fails to link or to load, before any of it has run.
-#define KEYWAY_ABI_VERSION 2
+#define KEYWAY_ABI_VERSION 3
 
 // The library defines this symbol for its own ABI version, and every binary refers to it. The name
 // is written for whoever reads the loader's "undefined symbol" error.

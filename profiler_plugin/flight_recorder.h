@@ -11,13 +11,20 @@
 
 namespace keyway::profiler {
 
-// Exports a snapshot of `session` to `path` whenever the process gets `signal`. In the path, %p is
-// the process id, %r is its rank in a job, and %n counts the snapshots. A background thread writes
-// the file and reports the outcome on stderr. A forked child gets its own such thread.
+namespace internal {
+class Snapshotter;
+}  // namespace internal
+
+// Exports a snapshot of `session` to `path` whenever the process gets `signal`. A background thread
+// writes the file and reports the outcome on stderr. A forked child gets its own such thread.
+//
+// A snapshot replaces no file: it takes the next number that is free, as in "last.2.json" for
+// "last.json". A rank of a job adds its rank too. To place them yourself, put %n for the number, %r
+// for the rank and %p for the process id in the path.
 //
 // The session must not be moved, and must outlive this object. Several objects may share a signal,
-// and each then writes its snapshot. The constructor throws if the signal cannot be caught, or if
-// 16 of these objects already exist.
+// and each then writes its snapshot. The constructor throws if the signal cannot be caught, if
+// the path cannot be written, or if 16 of these objects already exist.
 class [[nodiscard]] SnapshotOnSignal {
  public:
   SnapshotOnSignal(const Session& session, int signal, std::string path);
@@ -26,8 +33,7 @@ class [[nodiscard]] SnapshotOnSignal {
   ~SnapshotOnSignal();
 
  private:
-  class Worker;
-  std::unique_ptr<Worker> worker_;
+  std::unique_ptr<internal::Snapshotter> snapshotter_;
 };
 
 // Prints a report to stderr when the process crashes with SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP

@@ -39,11 +39,11 @@ std::string FormatCsv(const Summary& summary, const FormatOptions& options = {})
 // {"rows": [{...}, ...], "totals": {...}}, with a key for each field.
 std::string FormatJson(const Summary& summary, const FormatOptions& options = {});
 
-// Prometheus's text format. The metrics are cumulative, so the summary's totals should only grow
-// from call to call, as those of Statistics::Read() do. Rows that share a name, a kind and is_async
-// are added up. `labels` are put on every series, to tell one process's metrics from another's.
-// Throws Error if a label's name is invalid in Prometheus, is repeated, or is one that keyway uses:
-// "name", "kind", "async" or "le".
+// Prometheus's text format. Its counters must never go down, so a summary from a Statistics gives
+// the figures since that object was constructed, whether or not it has been reset. Rows that share
+// a name, a kind and is_async are added up. `labels` are put on every series, to tell one process's
+// metrics from another's. Throws Error if a label's name is invalid in Prometheus, is repeated, or
+// is one that keyway uses: "name", "kind", "async" or "le".
 using MetricLabels = std::vector<std::pair<std::string, std::string>>;
 std::string FormatPrometheus(const Summary& summary, const MetricLabels& labels = {});
 

@@ -21,7 +21,8 @@ struct Input {
   std::vector<std::int64_t> sizes;
   std::vector<std::int64_t> strides;
 
-  // A scalar, a string (its first 256 bytes) or a list of scalars as text: "0.5", "True", "[1, 2]".
+  // A scalar, a string or a list of scalars as text: "0.5", "True", "[1, 2]". A string of more than
+  // 256 bytes is cut to that size, and ends in "...".
   std::string text;
   // A scalar as a number.
   double number = 0;

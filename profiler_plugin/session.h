@@ -15,7 +15,7 @@
 namespace keyway::profiler {
 
 namespace internal {
-struct SessionAccess;
+struct CaptureAccess;
 }  // namespace internal
 
 // Which steps to record. The first `skip_first` steps are skipped. Each cycle then has `wait` steps
@@ -68,6 +68,7 @@ struct Options {
   std::size_t ring_bytes = 0;
 
   // Driven by Step(). `on_profile` gets each finished profile, on the thread that finished it.
+  // Without it, Stop() returns all the cycles as one profile, for as long as they fit in max_bytes.
   std::optional<Schedule> schedule;
   std::function<void(const Profile&)> on_profile;
 
@@ -76,9 +77,12 @@ struct Options {
   std::function<StepAction(std::int64_t step)> custom_schedule;
 
   // If not empty, the session writes its events to this .pftrace file as it goes, and keeps none.
-  // In the name, %p is the process id and %r its rank in a job. The buffers take at most 64 MiB. An
-  // operator never waits for the disk: if that is slow or full, events are dropped and counted, and
-  // Stop() returns only those counts. It cannot go with a ring, a schedule, a device or Snapshot().
+  // The buffers take at most 64 MiB. An operator never waits for the disk: if that is slow or full,
+  // events are dropped and counted, and Stop() returns only those counts. It cannot go with a ring,
+  // a schedule, a device or Snapshot().
+  //
+  // A rank of a job adds its rank to the name. A forked child adds its process id, and so does a
+  // session that finds the file in use. To place them yourself, put %r and %p in the name.
   std::string stream_to;
 
   DeviceOptions device_options;  // For `device`.
@@ -94,7 +98,8 @@ class Session {
   KEYWAY_INTERNAL_NOT_ABI_1 explicit Session(Options options = {});
   Session(Session&& other) noexcept;
   Session& operator=(Session&& other) noexcept;
-  // Throws away whatever Stop() has not taken.
+  // Throws away whatever Stop() has not taken. A stream writes its last events, and prints any
+  // loss.
   ~Session();
 
   // Ends a step, which appears on this thread as the scope ProfilerStep#N, counting from 0, and
@@ -105,13 +110,14 @@ class Session {
   Profile Snapshot() const;
 
   // Ends the session and returns its profile. Events that are still running are kept, and marked
-  // unfinished. Under a schedule, outside the active steps, it returns the last finished profile.
+  // unfinished. With `on_profile`, outside a schedule's active steps, it returns the last finished
+  // profile. If the schedule never became active, the profile has a warning that says so.
   // It takes about 50 ns an event, and throws Error if memory runs out. If `on_profile` throws, the
   // session has still stopped, and the next Stop() returns the profile.
   Profile Stop();
 
  private:
-  friend struct internal::SessionAccess;
+  friend struct internal::CaptureAccess;
   class Impl;
   Impl& impl() const;
 

@@ -13,13 +13,17 @@
 
 namespace keyway::profiler {
 
+namespace internal {
+struct CaptureAccess;
+}  // namespace internal
+
 // Counts every thread's operators, scopes and graphs for as long as the object lives. An event
 // costs about two reads of the clock, and takes no lock. That cost is paid once however many
 // Statistics objects exist, and each object counts from its own construction. Any thread may call
 // any method, and no method waits for a running operator.
 //
-// The process counts up to 4,096 operator names and 1,024 scope and graph names, each of up to
-// 1,024 bytes. Any other names share the row "(other names)". A name takes 4 to 16 KiB for each
+// The process counts up to 4,096 operator names and 1,024 scope and graph names, the latter of up
+// to 4 MiB in all. Any other names share the row "(other names)". A name takes 4 to 16 KiB for each
 // thread that uses it. That memory is never freed, but when a thread ends, the next new thread
 // reuses it. A forked child counts from zero.
 class Statistics {
@@ -39,10 +43,12 @@ class Statistics {
   Summary Read() const;
 
   // Like Read(), but also restarts the counts from the moment of the reading. Each event therefore
-  // appears in the result of exactly one such call.
+  // appears in the result of exactly one such call. If an event was running at the reset, its row's
+  // cpu_total_us leaves out the events inside it that had ended by then.
   Summary ReadAndReset();
 
  private:
+  friend struct internal::CaptureAccess;
   class Impl;
   std::unique_ptr<Impl> impl_;
 };

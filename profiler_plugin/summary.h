@@ -16,12 +16,8 @@
 
 namespace keyway::profiler {
 
-class Summary;
-struct FunctionEvent;
-
 namespace internal {
-void SetWarnings(Summary& summary, std::vector<std::string> warnings);
-Summary SummaryOfRows(std::vector<FunctionEvent> rows, std::uint64_t dropped_events);
+struct SummaryAccess;
 class SummaryBuilder;
 struct Durations;
 }  // namespace internal
@@ -142,9 +138,7 @@ class Summary {
 
  private:
   friend class internal::SummaryBuilder;
-  friend Summary internal::SummaryOfRows(std::vector<FunctionEvent> rows,
-                                         std::uint64_t dropped_events);
-  friend void internal::SetWarnings(Summary& summary, std::vector<std::string> warnings);
+  friend struct internal::SummaryAccess;
 
   void ComputePercentages();
 
@@ -156,6 +150,8 @@ class Summary {
   std::uint64_t unfinished_events_ = 0;
   std::vector<std::string> warnings_;
   std::string device_name_;
+  // For statistics that have been reset, the figures since they began. Metrics are made from these.
+  std::shared_ptr<const Summary> since_start_;
 };
 
 // Returns a row for each group of events. All steps share the row "ProfilerStep*". It makes one

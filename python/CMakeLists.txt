@@ -46,6 +46,7 @@ foreach(target IN LISTS targets)
 endforeach()
 set_target_properties(${targets} PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS ${targets} DESTINATION keyway COMPONENT wheel)
+install(FILES _keyway_follow.py keyway.pth DESTINATION . COMPONENT wheel)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/profiler_plugin/usdt/scripts DESTINATION keyway
   COMPONENT wheel)
 

@@ -35,6 +35,10 @@ FixedText& FixedText::AddPrintable(std::string_view text) {
   return *this;
 }
 
+FixedText& FixedText::AddStartOf(std::string_view text, std::size_t most_bytes) {
+  return AddPrintable(StartOf(text, most_bytes)).Add(text.size() > most_bytes ? kEllipsis : "");
+}
+
 FixedText& FixedText::AddDouble(double value) {
   std::array<char, 32> digits;
   const char* end = std::to_chars(digits.begin(), digits.end(), value).ptr;

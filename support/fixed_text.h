@@ -23,6 +23,9 @@ class FixedText {
   FixedText& AddPrintable(std::string_view text);
   FixedText& AddDouble(double value);
 
+  // AddPrintable of at most `most_bytes` of `text`, and then "..." if that is not all of it.
+  FixedText& AddStartOf(std::string_view text, std::size_t most_bytes);
+
   template <class Int>
   FixedText& AddNumber(Int value, int base = 10) {
     std::array<char, 24> digits;

@@ -24,8 +24,6 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/strings/match.h"
-#include "absl/time/clock.h"
-#include "absl/time/time.h"
 #include "keyway/support/fixed_text.h"
 #include "keyway/support/fork_handlers.h"
 #include "keyway/support/interruptions.h"
@@ -87,6 +85,15 @@ bool OnlyHelpersAreLeft() {
   }
   closedir(threads);
   return !found_program;
+}
+
+timespec OnePeriodFromNow() {
+  constexpr long kPeriodNs = 100'000'000;
+  constexpr long kNsInASecond = 1'000'000'000;
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  const long ns = now.tv_nsec + kPeriodNs;
+  return {now.tv_sec + (ns / kNsInASecond), ns % kNsInASecond};
 }
 
 }  // namespace
@@ -167,12 +174,12 @@ void HelperThread::Run() {
   thread_id_ = syscall(SYS_gettid);
   // The period counts from the start of the work. Otherwise a stream that is busy would wait as
   // long as ever between batches, and each batch would grow by the time that the last one took.
-  absl::Time started = absl::Now();
+  // The clock is the monotonic one, so that setting the date neither stalls nor hurries the work.
+  timespec deadline = OnePeriodFromNow();
   do {
-    const timespec deadline = absl::ToTimespec(started + absl::Milliseconds(100));
-    sem_timedwait(&bell_.semaphore_, &deadline);
+    sem_clockwait(&bell_.semaphore_, CLOCK_MONOTONIC, &deadline);
     if (stopping_) break;
-    started = absl::Now();
+    deadline = OnePeriodFromNow();
     work_();
   } while (!OnlyHelpersAreLeft());
   is_running_ = false;

@@ -37,6 +37,14 @@ Character FirstCharacter(std::string_view text) {
   return {code, size, true};
 }
 
+std::string_view StartOf(std::string_view text, std::size_t most_bytes) {
+  if (text.size() <= most_bytes) return text;
+  std::size_t size = 0;
+  for (std::size_t next = 0; next <= most_bytes; next += FirstCharacter(text.substr(next)).size)
+    size = next;
+  return text.substr(0, size);
+}
+
 std::string ValidUtf8(std::string_view text) {
   std::string out;
   while (!text.empty()) {

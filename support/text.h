@@ -19,6 +19,9 @@ struct Character {
 // bytes as could have begun a valid one, as Unicode recommends.
 Character FirstCharacter(std::string_view text);
 
+// At most `most_bytes` of `text`, cut between two characters.
+std::string_view StartOf(std::string_view text, std::size_t most_bytes);
+
 // Whether it is a control character, a line separator or a bidirectional override.
 constexpr bool ActsOnTerminal(char32_t c) {
   return c < 0x20 || (c >= 0x7F && c <= 0x9F) || (c >= 0x2028 && c <= 0x202E) ||

@@ -76,11 +76,8 @@ void ReportException(const Event& event, ThreadContext& thread, std::uintptr_t w
   const auto report = [&event](const char* what) {
     std::array<char, 1000> buffer;
     support::FixedText text(buffer.data(), buffer.size());
-    text.Add("keyway: a callback threw during ")
-        .AddPrintable(event.name().substr(0, 100))
-        .Add(": ");
-    text.AddPrintable(std::string_view(what).substr(0, 120))
-        .Add(". This and any more are ignored.\n");
+    text.Add("keyway: a callback threw during ").AddStartOf(event.name(), 100).Add(": ");
+    text.AddStartOf(what, 120).Add(". This and any more are ignored.\n");
     const support::CancellationBlocked blocked;
     support::QuietWriteAll(STDERR_FILENO, text.view());
   };

@@ -6,7 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <string>
 #include <string_view>
 
@@ -21,31 +23,39 @@ namespace {
 // How long a reader may leave a pipe full before lines are dropped.
 constexpr int kPatienceMs = 2000;
 
+int OpenToAppend(const std::string& path) {
+  // Without O_NONBLOCK, a FIFO that nobody reads would hang the program here.
+  return open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
+}
+
 }  // namespace
 
-TraceOutput::TraceOutput(const std::string& path) : fd_(STDERR_FILENO), owns_fd_(!path.empty()) {
-  if (owns_fd_) {
-    // Without O_NONBLOCK, a FIFO that nobody reads would hang the program here.
-    fd_ = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
-    if (fd_ < 0) {
+TraceOutput::TraceOutput(const std::string& path) {
+  if (!path.empty()) {
+    if (!file_.Reset(OpenToAppend(path))) {
       const int error = errno;
       throw Error(absl::StrCat("cannot open '", support::Printable(path),
                                "': ", support::ErrorText(error)));
     }
+    std::array<char, PATH_MAX> absolute;
+    path_ = realpath(path.c_str(), absolute.data()) != nullptr ? absolute.data() : path;
   }
   struct stat status = {};
   // If stderr is closed, the next file that the program opens will reuse its descriptor. Disable
   // the output, so that the trace is not written into that file.
-  if (fstat(fd_, &status) != 0) fd_ = -1;
+  is_closed_ = fstat(Descriptor(), &status) != 0;
   is_file_ = S_ISREG(status.st_mode);
 }
 
-TraceOutput::~TraceOutput() {
-  if (owns_fd_) close(fd_);
+int TraceOutput::Descriptor() {
+  if (path_.empty()) return STDERR_FILENO;
+  if (const int fd = file_.get(); fd >= 0) return fd;
+  file_.ResetToSameFile(OpenToAppend(path_));
+  return file_.get();
 }
 
 void TraceOutput::Write(std::string_view lines) {
-  if (fd_ < 0) return;
+  if (is_closed_) return;
   if (dropped_ > 0 && WriteAll(absl::StrCat(mid_line_ ? "\n" : "", "keyway: the output was full; ",
                                             dropped_, " dispatches are missing here\n"))) {
     dropped_ = 0;
@@ -54,13 +64,15 @@ void TraceOutput::Write(std::string_view lines) {
 }
 
 bool TraceOutput::WriteAll(std::string_view text) {
+  const int fd = Descriptor();
+  if (fd < 0) return false;
   while (!text.empty()) {
-    pollfd output{fd_, POLLOUT, 0};
+    pollfd output{fd, POLLOUT, 0};
     const int ready = poll(&output, 1, dropped_ == 0 ? kPatienceMs : 0);
     if (ready < 0 && errno == EINTR) continue;
     if (ready <= 0) return false;
     // A pipe that is ready takes PIPE_BUF bytes without blocking.
-    const auto written = support::QuietWrite(fd_, is_file_ ? text : text.substr(0, PIPE_BUF));
+    const auto written = support::QuietWrite(fd, is_file_ ? text : text.substr(0, PIPE_BUF));
     if (written <= 0) return false;
     mid_line_ = text[written - 1] != '\n';
     text.remove_prefix(written);

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "keyway/support/own_descriptor.h"
+
 namespace keyway::internal {
 
 // Where the dispatch trace writes. Whatever happens at the other end, a write raises no signal and
@@ -16,15 +18,18 @@ class TraceOutput {
   explicit TraceOutput(const std::string& path);
   TraceOutput(const TraceOutput&) = delete;
   TraceOutput& operator=(const TraceOutput&) = delete;
-  ~TraceOutput();
 
   void Write(std::string_view lines);
 
  private:
   bool WriteAll(std::string_view text);
 
-  int fd_;
-  bool owns_fd_;
+  // Where to write, or -1. If the program has closed the file, this opens it again.
+  int Descriptor();
+
+  std::string path_;  // Absolute, or empty for standard error.
+  support::OwnDescriptor file_;
+  bool is_closed_ = false;
   bool is_file_ = false;
   std::size_t dropped_ = 0;
   bool mid_line_ = false;

@@ -25,6 +25,7 @@ std::vector<Change> ChangedRows(const Summary& before, const Summary& after, dou
       const bool on_device = row.kind == EventKind::kDeviceActivity;
       Change& change = by_name[{row.name, on_device}];
       change.name = row.name;
+      change.on_device = on_device;
       (change.*side).us += on_device ? row.self_device_us : row.self_cpu_us;
       (change.*side).count += row.count;
     }
@@ -40,27 +41,29 @@ std::vector<Change> ChangedRows(const Summary& before, const Summary& after, dou
   return changes;
 }
 
-bool IsOverThreshold(const Change& change, const DiffOptions& options) {
-  return options.threshold_percent && change.in_both() && change.us() >= options.min_us &&
-         100 * change.us() > *options.threshold_percent * change.before.us;
-}
+// Short rows differ by large factors from one run to the next, so by default a row counts only if
+// it has added this share of the earlier total.
+constexpr double kNoiseShare = 0.01;
 
 }  // namespace
 
 Diff Compare(const Summary& before, const Summary& after, const DiffOptions& options) {
   Diff diff;
-  diff.rows = ChangedRows(before, after, options.min_us);
+  diff.rows = ChangedRows(before, after, options.min_us.value_or(0));
   for (const Change& total :
        {Change{"CPU", {before.self_cpu_us(), 1}, {after.self_cpu_us(), 1}},
         Change{"device", {before.self_device_us(), 1}, {after.self_device_us(), 1}}}) {
     if (total.before.us != 0 || total.after.us != 0) diff.totals.push_back(total);
   }
-  for (std::vector<Change>* changes : {&diff.rows, &diff.totals}) {
-    for (Change& change : *changes) {
-      change.is_over_threshold = IsOverThreshold(change, options);
-      if (change.is_over_threshold) ++diff.count_over_threshold;
-    }
-  }
+  const auto judge = [&](Change& change, double default_min_us) {
+    change.is_over_threshold = options.threshold_percent &&
+                               change.us() >= options.min_us.value_or(default_min_us) &&
+                               100 * change.us() > *options.threshold_percent * change.before.us;
+    if (change.is_over_threshold) ++diff.count_over_threshold;
+  };
+  for (Change& total : diff.totals) judge(total, 0);
+  for (Change& row : diff.rows)
+    judge(row, kNoiseShare * (row.on_device ? before.self_device_us() : before.self_cpu_us()));
   for (const auto& [label, summary] : {std::pair("Before: ", &before), {"After: ", &after}}) {
     if (summary->dropped_events() > 0) {
       diff.warnings.push_back(

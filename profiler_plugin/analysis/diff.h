@@ -14,10 +14,12 @@
 namespace keyway::profiler::internal {
 
 struct DiffOptions {
-  // If set, a row or total that has slowed by more than this percentage is over the threshold.
+  // If set, a row or total that has slowed by more than this percentage is over the threshold, and
+  // so is a new row.
   std::optional<double> threshold_percent;
-  // A row that changed by less is not listed. No smaller change is over the threshold.
-  double min_us = 0;
+  // A row that changed by less is not listed, and no smaller change is over the threshold. If it is
+  // not set, every row is listed, and a row must have grown by 1% of the earlier total to be over.
+  std::optional<double> min_us;
 };
 
 // How one row or total differs between the summaries. A side's count is 0 if that summary lacks the
@@ -34,6 +36,7 @@ struct Change {
   std::string name;
   Side before;
   Side after;
+  bool on_device = false;
   bool is_over_threshold = false;
 };
 

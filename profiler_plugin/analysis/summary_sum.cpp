@@ -13,6 +13,7 @@
 
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/analysis/durations.h"
+#include "keyway/profiler_plugin/analysis/summary_access.h"
 #include "keyway/profiler_plugin/summary.h"
 
 namespace keyway::profiler {
@@ -73,15 +74,14 @@ void AddRow(const FunctionEvent& other, FunctionEvent& row) {
 
 }  // namespace
 
-void internal::SetWarnings(Summary& summary, std::vector<std::string> warnings) {
-  summary.warnings_ = std::move(warnings);
-}
-
-Summary internal::SummaryOfRows(std::vector<FunctionEvent> rows, std::uint64_t dropped_events) {
+Summary internal::SummaryAccess::OfRows(std::vector<FunctionEvent> rows,
+                                        std::uint64_t dropped_events,
+                                        std::uint64_t unfinished_events) {
   Summary summary;
   for (const FunctionEvent& row : rows) AddTime(summary.self_cpu_us_, row.self_cpu_us);
   summary.rows_ = std::move(rows);
   summary.dropped_events_ = dropped_events;
+  summary.unfinished_events_ = unfinished_events;
   summary.ComputePercentages();
   return summary;
 }
@@ -89,7 +89,11 @@ Summary internal::SummaryOfRows(std::vector<FunctionEvent> rows, std::uint64_t d
 void Summary::ComputePercentages() {
   for (FunctionEvent& row : rows_) {
     row.self_cpu_percent = Percent(row.self_cpu_us, self_cpu_us_);
-    row.total_cpu_percent = row.is_async ? 0 : Percent(row.cpu_total_us, self_cpu_us_);
+    // Statistics are rounded row by row, and are read while threads go on counting. So a row can
+    // seem a little longer than all the rows together.
+    const double total_us =
+        is_torch_compatible_ ? row.cpu_total_us : std::min(row.cpu_total_us, self_cpu_us_);
+    row.total_cpu_percent = row.is_async ? 0 : Percent(total_us, self_cpu_us_);
     row.self_device_percent = Percent(row.self_device_us, self_device_us_);
     row.total_device_percent = is_torch_compatible_ ? row.self_device_percent
                                                     : Percent(row.device_total_us, self_device_us_);
@@ -123,6 +127,7 @@ Summary& Summary::operator+=(const Summary& other) {
   unfinished_events_ += other.unfinished_events_;
   warnings_.insert(warnings_.end(), other.warnings_.begin(), other.warnings_.end());
   if (device_name_.empty()) device_name_ = other.device_name_;
+  since_start_ = nullptr;
   ComputePercentages();
   return *this;
 }

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/profiler_plugin/recorder/committed.h"
 #include "keyway/profiler_plugin/recorder/losses.h"
@@ -35,6 +36,17 @@ std::string ExplainLoss(Loss loss, std::uint64_t count) {
   return absl::StrCat(count, " event(s) were dropped: ", kCauses[static_cast<int>(loss)].second);
 }
 
+bool IsAboutOverwriting(std::string_view warning) {
+  return absl::EndsWith(warning, kCauses[static_cast<int>(Loss::kOverwritten)].second);
+}
+
+std::string ExplainInterleaving(std::uint64_t count) {
+  return absl::StrCat(
+      count,
+      " operator(s) overlapped on one thread, as they do on fibers that yield. They are async: "
+      "each has its time from start to end, and no self time.");
+}
+
 void ExplainRecording(const Committed& committed, Oddities oddities,
                       std::vector<std::string>& warnings) {
   const auto warn = [&warnings](std::uint64_t count, std::string_view text) {
@@ -56,9 +68,8 @@ void ExplainRecording(const Committed& committed, Oddities oddities,
        " event(s) seem unfinished, or longer than they were: the system had no memory for their "
        "ends.");
   warn(oddities.unusable_counters, " event(s) were dropped: a counter's value was not finite.");
-  warn(oddities.interleaved_operators,
-       " operator(s) overlapped on one thread, as they do on fibers that yield. They are async: "
-       "each has its time from start to end, and no self time.");
+  if (oddities.interleaved_operators > 0)
+    warnings.push_back(ExplainInterleaving(oddities.interleaved_operators));
 }
 
 }  // namespace keyway::profiler::internal

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "keyway/profiler_plugin/recorder/committed.h"
@@ -14,6 +15,12 @@ namespace keyway::profiler::internal {
 
 // The warning for `count` events that were lost for one reason.
 std::string ExplainLoss(Loss loss, std::uint64_t count);
+
+// Whether this is the warning that a ring has overwritten events, which is what a ring is for.
+bool IsAboutOverwriting(std::string_view warning);
+
+// The warning for `count` operators that overlapped on a thread.
+std::string ExplainInterleaving(std::uint64_t count);
 
 // Counts of the problems that only decoding can find.
 struct Oddities {

@@ -30,6 +30,11 @@ class StreamDecoder {
   // exited and none of their events is open, so they can be freed.
   const std::vector<std::uint64_t>& spent_logs() const { return spent_logs_; }
 
+  // The correlation id of the next batch's first result. To go on with another process's file, set
+  // it to that process's.
+  std::uint64_t next_id() const { return next_id_; }
+  void set_next_id(std::uint64_t id) { next_id_ = id; }
+
   // The totals for all batches so far.
   Oddities oddities() const { return oddities_; }
 
@@ -37,7 +42,7 @@ class StreamDecoder {
   support::HashMap<std::uint64_t, LogDecoder> logs_;  // By token prefix.
   HandOvers hand_overs_;
   std::optional<ClockSample> latest_sample_;
-  std::uint64_t next_id_ = 1;  // The correlation id of the next batch's first result.
+  std::uint64_t next_id_ = 1;
   std::vector<std::uint64_t> spent_logs_;
   Oddities oddities_;
 };

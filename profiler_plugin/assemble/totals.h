@@ -7,8 +7,10 @@
 #include <cstdint>
 #include <map>
 #include <utility>
+#include <vector>
 
 #include "keyway/profiler_plugin/recorder/counted_names.h"
+#include "keyway/profiler_plugin/recorder/thread_statistics.h"
 
 namespace keyway::profiler::internal {
 
@@ -25,13 +27,24 @@ struct Total {
 // By name, and by whether the events are async.
 using Totals = std::map<std::pair<NameNumber, bool>, Total>;
 
-// The totals since the process began. Threads go on counting meanwhile, so an event that is just
-// ending may be in some of its name's figures and not yet in others.
-Totals ReadTotals();
+// What statistics mode has counted since the process began.
+struct Counts {
+  Totals totals;
+  // For each thread, the events that have begun and not ended, outermost first.
+  std::map<const ThreadStatistics*, std::vector<ThreadStatistics::Running>> running;
+};
 
-// What has been added since `earlier`. A minimum or maximum cannot be subtracted, so those two
-// still cover the whole life of the process.
-Totals Since(const Totals& earlier, Totals now);
+// Threads go on counting meanwhile, so an event that is just ending may be in some of its name's
+// figures and not yet in others.
+Counts ReadCounts();
+
+// Adds the running events to the totals, as if they had ended at `ticks`, and returns their number.
+std::uint64_t EndRunning(Counts& counts, std::uint64_t ticks);
+
+// What has been added since `earlier`. The `total` of an event that was running then leaves out the
+// events inside it that had already ended, because they are not in these totals either. A minimum
+// or maximum cannot be subtracted, so those two still cover the whole life of the process.
+Totals Since(const Counts& earlier, const Counts& now);
 
 }  // namespace keyway::profiler::internal
 

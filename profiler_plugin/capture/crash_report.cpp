@@ -125,7 +125,7 @@ class Replay {
     PrintLine([&](FixedText& line) {
       line.Add("    ");
       if (!start.subject.is_operator) {
-        line.AddPrintable(start.Scope().name.substr(0, 200));
+        line.AddStartOf(start.Scope().name, 200);
       } else if (const std::optional<Operator> op = FindOperatorById(start.subject.id)) {
         line.AddPrintable(op->full_name());
         if (start.subject.key_name_id() != Key().index()) {
@@ -207,8 +207,9 @@ void PrintOtherThreads(const Recording& recording, std::int64_t thread_id)
 // Boost.Stacktrace can walk the stack in a signal handler, but only Abseil can name frames there.
 void PrintStack() {
   PrintText("C++ stack:");
-  std::array<const void*, kMaxFrames> frames;
-  for (const void* address : support::CaptureStack(absl::MakeSpan(frames))) {
+  std::array<const void*, kMaxFrames + 2> room;
+  const absl::Span<const void*> frames = support::CaptureStack(absl::MakeSpan(room));
+  for (const void* address : frames.subspan(0, kMaxFrames)) {
     std::array<char, 300> name{};
     if (!absl::Symbolize(static_cast<const char*>(address) - 1, name.data(), name.size())) {
       name[0] = 0;
@@ -218,6 +219,7 @@ void PrintStack() {
       line.AddPrintable(name.data());
     });
   }
+  if (frames.size() > kMaxFrames) PrintText("    ...");
 }
 
 }  // namespace

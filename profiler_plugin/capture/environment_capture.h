@@ -13,8 +13,14 @@ namespace keyway::profiler::internal {
 // reported on stderr.
 void StartCapture(std::string_view value) noexcept;
 
+bool IsCapturing() noexcept;
+
 // Writes the capture's outputs, if that has not been done yet. Failures go to stderr.
 void FinishCapture() noexcept;
+
+// For a process that has just installed a SIGTERM handler which ends it with _exit(), as a
+// DataLoader's worker does. The outputs are then written before that handler runs.
+void FinishCaptureBeforeSigterm() noexcept;
 
 }  // namespace keyway::profiler::internal
 

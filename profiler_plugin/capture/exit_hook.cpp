@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <chrono>
@@ -34,7 +35,15 @@ std::atomic<bool> has_finished{false};
 std::atomic<int> fatal_signal{0};  // The signal to die by once the hook has run, or zero.
 std::atomic<std::int64_t> signalled_at_ns{0};
 
+// By signal, the action that OnSignal has taken the place of, and the latest arrival.
+std::array<struct sigaction, NSIG> replaced_actions;
+std::array<siginfo_t, NSIG> arrivals;
+
 void DieBy(int signal) {
+  if (const struct sigaction& action = replaced_actions[signal]; action.sa_handler != SIG_DFL) {
+    (action.sa_flags & SA_SIGINFO) != 0 ? action.sa_sigaction(signal, &arrivals[signal], nullptr)
+                                        : action.sa_handler(signal);
+  }
   static_cast<void>(std::signal(signal, SIG_DFL));
   sigset_t only;
   sigemptyset(&only);
@@ -50,7 +59,8 @@ void RunIfRequested() {
   if (const int signal = fatal_signal) DieBy(signal);
 }
 
-void OnSignal(int signal) {
+void OnSignal(int signal, siginfo_t* info, void* /*context*/) {
+  if (signalled_at_ns == 0) arrivals[signal] = *info;
   if (owner_pid != getpid() || has_finished) return DieBy(signal);
   // One interruption often arrives twice: from the terminal or process group, and again from a
   // parent that forwards it. So a repeat within a second is ignored.
@@ -71,9 +81,17 @@ void OnSignal(int signal) {
   errno = saved_errno;
 }
 
-bool HasAction(int signal, void (*handler)(int)) {
+struct sigaction ActionOf(int signal) {
   struct sigaction current = {};
-  return sigaction(signal, nullptr, &current) == 0 && current.sa_handler == handler;
+  sigaction(signal, nullptr, &current);
+  return current;
+}
+
+void HandleSignal(int signal) {
+  struct sigaction action = {};
+  action.sa_sigaction = &OnSignal;
+  action.sa_flags = SA_SIGINFO | SA_RESTART | SA_NODEFER;
+  sigaction(signal, &action, &replaced_actions[signal]);
 }
 
 }  // namespace
@@ -85,12 +103,16 @@ void InstallExitHook(void (*hook)()) {
   // The kernel ignores these signals' default actions for a container's first process, so DieBy
   // would not work there.
   if (owner_pid == 1) return;
-  struct sigaction action = {};
-  action.sa_handler = &OnSignal;
-  action.sa_flags = SA_RESTART | SA_NODEFER;
   for (const int signal : kSignals) {
-    if (HasAction(signal, SIG_DFL)) sigaction(signal, &action, nullptr);
+    if (ActionOf(signal).sa_handler == SIG_DFL) HandleSignal(signal);
   }
+}
+
+void PutExitHookBefore(int signal) noexcept {
+  const struct sigaction current = ActionOf(signal);
+  if (helper != nullptr && !has_finished && current.sa_handler != SIG_IGN &&
+      current.sa_sigaction != &OnSignal)
+    HandleSignal(signal);
 }
 
 void RunExitHook() noexcept {
@@ -114,7 +136,8 @@ void RunExitHook() noexcept {
   }
   // Remove the handlers, since this library may be about to be unloaded.
   for (const int signal : kSignals) {
-    if (HasAction(signal, &OnSignal)) static_cast<void>(std::signal(signal, SIG_DFL));
+    if (ActionOf(signal).sa_sigaction == &OnSignal)
+      sigaction(signal, &replaced_actions[signal], nullptr);
   }
   thread->Stop();
 }

@@ -14,7 +14,11 @@ namespace keyway::profiler::internal {
 // thread can be started.
 void InstallExitHook(void (*hook)());
 
-// Runs the hook if it has not run yet, waits for it, and restores the signals' default actions.
+// Makes SIGINT or SIGTERM run the hook before the handler that the program has installed for it.
+// That handler must end the process.
+void PutExitHookBefore(int signal) noexcept;
+
+// Runs the hook if it has not run yet, waits for it, and restores the signals' earlier actions.
 void RunExitHook() noexcept;
 
 // Called in the child of a fork, so that the hook also runs when the child ends.

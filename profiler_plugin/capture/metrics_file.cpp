@@ -1,49 +1,100 @@
 #include "keyway/profiler_plugin/capture/metrics_file.h"
 
+#include <sys/types.h>
 #include <unistd.h>
 
-#include <cstddef>
 #include <cstdint>
-#include <functional>
+#include <memory>
+#include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
-#include "absl/strings/match.h"
+#include "keyway/profiler_plugin/analysis/summary_access.h"
 #include "keyway/profiler_plugin/capture/output_names.h"
-#include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/format.h"
+#include "keyway/profiler_plugin/output/output_file.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/profiler_plugin/statistics.h"
+#include "keyway/profiler_plugin/summary.h"
 #include "keyway/support/quiet_write.h"
 #include "keyway/support/try.h"
 
 namespace keyway::profiler::internal {
 
-MetricsFile::MetricsFile(const Statistics& statistics, std::string pattern, double every_seconds)
-    : statistics_(statistics),
-      pattern_(std::move(pattern)),
-      period_ns_(static_cast<std::int64_t>(every_seconds * 1e9)),
-      thread_("metrics", bell_, [this] { WriteIfDue(); }) {}
+struct MetricsFile::State {
+  const pid_t process = getpid();
+  std::int64_t due_ns = 0;
+  std::optional<OwnName> file;
+  Summary inherited;  // The launcher's figures, in a daemon.
+  std::string error;  // The latest, so that a repeat is not printed.
+};
 
-void MetricsFile::Finish() {
-  thread_.Stop();
-  Write();
+template <class Step>
+void MetricsFile::ReportFailureOf(Step step) {
+  support::Try(nullptr, [&] {
+    State& state = OwnState();
+    std::string error;
+    if (!support::Try(&error, [&] { step(state); }) && error != state.error)
+      support::QuietWriteLine(STDERR_FILENO, error);
+    state.error = std::move(error);
+  });
+}
+
+MetricsFile::MetricsFile(const Statistics& statistics, OutputName name, double every_seconds)
+    : statistics_(statistics),
+      name_(std::move(name)),
+      period_ns_(static_cast<std::int64_t>(every_seconds * 1e9)),
+      state_(std::make_unique<State>()) {
+  if (name_.is_led_here())
+    ReportFailureOf([this](State& /*state*/) { CheckWritable(name_.FirstPath()); });
+  thread_.emplace("metrics", bell_, [this] { WriteIfDue(); });
+}
+
+MetricsFile::~MetricsFile() = default;
+
+MetricsFile::State& MetricsFile::OwnState() {
+  if (state_->process == getpid()) return *state_;
+  auto own = std::make_unique<State>();
+  [[maybe_unused]] const State* const parents = state_.release();
+  return *(state_ = std::move(own));
+}
+
+std::optional<OwnName> MetricsFile::Finish() {
+  thread_.reset();
+  ReportFailureOf([this](State& state) { Write(state); });
+  return OwnState().file;
 }
 
 void MetricsFile::WriteIfDue() {
-  if (MonotonicNs() < due_ns_) return;
-  due_ns_ = MonotonicNs() + period_ns_;
-  Write();
+  if (state_->process == getpid() && MonotonicNs() < state_->due_ns) return;
+  ReportFailureOf([this](State& state) {
+    state.due_ns = MonotonicNs() + period_ns_;
+    Write(state);
+  });
 }
 
-void MetricsFile::Write() {
-  if (!absl::StrContains(pattern_, "%p") && getpid() != first_process_) return;
-  std::string error;
-  const bool is_written =
-      support::Try(&error, [&] { ExportMetricsForThisProcess(statistics_.Read(), pattern_); });
-  const std::size_t hash = std::hash<std::string>()(error);
-  if (std::exchange(error_hash_, hash) != hash && !is_written)
-    support::QuietWriteLine(STDERR_FILENO, error);
+void MetricsFile::Write(State& state) {
+  Summary summary = statistics_.Read();
+  if (!state.file && !name_.is_led_here()) {
+    if (summary.rows().empty()) return;
+    if (inheritance_.TryInherit(name_) && !inheritance_.name().path.empty()) {
+      state.inherited = SummaryAccess::Decode(inheritance_.state().get());
+      state.file = inheritance_.name();
+    }
+  }
+  // The rows are joined and not added up. Adding would round their histograms, which could move an
+  // event out of a bucket and so lower that bucket's counter.
+  std::vector<FunctionEvent> rows = state.inherited.rows();
+  rows.insert(rows.end(), summary.rows().begin(), summary.rows().end());
+  summary = SummaryAccess::OfRows(std::move(rows),
+                                  state.inherited.dropped_events() + summary.dropped_events());
+  const auto fill = [&](OutputFile& file, const OwnName& name) {
+    file.Write(FormatPrometheus(summary, name_.LabelsFor(name)));
+  };
+  state.file = name_.Write(fill, state.file);
+  if (inheritance_.is_writer() && inheritance_.state().set(SummaryAccess::Encode(summary)))
+    inheritance_.set_name(*state.file);
 }
 
 }  // namespace keyway::profiler::internal

@@ -4,12 +4,13 @@
 #define KEYWAY_PROFILER_PLUGIN_CAPTURE_METRICS_FILE_H_
 
 #include <sys/types.h>
-#include <unistd.h>
 
-#include <cstddef>
 #include <cstdint>
-#include <string>
+#include <memory>
+#include <optional>
 
+#include "keyway/profiler_plugin/capture/output_names.h"
+#include "keyway/profiler_plugin/capture/shared_state.h"
 #include "keyway/profiler_plugin/statistics.h"
 #include "keyway/support/helper_thread.h"
 
@@ -17,28 +18,37 @@ namespace keyway::profiler::internal {
 
 // Rewrites a Prometheus file from a thread of its own. Failures go to stderr, once each.
 //
-// With %r or %p in its name, each series has the label `rank` or `pid`, so that one collector can
-// read the files of several processes. A forked child writes only if the name has %p.
+// A further process writes a file of its own once it has events. A daemon goes on with its
+// launcher's file instead, and with the counts in it.
 class MetricsFile {
  public:
-  // `statistics` must outlive this.
-  MetricsFile(const Statistics& statistics, std::string pattern, double every_seconds);
+  // `statistics` must outlive this. A file that cannot be written is reported at once.
+  MetricsFile(const Statistics& statistics, OutputName name, double every_seconds);
+  MetricsFile(const MetricsFile&) = delete;
+  MetricsFile& operator=(const MetricsFile&) = delete;
+  ~MetricsFile();
 
-  // Stops the thread, and writes the file one last time.
-  void Finish();
+  // Stops the thread, and writes the file one last time. Returns its name, if this process has one.
+  std::optional<OwnName> Finish();
 
  private:
+  struct State;
+
+  // This process's State. A forked child makes a new one, since the parent's thread may have been
+  // in the middle of changing the one that the child inherited.
+  State& OwnState();
   void WriteIfDue();
-  void Write();
+  void Write(State& state);
+  template <class Step>
+  void ReportFailureOf(Step step);
 
   const Statistics& statistics_;
-  const std::string pattern_;
+  const OutputName name_;
   const std::int64_t period_ns_;
-  const pid_t first_process_ = getpid();
-  std::int64_t due_ns_ = 0;
-  std::size_t error_hash_ = 0;  // The hash of the latest error, so that a repeat is not printed.
+  Inheritance<SharedSummary> inheritance_;  // Has the figures that were last written.
+  std::unique_ptr<State> state_;
   support::Bell bell_;
-  support::HelperThread thread_;
+  std::optional<support::HelperThread> thread_;
 };
 
 }  // namespace keyway::profiler::internal

@@ -2,7 +2,6 @@
 
 #include <csignal>
 #include <cstddef>
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -51,13 +50,10 @@ bool ParseItem(std::string_view item, Request& request) {
   const bool is_named = absl::StartsWith(word, "file=");
   if (is_named || (!absl::StrContains(word, '=') && word.find_first_of("./") != word.npos)) {
     if (is_named) item.remove_prefix(word.find('=') + 1);
-    // Make the path absolute now, since the program may change its working directory.
-    return !item.empty() && std::exchange(request.path, std::filesystem::absolute(item)).empty();
+    return !item.empty() && std::exchange(request.path, item).empty();
   }
   if (absl::ConsumePrefix(&word, "metrics=")) {
-    return !word.empty() && std::exchange(request.metrics, std::filesystem::absolute(
-                                                               item.substr(item.find('=') + 1)))
-                                .empty();
+    return !word.empty() && std::exchange(request.metrics, item.substr(item.find('=') + 1)).empty();
   }
   if (absl::ConsumePrefix(&word, "every=")) {
     absl::ConsumeSuffix(&word, "s");
@@ -79,6 +75,11 @@ bool ParseItem(std::string_view item, Request& request) {
 
 }  // namespace
 
+bool NeedsEvents(const Options& options) {
+  return options.record_shapes || options.with_flops || options.profile_memory ||
+         options.with_stack || !options.device.empty() || options.ring_bytes != 0;
+}
+
 Request ParseRequest(std::string_view text) {
   Request request;
   for (const std::string_view item : absl::StrSplit(text, ',', absl::SkipWhitespace())) {
@@ -95,14 +96,13 @@ Request ParseRequest(std::string_view text) {
       throw Error("stream needs a FILE.pftrace.");
     if (request.signal != 0 || request.options.ring_bytes != 0)
       throw Error("a stream has no ring and no snapshots.");
+    request.options.stream_to = request.path;
     // A stream keeps no events to make a table from.
     request.stats |= std::exchange(request.table, false);
   }
   const bool has_session = request.table || !request.path.empty() || request.crash;
   if (!has_session && !request.stats && request.metrics.empty()) throw Error("it names no output.");
-  const Options& options = request.options;
-  if (!has_session && (options.record_shapes || options.with_flops || options.profile_memory ||
-                       options.with_stack || !options.device.empty() || options.ring_bytes != 0)) {
+  if (!has_session && NeedsEvents(request.options)) {
     throw Error("statistics keep only counts and times. For more, add a table or a file.");
   }
   return request;

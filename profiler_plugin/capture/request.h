@@ -27,10 +27,13 @@ struct Request {
   int signal = 0;            // The signal that writes a snapshot, or zero.
   bool crash = false;        // Install a CrashReporter.
   bool stream = false;       // Stream the events to `path`.
-  bool stats = false;        // Print a table from statistics mode at exit.
+  bool stats = false;        // Print a table from statistics mode at exit, with percentiles.
   std::string metrics;       // The Prometheus file, or empty.
   double every_seconds = 0;  // How often `metrics` is written.
 };
+
+// Whether the options ask for more than statistics can give.
+bool NeedsEvents(const Options& options);
 
 // Throws an Error that names the invalid item or combination.
 Request ParseRequest(std::string_view text);

@@ -5,42 +5,25 @@
 
 #include <pthread.h>
 
-#include <algorithm>
-#include <cerrno>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <new>
 #include <optional>
-#include <string_view>
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/error.h"
-#include "keyway/profiler_plugin/assemble/decoder.h"
-#include "keyway/profiler_plugin/assemble/device_join.h"
-#include "keyway/profiler_plugin/assemble/flops.h"
-#include "keyway/profiler_plugin/capture/device_hold.h"
+#include "keyway/profiler_plugin/capture/capture_access.h"
+#include "keyway/profiler_plugin/capture/kept_cycles.h"
+#include "keyway/profiler_plugin/capture/output_names.h"
 #include "keyway/profiler_plugin/capture/process_mutex.h"
-#include "keyway/profiler_plugin/capture/session_access.h"
-#include "keyway/profiler_plugin/capture/streamer.h"
-#include "keyway/profiler_plugin/device_tracer.h"
+#include "keyway/profiler_plugin/capture/say.h"
+#include "keyway/profiler_plugin/capture/scoped_recording.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
-#include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/profile.h"
-#include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/profiler_plugin/recorder/committed.h"
-#include "keyway/profiler_plugin/recorder/recorder.h"
-#include "keyway/profiler_plugin/recorder/recorder_lock.h"
-#include "keyway/profiler_plugin/recorder/recording.h"
-#include "keyway/profiler_plugin/recorder/records.h"
-#include "keyway/profiler_plugin/recorder/this_thread.h"
-#include "keyway/support/big_vector.h"
-#include "keyway/support/loaded_code.h"
+#include "keyway/support/try.h"
 
 namespace keyway::profiler {
 namespace {
@@ -49,37 +32,7 @@ using internal::Committed;
 using internal::ProcessMutex;
 using internal::ProcessMutexLock;
 using internal::ProfileData;
-using internal::Recording;
-
-constexpr std::size_t kSmallestRing = 4096;
-// The cap is limited so that a 32-bit Index can name every event.
-constexpr std::size_t kLargestCap = std::size_t{32} << 30;
-constexpr std::size_t kLargestStreamCap = std::size_t{64} << 20;
-
-void Check(const Options& options) {
-  const auto require = [](bool holds, std::string_view rule) {
-    if (!holds) throw Error(absl::StrCat("keyway: bad profiler options: ", rule, "."));
-  };
-  require(options.max_bytes <= kLargestCap, "max_bytes must be at most 32 GiB");
-  if (options.ring_bytes != 0) {
-    require(options.ring_bytes >= kSmallestRing && options.ring_bytes <= options.max_bytes,
-            "ring_bytes must be from 4096 to max_bytes");
-    require(options.device.empty(), "a ring cannot record a device; use a second session for that");
-  }
-  if (!options.stream_to.empty()) {
-    require(absl::EndsWithIgnoreCase(options.stream_to, ".pftrace"),
-            "a stream's name must end in .pftrace");
-    require(options.ring_bytes == 0 && options.device.empty() && !options.schedule &&
-                !options.custom_schedule,
-            "a stream cannot have a ring, a device or a schedule; use a second session for that");
-  }
-  if (const std::optional<Schedule>& s = options.schedule) {
-    require(!options.custom_schedule, "give schedule or custom_schedule, not both");
-    require(s->active >= 1, "a schedule needs at least one active step");
-    require(s->wait >= 0 && s->warmup >= 0 && s->repeat >= 0 && s->skip_first >= 0,
-            "a schedule's numbers cannot be negative");
-  }
-}
+using internal::ScopedRecording;
 
 StepAction ActionOf(const Options& options, std::int64_t step) {
   if (options.custom_schedule) return options.custom_schedule(step);
@@ -95,19 +48,12 @@ StepAction ActionOf(const Options& options, std::int64_t step) {
   return place == cycle - 1 ? StepAction::kRecordAndFinish : StepAction::kRecord;
 }
 
-Profile Build(const Options& options, Committed& committed, const DeviceTrace& device) {
+// The profile of a schedule that never reached an active step.
+Profile NothingRecorded(std::int64_t steps) {
   auto data = std::make_unique<ProfileData>();
-  data->process_name = program_invocation_short_name;
-  data->device_name = absl::AsciiStrToUpper(options.device);
-  std::size_t most_results = device.calls.size() + device.activities.size();
-  for (const auto& log : committed.logs) most_results += log.most_events + 1;
-  support::ReserveToFill(data->results, most_results);
-
-  internal::TokenIndices owners;
-  for (const DeviceTrace::Call& call : device.calls) owners[call.external_id] = internal::kNone;
-  internal::Decode(committed, *data, owners);
-  if (options.with_flops) internal::CountFlops(*data);
-  internal::AddDeviceTrace(device, committed.first, committed.last, owners, *data);
+  data->warnings.push_back(absl::StrCat(
+      "Nothing was recorded, because the schedule had not reached an active step after ", steps,
+      " step(s). Call Step(), which is step() in Python, after each step, or wait for fewer."));
   return ProfileData::Finish(std::move(data));
 }
 
@@ -123,87 +69,23 @@ Profile ExplainingOutOfMemory(Function build) {
   }
 }
 
-// Keeps one Recording running, together with the callbacks that feed it and its device or stream.
-// Finish stops it and builds its profile. The destructor stops it and discards the events.
-class ScopedRecording {
- public:
-  ScopedRecording(const Options& options, pthread_t starter)
-      : device_(options.device, options.device_options) {
-    internal::RecordingOptions recorded;
-    recorded.log = {options.record_shapes || options.with_flops, options.with_stack,
-                    options.profile_memory};
-    // With a device, the recording keeps the system clock. A device reports CLOCK_MONOTONIC, which
-    // NTP speeds up and slows down, so no linear conversion from the cycle counter would match it.
-    if (!device_.is_tracing()) recorded.log.clock = internal::ChooseTickSource();
-    recorded.tokens = device_.is_tracing();
-    recorded.only_thread = options.all_threads ? pthread_t() : starter;
-    recorded.is_stream = !options.stream_to.empty();
-    recorded.max_bytes =
-        std::min(options.max_bytes, recorded.is_stream ? kLargestStreamCap : kLargestCap);
-    recorded.ring_bytes = options.ring_bytes;
-    internal::PrepareThreads();
-    if (options.with_stack) support::CodeVersion();  // The first call allocates.
-    recording_.reset(&Recording::Start(recorded));
-    if (recorded.is_stream) streamer_.emplace(*recording_, options.stream_to, options.with_flops);
-    recorder_callbacks_ = AddCallbacks(internal::RecorderCallbacks(recording_->slot(), recorded));
-    if (recorded.tokens) device_callbacks_ = AddCallbacks(device_.CallbacksFor(recording_->slot()));
-  }
-
-  void MarkStep(std::int64_t finished_step) const {
-    const internal::StepRecord record{0, finished_step};
-    internal::Append(1U << recording_->slot(), internal::Tag::kStep, internal::BytesOf(record));
-  }
-
-  void ForgetEvents() const {
-    const internal::RecorderLock lock;
-    if (recording_ != nullptr) recording_->Restart();
-  }
-
-  Committed Snapshot(bool stop = false) const {
-    {
-      const internal::RecorderLock lock;
-      recording_->FindGoneThreads(recording_->log_count());
-    }
-    return {*recording_, stop};
-  }
-
-  Profile Finish(const Options& options) {
-    device_callbacks_ = {};
-    recorder_callbacks_ = {};
-    if (streamer_) return streamer_->Finish();
-    Committed committed = Snapshot(/*stop=*/true);
-    internal::ReleaseClosedLog(recording_.release()->slot());
-    return Build(options, committed, device_.Stop());
-  }
-
- private:
-  struct Stopper {
-    void operator()(Recording* recording) const {
-      {
-        const internal::RecorderLock lock;
-        recording->Stop();
-      }
-      internal::ReleaseClosedLog(recording->slot());
-    }
-  };
-
-  // Members are destroyed in reverse order, so the callbacks are removed first.
-  internal::DeviceHold device_;
-  std::unique_ptr<Recording, Stopper> recording_;
-  std::optional<internal::Streamer> streamer_;
-  CallbackRegistration recorder_callbacks_;
-  CallbackRegistration device_callbacks_;
-};
-
 }  // namespace
 
 class Session::Impl {
  public:
   explicit Impl(Options options) : options_(std::move(options)) {
-    Check(options_);
+    internal::CheckOptions(options_);
     action_ = ActionOf(options_, 0);
-    if (action_ != StepAction::kSkip)
-      recording_ = std::make_unique<ScopedRecording>(options_, starter_);
+    if (action_ != StepAction::kSkip) StartRecording();
+  }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+
+  // A stream has been told to keep its events, so it writes the last ones even without Stop(). They
+  // are those that led to an exception, if that is why the session is being destroyed.
+  ~Impl() {
+    if (recording_ && !options_.stream_to.empty())
+      support::Try(nullptr, [this] { internal::SayWarnings(Stop()); });
   }
 
   void Step() {
@@ -218,16 +100,19 @@ class Session::Impl {
     // the warm-up.
     if (ending == StepAction::kWarmUp && is_active()) ForgetEvents();
     if (recording_ && was_active && (ending == StepAction::kRecordAndFinish || !is_active())) {
-      const Profile finished = latest_ = FinishRecording();
-      // Call on_profile before the next recording starts, so that its time is not recorded.
-      lock.Unlock();
-      if (options_.on_profile) options_.on_profile(finished);
-      lock.Relock();
+      const Profile finished = FinishRecording();
+      if (options_.on_profile) {
+        latest_ = finished;
+        // Call on_profile before the next recording starts, so that its time is not recorded.
+        lock.Unlock();
+        options_.on_profile(finished);
+        lock.Relock();
+      } else {
+        kept_.Add(finished);
+      }
     }
     // If on_profile throws, or starting the recording does, the next Step() tries again.
-    if (!stopped_ && !recording_ && action_ != StepAction::kSkip) {
-      recording_ = std::make_unique<ScopedRecording>(options_, starter_);
-    }
+    if (!stopped_ && !recording_ && action_ != StepAction::kSkip) StartRecording();
   }
 
   Profile Snapshot() {
@@ -236,10 +121,12 @@ class Session::Impl {
       CheckRunning();
       if (!options_.stream_to.empty())
         throw Error("keyway: a session that streams keeps no events. Read its file.");
-      if (!recording_ || !is_active()) return latest_;
+      if (!recording_ || !is_active()) return Earlier();
       Committed committed = recording_->Snapshot();
+      internal::KeptCycles cycles = kept_;
       lock.Unlock();
-      return Build(options_, committed, {});
+      cycles.Add(internal::BuildProfile(options_, committed, {}));
+      return cycles.Join();
     });
   }
 
@@ -251,13 +138,22 @@ class Session::Impl {
     std::optional<Profile> finished;
     if (recording_ && is_active()) finished = FinishRecording();
     recording_.reset();
-    Profile earlier = std::exchange(latest_, {});
-    lock.Unlock();
-    // Under a schedule, a cycle that has no events yet does not replace the last finished profile.
+    // Under a schedule, the last step begins a cycle that may have nothing in it.
     const bool is_scheduled = options_.schedule || options_.custom_schedule;
-    if (!finished || (is_scheduled && finished->events().empty())) return earlier;
+    if (is_scheduled && finished && finished->events().empty() && finished->dropped_events() == 0)
+      finished.reset();
+    if (finished && !options_.on_profile) kept_.Add(*std::exchange(finished, std::nullopt));
+    if (!finished) {
+      Profile earlier = ExplainingOutOfMemory(
+          [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return Earlier(); });
+      latest_ = {};
+      kept_.Clear();
+      return earlier;
+    }
+    latest_ = {};
+    lock.Unlock();
     try {
-      if (options_.on_profile) options_.on_profile(*finished);
+      options_.on_profile(*finished);
     } catch (...) {
       lock.Relock();
       undelivered_ = finished;
@@ -278,9 +174,25 @@ class Session::Impl {
     return action_ >= StepAction::kRecord;
   }
 
+  void StartRecording() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    recording_ = std::make_unique<ScopedRecording>(options_, starter_, internal::Origin::Here());
+  }
+
   Profile FinishRecording() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const std::unique_ptr<ScopedRecording> recording = std::move(recording_);
-    return ExplainingOutOfMemory([&] { return recording->Finish(options_); });
+    has_finished_a_cycle_ = true;
+    return ExplainingOutOfMemory([&] {
+      Profile profile = recording->Finish(options_);
+      if (const auto file = recording->streamed_to(); file && !file->is_as_given)
+        internal::Say("streamed to ", file->path);
+      return profile;
+    });
+  }
+
+  // The profile to give while no step is being kept.
+  Profile Earlier() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (!has_finished_a_cycle_) return NothingRecorded(step_);
+    return options_.on_profile ? latest_ : kept_.Join();
   }
 
   void CheckRunning() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
@@ -294,12 +206,14 @@ class Session::Impl {
   std::int64_t step_ ABSL_GUARDED_BY(mutex_) = 0;
   StepAction action_ ABSL_GUARDED_BY(mutex_) = StepAction::kSkip;
   std::unique_ptr<ScopedRecording> recording_ ABSL_GUARDED_BY(mutex_);  // Null in a skipped step.
-  Profile latest_ ABSL_GUARDED_BY(mutex_);  // The last profile that the schedule finished.
+  bool has_finished_a_cycle_ ABSL_GUARDED_BY(mutex_) = false;
+  Profile latest_ ABSL_GUARDED_BY(mutex_);  // The last profile that on_profile was given.
+  internal::KeptCycles kept_ ABSL_GUARDED_BY(mutex_){options_.max_bytes};  // Without on_profile.
   // What Stop() would have returned, had on_profile not thrown.
   std::optional<Profile> undelivered_ ABSL_GUARDED_BY(mutex_);
 };
 
-void internal::SessionAccess::ForgetEvents(Session& session) noexcept {
+void internal::CaptureAccess::ForgetEvents(Session& session) noexcept {
   session.impl_->ForgetEvents();
 }
 

@@ -15,7 +15,14 @@
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/capture/output_names.h"
+#include "keyway/profiler_plugin/capture/say.h"
+#include "keyway/profiler_plugin/capture/snapshotter.h"
+#include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/flight_recorder.h"
+#include "keyway/profiler_plugin/model/run_mark.h"
+#include "keyway/profiler_plugin/output/output_file.h"
+#include "keyway/profiler_plugin/output/trace_writers.h"
+#include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/session.h"
 #include "keyway/support/helper_thread.h"
 #include "keyway/support/quiet_write.h"
@@ -101,38 +108,52 @@ class Subscription {
 
 }  // namespace
 
-class SnapshotOnSignal::Worker {
+class internal::Snapshotter::Worker {
  public:
-  Worker(const Session& session, int signal, std::string path)
+  Worker(const Session& session, int signal, OutputName name)
       : session_(session),
-        path_(std::move(path)),
+        name_(std::move(name)),
         subscription_(signal),
         thread_("snapshot", subscription_.mailbox().bell, [this] { Serve(); }) {}
 
  private:
   void Serve() {
     if (subscription_.mailbox().requester.exchange(0) != getpid()) return;
-    // A forked child numbers its snapshots from 1 again.
-    if (std::exchange(counted_in_, getpid()) != getpid()) count_ = 0;
+    // With %p in the name, a forked child's numbers are free from 1.
+    if (std::exchange(counted_in_, getpid()) != getpid()) number_ = 0;
     std::string report;
     support::Try(&report, [&] {
-      const std::string path =
-          internal::ExportForThisProcess(session_.Snapshot(), path_, absl::StrCat(++count_));
-      report = "keyway: wrote a snapshot to " + support::Printable(path);
+      const Profile profile = session_.Snapshot();
+      const OwnName written =
+          name_.WriteNumbered(number_, [&](OutputFile& file, const OwnName& /*name*/) {
+            TraceOptions options = RankFromEnvironment();
+            options.metadata.emplace_back(kSnapshotKey, absl::StrCat(number_));
+            WriteTrace(profile, options, file);
+          });
+      SayWarnings(profile);
+      report = "keyway: wrote a snapshot to " + support::Printable(written.path);
     });
     support::QuietWriteLine(STDERR_FILENO, report);
   }
 
   const Session& session_;
-  const std::string path_;
-  int count_ = 0;
-  pid_t counted_in_ = 0;  // The process whose snapshots `count_` counts.
+  const OutputName name_;
+  int number_ = 0;        // That of the latest snapshot.
+  pid_t counted_in_ = 0;  // The process that took it.
   Subscription subscription_;
   support::HelperThread thread_;
 };
 
-SnapshotOnSignal::SnapshotOnSignal(const Session& session, int signal, std::string path)
-    : worker_(std::make_unique<Worker>(session, signal, std::move(path))) {}
+internal::Snapshotter::Snapshotter(const Session& session, int signal, OutputName name)
+    : worker_(std::make_unique<Worker>(session, signal, std::move(name))) {}
+
+internal::Snapshotter::~Snapshotter() = default;
+
+SnapshotOnSignal::SnapshotOnSignal(const Session& session, int signal, std::string path) {
+  internal::OutputName name(std::move(path), internal::Origin::Here());
+  internal::CheckWritable(name.FirstPath());
+  snapshotter_ = std::make_unique<internal::Snapshotter>(session, signal, std::move(name));
+}
 
 SnapshotOnSignal::~SnapshotOnSignal() = default;
 

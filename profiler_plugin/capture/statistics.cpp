@@ -22,8 +22,10 @@
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/profiler_plugin/analysis/durations.h"
+#include "keyway/profiler_plugin/analysis/summary_access.h"
 #include "keyway/profiler_plugin/assemble/loss_warnings.h"
 #include "keyway/profiler_plugin/assemble/totals.h"
+#include "keyway/profiler_plugin/capture/capture_access.h"
 #include "keyway/profiler_plugin/capture/process_mutex.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
@@ -82,9 +84,16 @@ class Counting {
 // All the counts at one moment.
 struct Reading {
   pid_t process = getpid();
-  Totals totals;
+  Counts counts;
   LossCounts losses;
+  std::uint64_t interleaved = 0;
+  std::uint64_t unfinished = 0;  // How many running events have been counted as if they had ended.
 };
+
+std::shared_ptr<Reading> ReadNow() {
+  return std::make_shared<Reading>(Reading{getpid(), ReadCounts(), ThreadStatistics::Losses(),
+                                           ThreadStatistics::InterleavedCount()});
+}
 
 // `total` has at least one event.
 FunctionEvent RowOf(NameNumber number, bool is_async, const Total& total, double ns_per_tick) {
@@ -127,23 +136,27 @@ Summary Summarize(const Reading& earlier, const Reading& now) {
   std::vector<std::string> warnings;
   std::int64_t others = 0;
   const double ns_per_tick = Counting::Get().NsPerTick();
-  for (const auto& [key, total] : Since(earlier.totals, now.totals)) {
+  for (const auto& [key, total] : Since(earlier.counts, now.counts)) {
     if (total.buckets.empty()) continue;
     rows.push_back(RowOf(key.first, key.second, total, ns_per_tick));
     if (key.first == kOtherNames) others += rows.back().count;
   }
   if (others > 0) {
-    warnings.push_back(
-        absl::StrCat(others, " event(s) share the row '(other names)', since statistics keep only ",
-                     kMaxCountedOperators, " names of operators and ", kMaxCountedScopes,
-                     " of scopes. Give a scope what varies as an argument, and not in its name."));
+    warnings.push_back(absl::StrCat(
+        others, " event(s) share the row '(other names)', since statistics keep only ",
+        kMaxCountedOperators, " names of operators and ", kMaxCountedScopes, " of scopes, with ",
+        kMaxCountedScopeBytes,
+        " bytes in all. Give a scope what varies as an argument, and not in its name."));
   }
   for (const Loss loss : {Loss::kNoMemory, Loss::kSignalHandler, Loss::kFork}) {
     if (const std::uint64_t count = now.losses[loss] - earlier.losses[loss]; count > 0)
       warnings.push_back(ExplainLoss(loss, count));
   }
-  Summary summary = SummaryOfRows(std::move(rows), now.losses.total() - earlier.losses.total());
-  SetWarnings(summary, std::move(warnings));
+  if (now.interleaved > earlier.interleaved)
+    warnings.push_back(ExplainInterleaving(now.interleaved - earlier.interleaved));
+  Summary summary = SummaryAccess::OfRows(
+      std::move(rows), now.losses.total() - earlier.losses.total(), now.unfinished);
+  SummaryAccess::Warnings(summary) = std::move(warnings);
   return summary;
 }
 
@@ -152,30 +165,37 @@ Summary Summarize(const Reading& earlier, const Reading& now) {
 
 class Statistics::Impl {
  public:
-  Summary Read(bool reset) {
+  enum class Mode : unsigned char { kPlain, kReset, kWithRunning };
+
+  Summary Read(Mode mode) {
     const internal::ProcessMutexLock lock(mutex_);
-    auto now = ReadNow();
+    std::shared_ptr<internal::Reading> now = internal::ReadNow();
+    if (mode == Mode::kWithRunning) {
+      now->unfinished = EndRunning(now->counts, internal::ReadTicks(internal::ChooseTickSource()));
+    }
     // A forked child's tallies have started afresh.
-    if (first_->process != now->process) first_ = std::make_unique<internal::Reading>();
-    Summary summary = Summarize(*first_, *now);
-    if (reset) first_ = std::move(now);
+    if (start_->process != now->process) start_ = reset_ = std::make_shared<internal::Reading>();
+    Summary summary = Summarize(*reset_, *now);
+    if (reset_ != start_) internal::SummaryAccess::SetSinceStart(summary, Summarize(*start_, *now));
+    if (mode == Mode::kReset) reset_ = std::move(now);
     return summary;
   }
 
  private:
-  static std::unique_ptr<internal::Reading> ReadNow() {
-    return std::make_unique<internal::Reading>(
-        internal::Reading{getpid(), internal::ReadTotals(), internal::ThreadStatistics::Losses()});
-  }
-
   internal::ProcessMutex mutex_;
-  std::unique_ptr<internal::Reading> first_ ABSL_GUARDED_BY(mutex_) = ReadNow();
+  // The readings at construction, and at the latest reset.
+  std::shared_ptr<const internal::Reading> start_ ABSL_GUARDED_BY(mutex_) = internal::ReadNow();
+  std::shared_ptr<const internal::Reading> reset_ ABSL_GUARDED_BY(mutex_) = start_;
 };
+
+Summary internal::CaptureAccess::ReadWithRunning(const Statistics& statistics) {
+  return statistics.impl_->Read(Statistics::Impl::Mode::kWithRunning);
+}
 
 Statistics::Statistics() : impl_(std::make_unique<Impl>()) { internal::Counting::Get().AddUser(); }
 Statistics::~Statistics() { internal::Counting::Get().RemoveUser(); }
 
-Summary Statistics::Read() const { return impl_->Read(false); }
-Summary Statistics::ReadAndReset() { return impl_->Read(true); }
+Summary Statistics::Read() const { return impl_->Read(Impl::Mode::kPlain); }
+Summary Statistics::ReadAndReset() { return impl_->Read(Impl::Mode::kReset); }
 
 }  // namespace keyway::profiler

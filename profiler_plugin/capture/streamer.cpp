@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,7 +12,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "keyway/profiler_plugin/assemble/flops.h"
@@ -46,32 +44,38 @@ std::int64_t FirstNsOf(const Recording& recording) {
 // One process's output file, and the state that lasts from one batch to the next.
 class Streamer::File {
  public:
-  File(Recording& recording, bool with_flops)
-      : recording_(recording),
-        with_flops_(with_flops),
-        writer_(FirstNsOf(recording), RankFromEnvironment()) {}
+  explicit File(Streamer& streamer)
+      : recording_(streamer.recording_),
+        pattern_(streamer.name_),
+        inheritance_(streamer.inheritance_),
+        with_flops_(streamer.with_flops_) {}
+
+  const std::optional<OwnName>& name() const { return name_; }
 
   // Throws Error if the file cannot be written. Without an open file, every event is counted as
   // dropped.
-  void Open(const std::string& pattern) {
-    const std::string path = ExpandOutputName(pattern, RankFromEnvironment().rank);
-    file_.emplace(path);
-    writer_.Write(ProfileData::Of({}), false,
-                  [this](std::string_view bytes) { file_->Write(bytes); });
-    if (const int error = file_->Commit(); error != 0) {
-      file_.reset();
-      FailToWrite(path, error);
+  void Open() {
+    has_tried_to_open_ = true;
+    if (inheritance_.TryInherit(pattern_) &&
+        file_.Continue(inheritance_.name().path, inheritance_.state().size)) {
+      const Progress progress = inheritance_.state();
+      decoder_.set_next_id(progress.next_id);
+      return StartWriting(inheritance_.name(), progress.batch_count);
     }
+    StartWriting(pattern_.Claim([this](const OwnName& name) {
+      return file_.Create(name.path, pattern_.keep_since_ns());
+    }),
+                 0);
   }
-  // Sets the reason that the warning gives for events that were not written.
-  void GiveUp(std::string_view reason) { problem_ = absl::StripPrefix(reason, "keyway: "); }
+
+  void CloseInChild() noexcept { file_.Close(); }
 
   void WriteBatch(bool is_last) noexcept {
     if (!support::Try(nullptr, [&] { DecodeAndWrite(is_last); })) {
       // The open events are forgotten, since the decoder may have been in the middle of updating
       // them.
-      if (file_) file_->Abandon();
-      writer_.OnBatchLost();
+      if (name_) file_.Abandon();
+      if (name_) writer_->OnBatchLost();
       decoder_.ForgetOpenEvents();
       has_lacked_memory_ = true;
     }
@@ -86,6 +90,23 @@ class Streamer::File {
   }
 
  private:
+  void StartWriting(OwnName name, std::uint64_t batch_count) {
+    writer_.emplace(FirstNsOf(recording_), pattern_.TraceOptionsFor(name), batch_count);
+    if (const int error = Append(ProfileData::Of({}), false); error != 0)
+      FailToWrite(name.path, error);
+    if (inheritance_.is_writer()) inheritance_.set_name(name);
+    name_ = std::move(name);
+  }
+
+  // Writes a batch whole or not at all. Returns 0, or else an errno value.
+  int Append(const ProfileData& batch, bool is_last) {
+    writer_->Write(batch, is_last, [this](std::string_view bytes) { file_.Write(bytes); });
+    const int error = file_.Commit();
+    if (inheritance_.is_writer())
+      inheritance_.state() = {file_.size(), writer_->batch_count(), decoder_.next_id()};
+    return error;
+  }
+
   void ExplainOwnLosses(std::vector<std::string>& warnings) const {
     if (unwritten_ > 0)
       warnings.push_back(absl::StrCat(unwritten_, " event(s) were dropped: ", problem_));
@@ -120,6 +141,11 @@ class Streamer::File {
       recording_.FindGoneThreads(16);
     }
     Committed committed(recording_, /*stop=*/false);
+    if (!has_tried_to_open_) {
+      if (committed.logs.empty()) return;
+      if (std::string error; !support::Try(&error, [this] { Open(); }))
+        problem_ = absl::StripPrefix(error, "keyway: ");
+    }
     auto made = std::make_unique<ProfileData>();
     made->process_name = program_invocation_short_name;
     made->results = std::move(spare_);
@@ -142,11 +168,10 @@ class Streamer::File {
   }
 
   void Write(const ProfileData& batch, bool is_last) {
-    if (file_) {
-      writer_.Write(batch, is_last, [this](std::string_view bytes) { file_->Write(bytes); });
-      const int error = file_->Commit();
+    if (name_) {
+      const int error = Append(batch, is_last);
       if (error == 0) return static_cast<void>(reported_losses_ += batch.dropped_events);
-      writer_.OnBatchLost();
+      writer_->OnBatchLost();
       problem_ = absl::StrCat("the file could not be written: ", support::ErrorText(error), ".");
     }
     const std::uint64_t count =
@@ -154,7 +179,7 @@ class Streamer::File {
         std::count_if(batch.results.begin(), batch.results.end(),
                       [is_last](const Result& result) { return result.finished || is_last; });
     unwritten_ += count;
-    if (!file_ || !is_last || count == 0) return;
+    if (!name_ || !is_last || count == 0) return;
     // The last batch did not fit, but there may still be room for a note of the losses.
     ProfileData losses;
     losses.dropped_events = recorded_losses_ + unwritten_ - reported_losses_;
@@ -163,10 +188,14 @@ class Streamer::File {
   }
 
   Recording& recording_;
+  const OutputName& pattern_;
+  Inheritance<Progress>& inheritance_;
   const bool with_flops_;
-  std::optional<GrowingFile> file_;
+  bool has_tried_to_open_ = false;
+  std::optional<OwnName> name_;  // Set once the file is open.
+  GrowingFile file_;
   StreamDecoder decoder_;
-  PerfettoStream writer_;
+  std::optional<PerfettoStream> writer_;
   // The latest batch, which holds the events that are still open.
   std::unique_ptr<ProfileData> latest_ = std::make_unique<ProfileData>();
   support::BigVector<Result> spare_;  // The memory of the batch before that, for the next one.
@@ -179,14 +208,13 @@ class Streamer::File {
   std::vector<std::string> warnings_;
 };
 
-Streamer::Streamer(Recording& recording, const std::string& pattern, bool with_flops)
+Streamer::Streamer(Recording& recording, OutputName name, bool with_flops)
     : recording_(recording),
-      // Absolute, since the program may change its working directory before it forks.
-      pattern_(std::filesystem::absolute(pattern)),
+      name_(std::move(name)),
       with_flops_(with_flops),
-      file_(std::make_unique<File>(recording, with_flops)),
+      file_(std::make_unique<File>(*this)),
       owner_(getpid()) {
-  file_->Open(pattern_);
+  if (name_.is_led_here()) file_->Open();
   thread_.emplace("stream", bell_,
                   [this] { support::Try(nullptr, [this] { OwnFile().WriteBatch(false); }); });
 }
@@ -201,14 +229,14 @@ Streamer::~Streamer() {
 
 Streamer::File& Streamer::OwnFile() {
   if (owner_ == getpid()) return *file_;
-  auto own = std::make_unique<File>(recording_, with_flops_);
-  std::string problem = "they are a forked process's. Put %p in the stream's name.";
-  if (absl::StrContains(pattern_, "%p")) support::Try(&problem, [&] { own->Open(pattern_); });
-  own->GiveUp(problem);
+  auto own = std::make_unique<File>(*this);
+  file_->CloseInChild();
   [[maybe_unused]] const File* const parents = file_.release();
   owner_ = getpid();
   return *(file_ = std::move(own));
 }
+
+const std::optional<OwnName>& Streamer::file_name() const { return file_->name(); }
 
 Profile Streamer::Finish() {
   thread_.reset();

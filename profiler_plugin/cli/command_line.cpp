@@ -66,8 +66,9 @@ void AddCommands(CLI::App& app, CommandLine& line) {
                        "Two traces: before, and after");
   AddRowOptions(diff, line);
   AddOption(diff, "--threshold", "PERCENT", line.threshold,
-            "Exit with 1 if a total, or a row in both, is this much slower");
-  AddOption(diff, "--min-us", "N", line.min_us, "Ignore changes smaller than this");
+            "Exit with 1 if a total or a row is this much slower, or a row is new");
+  AddOption(diff, "--min-us", "N", line.min_us,
+            "Ignore changes smaller than this. By default a row must add 1% of the total to fail");
 
   add(Command::kFlame, "flame", "Folded stacks, in nanoseconds of self CPU time", traces)
       .add_flag("--device", line.device, "Of device time instead");

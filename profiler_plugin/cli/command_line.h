@@ -26,7 +26,7 @@ struct CommandLine {
   std::optional<int> limit;
   std::uint32_t name_width = 55;
   std::optional<double> threshold;
-  double min_us = 0;
+  std::optional<double> min_us;
   bool device = false;
   std::string output;
   std::string steps;

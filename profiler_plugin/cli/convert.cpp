@@ -60,8 +60,8 @@ std::string Convert(const std::string& from, const std::string& to, const std::s
   const auto [first, last] =
       steps.empty() ? ParseRange("--time-ms", milliseconds.empty() ? "-" : milliseconds)
                     : ParseRange("--steps", steps);
-  const std::vector<std::string> files = internal::TraceFiles({from});
-  RefuseToReplaceInput(files, to);
+  const internal::TraceFiles files = internal::FindTraceFiles({from});
+  RefuseToReplaceInput(files.paths, to);
 
   auto data = std::make_unique<internal::ProfileData>();
   internal::LeftOut left_out;

@@ -24,6 +24,7 @@
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/analysis/diff.h"
 #include "keyway/profiler_plugin/analysis/job.h"
+#include "keyway/profiler_plugin/analysis/summary_access.h"
 #include "keyway/profiler_plugin/cli/command_line.h"
 #include "keyway/profiler_plugin/cli/convert.h"
 #include "keyway/profiler_plugin/cli/read_each.h"
@@ -80,7 +81,7 @@ Summary ReadSummary(const CommandLine& line, const Paths& paths) {
   const Warnings warnings = ReadEach(paths, with_details, line.jobs, [&](const Profile& profile) {
     return [&sum, own = KeyAverages(profile, grouping)] { sum += own; };
   });
-  internal::SetWarnings(sum, warnings);
+  internal::SummaryAccess::Warnings(sum) = warnings;
   return sum;
 }
 
@@ -110,7 +111,7 @@ Output Summarize(const CommandLine& line) {
 Output Difference(const CommandLine& line) {
   if (line.paths.size() != 2) FailUsage("diff takes two traces");
   const internal::DiffOptions options{line.threshold, line.min_us};
-  if (!(options.threshold_percent.value_or(0) >= 0 && options.min_us >= 0)) {
+  if (!(options.threshold_percent.value_or(0) >= 0 && options.min_us.value_or(0) >= 0)) {
     FailUsage("--threshold and --min-us must be 0 or more");
   }
   const Summary before = ReadSummary(line, {line.paths[0]});
@@ -144,7 +145,7 @@ Output Devices(const CommandLine& line) {
 }
 
 Output WriteReport(const CommandLine& line) {
-  RefuseToReplaceInput(internal::TraceFiles(line.paths), line.output);
+  RefuseToReplaceInput(internal::FindTraceFiles(line.paths).paths, line.output);
   // A page that cannot be written fails before the long read.
   std::optional<internal::OutputFile> file;
   if (!line.output.empty()) file.emplace(line.output);
@@ -163,7 +164,7 @@ Output WriteReport(const CommandLine& line) {
     };
   };
   const Warnings warnings = ReadEach(line.paths, /*with_details=*/true, line.jobs, digest);
-  internal::SetWarnings(all.summary, warnings);
+  internal::SummaryAccess::Warnings(all.summary) = warnings;
   const std::string page = FormatReport(absl::StrJoin(line.paths, ", "), all);
   if (!file) return {page};
   file->Write(page);

@@ -23,8 +23,8 @@
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/output/text_grid.h"
 #include "keyway/profiler_plugin/trace_reader/trace_files.h"
-#include "keyway/support/text.h"
 
 namespace keyway::profiler::cli {
 
@@ -48,7 +48,7 @@ void Reading::ShowProgress(const std::string& path, std::uint64_t read, std::uin
   if (Clock::now() < next_show_) return;
   next_show_ = Clock::now() + std::chrono::milliseconds(100);
   is_shown_ = true;
-  std::cerr << "\r\x1b[KReading " << support::Printable(path.substr(path.rfind('/') + 1, 60))
+  std::cerr << "\r\x1b[KReading " << internal::FitNames({path.substr(path.rfind('/') + 1)}, 60)[0]
             << ": "
             << (size != 0 ? absl::StrCat(100 * read / size, "%")
                           : absl::StrCat(read >> 20, " MiB"));
@@ -64,7 +64,8 @@ void RefuseToReplaceInput(const std::vector<std::string>& files, const std::stri
 
 std::vector<std::string> ReadEach(const std::vector<std::string>& paths, bool with_details,
                                   int jobs, const Digest& digest) {
-  const std::vector<std::string> files = internal::TraceFiles(paths);
+  const internal::TraceFiles found = internal::FindTraceFiles(paths);
+  const std::vector<std::string>& files = found.paths;
   const Reading reading(with_details);
   std::atomic<std::size_t> next_to_read{0};
 
@@ -73,7 +74,7 @@ std::vector<std::string> ReadEach(const std::vector<std::string>& paths, bool wi
   std::size_t next_to_add = 0;
   std::exception_ptr failure;
   internal::TwinCheck twins;
-  std::vector<std::string> warnings;
+  std::vector<std::string> warnings = found.warnings;
 
   const auto read_one = [&](std::size_t place) -> std::function<void()> {
     auto data = std::make_unique<internal::ProfileData>();

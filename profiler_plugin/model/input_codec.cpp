@@ -15,6 +15,7 @@
 #include "keyway/dispatcher/arg_traits.h"
 #include "keyway/dispatcher/string_ref.h"
 #include "keyway/profiler_plugin/input.h"
+#include "keyway/support/fixed_text.h"
 #include "keyway/support/text.h"
 
 namespace keyway::profiler::internal {
@@ -30,8 +31,16 @@ char* PutNumber(char* out, std::uint64_t value) {
   return out + 1;
 }
 
+[[gnu::cold, gnu::noinline]] char* PutCutText(char* out, std::string_view text) {
+  constexpr std::string_view kMark = support::FixedText::kEllipsis;
+  text = support::StartOf(text, kMaxText - kMark.size());
+  out = std::copy(text.begin(), text.end(), PutNumber(out, text.size() + kMark.size()));
+  return std::copy(kMark.begin(), kMark.end(), out);
+}
+
 [[gnu::always_inline]] inline char* PutText(char* out, StringRef text) {
-  const std::size_t size = std::min(text.size(), kMaxText);
+  const std::size_t size = text.size();
+  if (size > kMaxText) return PutCutText(out, {text.data(), size});
   out = PutNumber(out, size);
   // Nearly every dtype's name has 4 to 8 bytes. Two overlapping copies of fixed size handle those
   // without a call to memcpy.

@@ -5,6 +5,7 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_MODEL_PERFETTO_FORMAT_H_
 #define KEYWAY_PROFILER_PLUGIN_MODEL_PERFETTO_FORMAT_H_
 
+#include <cstdint>
 #include <string_view>
 
 namespace keyway::profiler::internal::perfetto {
@@ -99,6 +100,17 @@ inline constexpr int kLooseSequence = 1 << 30;
 inline constexpr std::string_view kSignature =
     "\x0A\x16\x2A\x14\x12\x12\x0A\x0Dkeyway.format\x12\x01"
     "1";
+
+// The names of two more metadata entries. The first follows the signature, and is kExport or
+// kStream. The second is the last packet of a file that its writer finished. Version 0.2 wrote
+// neither.
+inline constexpr std::string_view kKindName = "keyway.kind";
+inline constexpr std::string_view kEndName = "keyway.end";
+inline constexpr std::string_view kExport = "export";
+inline constexpr std::string_view kStream = "stream";
+
+// A stream's tracks have uuids from here up, and an export's are below.
+inline constexpr std::uint64_t kFirstStreamUuid = std::uint64_t{1} << 32;
 
 // The name of the metadata entry that holds the preamble: the text that the same trace would start
 // with in JSON, up to its first slice. A stream writes the entry again whenever it has new threads

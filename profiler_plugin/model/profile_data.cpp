@@ -159,7 +159,11 @@ std::vector<std::string> ProfileData::Frames(Id stack) const {
   std::memcpy(static_cast<void*>(addresses.data()), bytes.data(), bytes.size());
   const auto code_version = reinterpret_cast<std::uintptr_t>(addresses.back());
   addresses.pop_back();
-  return support::Symbolize(addresses, code_version);
+  const bool is_cut = addresses.size() >= kMaxNativeFrames;
+  if (is_cut) addresses.resize(kMaxNativeFrames - 1);
+  std::vector<std::string> frames = support::Symbolize(addresses, code_version);
+  if (is_cut) frames.emplace_back(kCutFrame);
+  return frames;
 }
 
 void SortByStart(const ProfileData& data, absl::Span<Index> indices) {
@@ -225,12 +229,59 @@ Result& CopyResult(const ProfileData& from, const Result& result, Index track, P
         to.dispatches.Add({text(dispatch.overload), text(dispatch.key), text(dispatch.backend)});
     op->inputs = to.inputs.Add(from.inputs[op->inputs]);
   }
+  if (auto* const call = copy.As<RuntimePayload>())
+    call->attributes = to.attributes.Add(from.attributes[call->attributes]);
+  if (auto* const activity = copy.As<DevicePayload>()) {
+    activity->attributes = to.attributes.Add(from.attributes[activity->attributes]);
+    activity->launch = kNone;
+  }
   if (result.sequence() != 0) {
     const AutogradSequence& sequence = from.sequences[result.sequence()];
     copy.set_sequence(static_cast<Id>(to.sequences.size()));
     to.sequences.push_back({sequence.number, sequence.is_backward});
   }
   return copy;
+}
+
+void AppendProfile(const ProfileData& from, ProfileData& to) {
+  std::vector<Index> tracks;
+  for (const Track& track : from.tracks) {
+    const auto same =
+        std::find_if(to.tracks.begin(), to.tracks.end(), [&track](const Track& other) {
+          return other.tid == track.tid && other.pid == track.pid &&
+                 other.is_device == track.is_device;
+        });
+    tracks.push_back(static_cast<Index>(same - to.tracks.begin()));
+    if (same == to.tracks.end()) to.tracks.push_back(track);
+  }
+  // A recording numbers its operators and scopes by their places, so their ids move as those do.
+  const auto first = static_cast<Index>(to.results.size());
+  const auto moved = [first](Index index) { return index == kNone ? kNone : first + index; };
+  for (const Result& result : from.results) {
+    Result& copy = CopyResult(from, result, tracks[result.track], to);
+    copy.parent = moved(result.parent);
+    copy.is_adopted = result.is_adopted;
+    if (copy.can_own()) copy.correlation_id += first;
+    if (const auto* const activity = result.As<DevicePayload>())
+      copy.As<DevicePayload>()->launch = moved(activity->launch);
+  }
+  for (const Adoption& each : from.adoptions) {
+    to.adoptions.push_back({moved(each.child), moved(each.parent), each.parent_id + first,
+                            tracks[each.track], each.ns});
+  }
+  for (const CounterValue& each : from.counters) {
+    to.counters.push_back(
+        {to.strings.Add(from.strings[each.name]), tracks[each.track], each.ns, each.value});
+  }
+  for (const std::string& warning : from.warnings) {
+    if (std::count(to.warnings.begin(), to.warnings.end(), warning) == 0)
+      to.warnings.push_back(warning);
+  }
+  to.dropped_events += from.dropped_events;
+  to.has_overlaps |= from.has_overlaps;
+  to.process_name = from.process_name;
+  to.device_name = from.device_name;
+  if (to.device_properties.empty()) to.device_properties = from.device_properties;
 }
 
 void LinkSequences(ProfileData& data, Index first) {

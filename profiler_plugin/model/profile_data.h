@@ -4,6 +4,7 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_MODEL_PROFILE_DATA_H_
 #define KEYWAY_PROFILER_PLUGIN_MODEL_PROFILE_DATA_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -28,6 +29,11 @@ namespace keyway::profiler::internal {
 
 inline constexpr std::string_view kStepPrefix = "ProfilerStep#";
 inline constexpr std::string_view kAllocationName = "[memory]";
+
+// The most frames that a stack keeps. A deeper one has kCutFrame as its outermost.
+inline constexpr std::size_t kMaxNativeFrames = 64;
+inline constexpr std::size_t kMaxTextFrames = 256;
+inline constexpr std::string_view kCutFrame = "...";
 
 // In a trace, a scope's argument names get this prefix, so that they cannot clash with the format's
 // own arguments.
@@ -215,10 +221,13 @@ void SortByStart(const ProfileData& data, absl::Span<Index> indices);
 // renumbered, and links to a removed result become kNone.
 void KeepResults(ProfileData& data, Index first, absl::FunctionRef<bool(Index)> keep);
 
-// Copies an operator, a scope or a graph of the profile `from` onto `track` of the profile `to`.
-// Its name, stack and other table entries are copied too, but its links to other results are
-// dropped.
+// Copies a result of the profile `from` onto `track` of the profile `to`. Its name, stack and other
+// table entries are copied too, but its links to other results are dropped.
 Result& CopyResult(const ProfileData& from, const Result& result, Index track, ProfileData& to);
+
+// Adds a later recording of the same process to `to`, with its losses and warnings. The caller then
+// calls LinkSequences.
+void AppendProfile(const ProfileData& from, ProfileData& to);
 
 // Links each backward event from index `first` on to its forward event: the latest earlier one that
 // has the same sequence number and rank.

@@ -14,16 +14,19 @@
 
 namespace keyway::profiler {
 
+void internal::WriteTrace(const Profile& profile, const TraceOptions& options, OutputFile& file) {
+  const auto& data = ProfileData::Of(profile);
+  const TraceLayout layout(data);
+  const TracePreamble preamble(data, layout, options);
+  const bool is_perfetto = absl::EndsWithIgnoreCase(file.path(), ".pftrace") ||
+                           absl::EndsWithIgnoreCase(file.path(), ".pftrace.gz");
+  (is_perfetto ? WritePerfettoTrace : WriteJsonTrace)(data, layout, preamble, file);
+}
+
 void ExportChromeTrace(const Profile& profile, const std::string& path,
                        const TraceOptions& options) {
-  const auto& data = internal::ProfileData::Of(profile);
-  const internal::TraceLayout layout(data);
-  const internal::TracePreamble preamble(data, layout, options);
   internal::OutputFile file(path);
-  const bool is_perfetto =
-      absl::EndsWithIgnoreCase(path, ".pftrace") || absl::EndsWithIgnoreCase(path, ".pftrace.gz");
-  (is_perfetto ? internal::WritePerfettoTrace : internal::WriteJsonTrace)(data, layout, preamble,
-                                                                          file);
+  internal::WriteTrace(profile, options, file);
   file.Commit();
 }
 

@@ -26,9 +26,12 @@ class PerfettoStream {
  public:
   using Sink = absl::FunctionRef<void(std::string_view bytes)>;
 
-  // No event may begin before `first_ns`.
-  PerfettoStream(std::int64_t first_ns, TraceOptions options)
-      : first_ns_(first_ns), options_(std::move(options)) {}
+  // No event may begin before `first_ns`. To go on with another process's file, pass its
+  // batch_count().
+  PerfettoStream(std::int64_t first_ns, TraceOptions options, std::uint64_t batch_count = 0)
+      : first_ns_(first_ns), options_(std::move(options)), batch_count_(batch_count) {}
+
+  std::uint64_t batch_count() const { return batch_count_; }
 
   // Encodes a batch from StreamDecoder, and passes the bytes to `sink`. If `is_last` is set,
   // unfinished events are written too.
@@ -43,7 +46,7 @@ class PerfettoStream {
 
   const std::int64_t first_ns_;
   const TraceOptions options_;
-  std::uint64_t batch_count_ = 0;
+  std::uint64_t batch_count_;
   std::string preamble_;  // The preamble that was last written.
   TraceArgs::Allocated allocated_;
   // For each event that has a placeholder, maps its correlation id to the placeholder's track uuid.

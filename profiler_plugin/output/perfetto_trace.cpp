@@ -106,6 +106,7 @@ class PerfettoWriter {
         out_.Varint(pf::packet::kSequenceId, pf::kLooseSequence);
       });
     }
+    if (is_last_) WriteMetadata(pf::kEndName, "1");
     sink(out_.bytes());
   }
 
@@ -113,15 +114,22 @@ class PerfettoWriter {
   bool IsWritten(const Result& result) const { return result.finished || is_last_; }
 
   void WritePreamble() {
-    if (batch_ <= 1) out_.Raw(pf::kSignature);
+    if (batch_ <= 1) {
+      out_.Raw(pf::kSignature);
+      WriteMetadata(pf::kKindName, stream_ != nullptr ? pf::kStream : pf::kExport);
+    }
     const std::string text = preamble_.Text(base_ns_);
     if (stream_ != nullptr && std::exchange(stream_->preamble_, text) == text &&
         data_.dropped_events == 0)
       return;
+    WriteMetadata(pf::kPreambleName, text);
+  }
+
+  void WriteMetadata(std::string_view name, std::string_view text) {
     out_.Message(pf::trace::kPacket, [&] {
       out_.Message(pf::packet::kChromeEvents, [&] {
         out_.Message(pf::chrome_events::kMetadata, [&] {
-          out_.Bytes(pf::metadata::kName, pf::kPreambleName);
+          out_.Bytes(pf::metadata::kName, name);
           out_.Bytes(pf::metadata::kStringValue, text);
         });
       });

@@ -1,5 +1,7 @@
 #include "keyway/profiler_plugin/output/perfetto_tracks.h"
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <set>
 #include <string>
@@ -31,7 +33,8 @@ std::uint64_t ThreadUuid(const Track& track) { return (std::uint64_t{1} << 62) +
 }  // namespace
 
 std::uint64_t PerfettoTracks::StableUuid(std::string_view identity) {
-  return batch_ == 0 ? ++last_uuid_ : absl::HashOf(identity) | (std::uint64_t{1} << 63);
+  // A daemon goes on with its launcher's file, and needs tracks of its own.
+  return batch_ == 0 ? ++last_uuid_ : absl::HashOf(identity, getpid()) | (std::uint64_t{1} << 63);
 }
 
 template <class Write>

@@ -18,6 +18,7 @@
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/analysis/columns.h"
 #include "keyway/profiler_plugin/analysis/durations.h"
+#include "keyway/profiler_plugin/analysis/summary_access.h"
 #include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/format.h"
 #include "keyway/profiler_plugin/output/output_file.h"
@@ -71,9 +72,10 @@ std::string Seconds(double us) { return absl::StrFormat("%.9f", us / 1e6); }
 }  // namespace
 
 std::string FormatPrometheus(const Summary& summary, const MetricLabels& labels) {
+  const Summary& counted = internal::SummaryAccess::SinceStart(summary);
   std::string common = CommonLabels(labels);
   std::map<std::string, Series> by_labels;
-  for (const FunctionEvent& row : summary.rows()) {
+  for (const FunctionEvent& row : counted.rows()) {
     const std::string kind = std::get<std::string>(internal::FindColumn("kind").get(row));
     Series& series =
         by_labels[absl::StrCat(common, Label("name", row.name), ",", Label("kind", kind),
@@ -120,7 +122,7 @@ std::string FormatPrometheus(const Summary& summary, const MetricLabels& labels)
     sample("", series_labels, Seconds(series.total_us));
   begin("keyway_dropped_events_total", "counter", "Events that could not be counted.");
   if (!common.empty()) common.pop_back();
-  sample("", common, summary.dropped_events());
+  sample("", common, counted.dropped_events());
   return text;
 }
 

@@ -5,15 +5,20 @@
 
 #include <cstddef>
 
+#include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/output/output_file.h"
 #include "keyway/profiler_plugin/output/trace_layout.h"
 #include "keyway/profiler_plugin/output/trace_preamble.h"
+#include "keyway/profiler_plugin/profile.h"
 
 namespace keyway::profiler::internal {
 
 // How many bytes a writer buffers before it writes them to the file.
 inline constexpr std::size_t kFlushBytes = std::size_t{1} << 18;
+
+// Writes the format that the file's name asks for. The caller commits the file.
+void WriteTrace(const Profile& profile, const TraceOptions& options, OutputFile& file);
 
 void WriteJsonTrace(const ProfileData& data, const TraceLayout& layout,
                     const TracePreamble& preamble, OutputFile& file);

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <string_view>
 
-#include "absl/base/thread_annotations.h"
 #include "absl/hash/hash.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/operator.h"
@@ -23,13 +22,13 @@ static_assert(kBucketCount >= 2 * kNameNumberLimit);
 // Find loads it with acquire.
 std::array<std::atomic<NameNumber>, kBucketCount> buckets;
 
-// These are written under the RecorderLock, but all except the last are also read without it. Only
+// These are written under the RecorderLock, but are also read without it. Only
 // the pages in use take memory.
 std::array<CountedName, kNameNumberLimit> names;
-std::array<char, kMaxCountedScopes * kMaxCountedNameBytes> scope_texts;
+std::array<char, kMaxCountedScopeBytes> scope_texts;
 std::atomic<std::size_t> operator_count{0};
 std::atomic<std::size_t> scope_count{0};
-std::size_t scope_text_bytes ABSL_GUARDED_BY(recorder_mutex) = 0;
+std::atomic<std::size_t> scope_text_bytes{0};
 
 // Returns the name's number. If it has none, returns kUnknownName and sets `bucket` to the empty
 // bucket where the name belongs.
@@ -44,7 +43,8 @@ NameNumber Find(CountedName name, std::size_t& bucket) {
 
 bool HasRoomFor(CountedName name) {
   if (name.kind == Event::Kind::kOperator) return operator_count < kMaxCountedOperators;
-  return scope_count < kMaxCountedScopes && name.text.size() <= kMaxCountedNameBytes;
+  return scope_count < kMaxCountedScopes &&
+         name.text.size() <= kMaxCountedScopeBytes - scope_text_bytes;
 }
 
 // Returns kUnknownName if a fork holds the lock.

@@ -20,7 +20,7 @@ using NameNumber = std::uint16_t;
 // Operators have a limit of their own, so that scopes with ever new names cannot crowd them out.
 inline constexpr std::size_t kMaxCountedOperators = 4096;
 inline constexpr std::size_t kMaxCountedScopes = 1024;
-inline constexpr std::size_t kMaxCountedNameBytes = 1024;
+inline constexpr std::size_t kMaxCountedScopeBytes = std::size_t{4} << 20;  // Of all their names.
 
 inline constexpr NameNumber kUnknownName = 0;
 inline constexpr NameNumber kOtherNames = 1;  // Shared by all names that are past a limit.

@@ -3,6 +3,7 @@
 
 #include "keyway/profiler_plugin/recorder/recorder.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -13,11 +14,13 @@
 #include <string_view>
 
 #include "absl/base/casts.h"
+#include "absl/types/span.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/scope_arguments.h"
 #include "keyway/dispatcher/value.h"
 #include "keyway/profiler_plugin/model/input_codec.h"
+#include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/profiler_plugin/recorder/losses.h"
 #include "keyway/profiler_plugin/recorder/recorder_lock.h"
@@ -32,7 +35,6 @@
 namespace keyway::profiler::internal {
 namespace {
 
-constexpr std::size_t kMaxStackFrames = 64;
 constexpr std::size_t kUsualInputBytes = 1024;
 
 std::size_t SlotOf(void* context) { return reinterpret_cast<std::uintptr_t>(context); }
@@ -142,7 +144,7 @@ void CountInterruption(std::size_t slot) {
   Details details;
   std::array<char, kUsualInputBytes> buffer;
   InputEncoder encoder(buffer.data(), buffer.size());
-  std::array<const void*, kMaxStackFrames + 1> frames;
+  std::array<const void*, kMaxNativeFrames + 1> frames;
   const std::optional<std::int64_t> graph_id = event.graph_id();
   const void* const stack_pointer = __builtin_dwarf_cfa();
   const StackFrame* const host_stack = event.stack();
@@ -160,7 +162,8 @@ void CountInterruption(std::size_t slot) {
     if (log->options.stacks && host_stack != nullptr) {
       details.Add(Tag::kHostStack, BytesOf(host_stack));
     } else if (log->options.stacks) {
-      const std::size_t size = support::CaptureStack({frames.data(), kMaxStackFrames}).size();
+      const std::size_t size =
+          std::min(support::CaptureStack(absl::MakeSpan(frames)).size(), kMaxNativeFrames);
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
       frames[size] = reinterpret_cast<const void*>(support::CodeVersion());
       details.Add(Tag::kStack,

@@ -13,17 +13,19 @@
 
 namespace keyway::profiler::internal {
 
-// A number that one thread writes and any thread may read. It publishes no other data, so relaxed
+// A value that one thread writes and any thread may read. It publishes no other data, so relaxed
 // accesses are enough.
-class SharedNumber {
+template <class T>
+class Shared {
  public:
-  std::uint64_t get() const { return value_.load(std::memory_order_relaxed); }
-  void set(std::uint64_t value) { value_.store(value, std::memory_order_relaxed); }
-  void Add(std::uint64_t more) { set(get() + more); }
+  T get() const { return value_.load(std::memory_order_relaxed); }
+  void set(T value) { value_.store(value, std::memory_order_relaxed); }
+  void Add(T more) { set(get() + more); }
 
  private:
-  std::atomic<std::uint64_t> value_;
+  std::atomic<T> value_;
 };
+using SharedNumber = Shared<std::uint64_t>;
 
 // Sums and a histogram of durations, all in ticks. A Tally is never constructed: it starts as
 // zeroed pages, of which only those that are touched take memory.

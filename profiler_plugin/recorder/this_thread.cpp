@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -101,7 +102,12 @@ void PrepareThreads() {
   }();
 }
 
-void ReleaseAtThreadExit() noexcept { pthread_setspecific(exit_key, &ThisThreadsLogs::Get()); }
+std::atomic<void (*)()> on_thread_attached{nullptr};
+
+void OnThreadAttached() noexcept {
+  pthread_setspecific(exit_key, &ThisThreadsLogs::Get());
+  if (const auto notify = on_thread_attached.load()) notify();
+}
 
 bool IsThisThreadWanted(std::size_t slot) noexcept {
   const TakeOverState& state = ThisThreadsLogs::Get().take_over[slot];
@@ -127,7 +133,7 @@ ThreadLog* AttachLog(std::size_t slot, bool is_event,
     log = logs.writable[slot] = logs.held[slot] =
         recording.AddLog(ThreadIdentity::Read(), OwnStack(), loss);
   }
-  if (log != nullptr) ReleaseAtThreadExit();
+  if (log != nullptr) OnThreadAttached();
   if (log == nullptr && is_event) recording.losses().Add(loss);
   return log;
 }

@@ -4,6 +4,7 @@
 #define KEYWAY_PROFILER_PLUGIN_RECORDER_THIS_THREAD_H_
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -48,8 +49,13 @@ using ThisThreadsLogs = support::FastThreadLocal<ThreadLogs>;
 // a recording starts.
 void PrepareThreads();
 
-// Arranges for this thread's logs and statistics to be released when it exits.
-void ReleaseAtThreadExit() noexcept;
+// Called when this thread has got a log or its statistics. It arranges for those to be released
+// when the thread exits, and calls `on_thread_attached`.
+void OnThreadAttached() noexcept;
+
+// If set, it is called before the first event that each thread records or counts, and again in the
+// child of a fork. That is how a process knows that it has events. It must be async-signal-safe.
+extern std::atomic<void (*)()> on_thread_attached;
 
 // Whether the recording in `slot` wants this thread's events now.
 bool IsThisThreadWanted(std::size_t slot) noexcept;

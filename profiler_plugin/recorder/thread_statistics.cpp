@@ -9,9 +9,9 @@
 #include <cstdint>
 #include <new>
 #include <utility>
+#include <vector>
 
 #include "absl/base/thread_annotations.h"
-#include "absl/types/span.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/profiler_plugin/recorder/counted_names.h"
@@ -24,7 +24,8 @@ namespace keyway::profiler::internal {
 namespace {
 
 // Stored with release under the RecorderLock, and loaded with acquire.
-std::atomic<const ThreadStatistics*> newest{nullptr};
+std::atomic<ThreadStatistics*> newest{nullptr};
+std::atomic<std::uint64_t> interleaved_count{0};
 ThreadStatistics* first_idle ABSL_GUARDED_BY(recorder_mutex) =
     nullptr;  // The list of objects whose threads have exited.
 
@@ -42,11 +43,6 @@ void* MapZeroes(std::size_t bytes) {
 
 // A thread that moves between cores may see the counter go back a little.
 std::uint64_t Between(std::uint64_t from, std::uint64_t to) { return std::max(from, to) - from; }
-
-// An event that starts when every Open is in use is "unplaced". Its state is its start time with
-// the low bit set, which no Open's address has.
-constexpr std::uint64_t StateOfUnplaced(std::uint64_t ticks) { return ticks | 1; }
-constexpr bool IsUnplaced(std::uint64_t state) { return (state & 1) != 0; }
 
 NameNumber NumberOf(const Event& event) {
   const NameNumber known = KnownNameOf(event).load(std::memory_order_relaxed);
@@ -69,15 +65,31 @@ const ThreadStatistics* ThreadStatistics::Newest() {
   return newest.load(std::memory_order_acquire);
 }
 
+std::uint64_t ThreadStatistics::InterleavedCount() { return interleaved_count; }
+
 void ThreadStatistics::ForgetAll() noexcept {
+  for (ThreadStatistics* each = newest; each != nullptr; each = each->older_)
+    each->is_forgotten_ = true;
   newest = first_idle = nullptr;
+  interleaved_count = 0;
   Losses().Clear();
 }
 
-void ThreadStatistics::Release() noexcept {
-  // What is still open can now end only on another thread.
-  while (innermost_ != &root_) Unnest(*innermost_);
-  next_idle_ = std::exchange(first_idle, this);
+std::vector<ThreadStatistics::Running> ThreadStatistics::ReadRunning() const {
+  std::vector<Running> running;
+  for (const Block* block = newest_block_.load(std::memory_order_acquire); block != nullptr;
+       block = block->older) {
+    for (const Open& open : block->opens) {
+      const Place place = open.place.get();
+      const NameNumber name = open.name.get();
+      const Tally* const tally = FindTally(name, false);
+      if (tally == nullptr || (place != Place::kNested && place != Place::kDetached)) continue;
+      running.push_back({name, place == Place::kDetached, open.start_ticks.get(),
+                         Between(open.covered_before.get(), covered_ticks_.get()),
+                         Between(open.total_before.get(), tally->total.get())});
+    }
+  }
+  return running;
 }
 
 ThreadStatistics* ThreadStatistics::Attach() {
@@ -94,7 +106,7 @@ ThreadStatistics* ThreadStatistics::Attach() {
       newest.store(own, std::memory_order_release);
     }
   }
-  ReleaseAtThreadExit();
+  OnThreadAttached();
   return own;
 }
 
@@ -107,32 +119,36 @@ Tally* ThreadStatistics::TallyOf(NameNumber name, bool is_async) {
   return place.load(std::memory_order_relaxed);
 }
 
-[[gnu::always_inline]] inline ThreadStatistics::Open& ThreadStatistics::Push(NameNumber name,
-                                                                             bool is_operator,
-                                                                             Tally& tally) {
+[[gnu::always_inline]] inline ThreadStatistics::Open& ThreadStatistics::Push(const Event& event,
+                                                                             NameNumber name,
+                                                                             Tally& tally,
+                                                                             std::uint64_t ticks) {
   Open& open = *std::exchange(free_, free_->outer);
-  open.covered_before = covered_ticks_;
-  open.total_before = tally.total.get();
+  open.covered_before.set(covered_ticks_.get());
+  open.total_before.set(tally.total.get());
   open.tally = &tally;
-  open.name = name;
-  open.is_operator = is_operator;
-  open.is_nested = true;
+  open.name.set(name);
+  open.is_operator = event.kind() == Event::Kind::kOperator;
+  open.start_ticks.set(ticks);
+  open.place.set(Place::kNested);
   open.outer = std::exchange(innermost_, &open);
   open.outer->inner = &open;
   return open;
 }
 
 [[gnu::always_inline]] inline void ThreadStatistics::Free(Open& open) {
+  open.place.set(Place::kNowhere);
   open.outer = std::exchange(free_, &open);
 }
 
 [[gnu::always_inline]] inline void ThreadStatistics::Pop(Open& open, std::uint64_t ticks) {
-  const std::uint64_t in_children = covered_ticks_ - open.covered_before;
-  const std::uint64_t elapsed = ticks - open.start_ticks;
+  const std::uint64_t covered_before = open.covered_before.get();
+  const std::uint64_t in_children = covered_ticks_.get() - covered_before;
+  const std::uint64_t elapsed = ticks - open.start_ticks.get();
   Tally& tally = *open.tally;
   // These two overwrite what the event's children have added, since its time includes theirs.
-  covered_ticks_ = open.covered_before + elapsed;
-  tally.total.set(open.total_before + elapsed);
+  covered_ticks_.set(covered_before + elapsed);
+  tally.total.set(open.total_before.get() + elapsed);
   tally.self.Add(elapsed - in_children);
   tally.Count(elapsed);
   innermost_ = open.outer;
@@ -146,42 +162,171 @@ void ThreadStatistics::CountAsync(NameNumber name, std::uint64_t ticks) {
   }
 }
 
-void ThreadStatistics::Unnest(Open& open) {
-  if (!std::exchange(open.is_nested, false)) return;
+bool ThreadStatistics::FindFreeOpens() {
+  {
+    const RecorderLock lock(WaitUnlessForking());
+    FreeReturned();
+  }
+  if (free_ != nullptr) return true;
+  auto* const block = static_cast<Block*>(MapZeroes(sizeof(Block)));
+  if (block == nullptr) return false;
+  for (Open& open : block->opens) {
+    open.owner = this;
+    Free(open);
+  }
+  block->older = newest_block_.load(std::memory_order_relaxed);
+  newest_block_.store(block, std::memory_order_release);
+  return true;
+}
+
+void ThreadStatistics::Unlink(Open& open, Place place) {
   if (&open == innermost_) {
     innermost_ = open.outer;
   } else {
     open.inner->outer = open.outer;
     open.outer->inner = open.inner;
   }
+  open.outer->is_watched |= std::exchange(open.is_watched, false);
+  open.place.set(place);
 }
 
-void ThreadStatistics::FreeThoseEndedElsewhere() {
-  if (!has_ends_from_elsewhere_.exchange(false)) return;
-  for (Open& open : absl::MakeSpan(open_.data(), used_)) {
-    if (!open.has_ended_elsewhere.load(std::memory_order_acquire)) continue;
-    open.has_ended_elsewhere.store(false, std::memory_order_relaxed);
-    Unnest(open);
+void ThreadStatistics::Return(Open& open) { open.next = std::exchange(returned_, &open); }
+
+void ThreadStatistics::FreeReturned() {
+  while (returned_ != nullptr) {
+    Open& open = *std::exchange(returned_, returned_->next);
+    if (open.place.get() == Place::kEndedElsewhere) {
+      // The late time is inside the events around this one, and not inside those that began later.
+      const std::uint64_t late = std::exchange(open.late_ticks, 0);
+      covered_ticks_.Add(late);
+      for (Open* later = innermost_; late != 0 && later != &open; later = later->outer)
+        later->covered_before.Add(late);
+      Unlink(open, Place::kNowhere);
+    }
     Free(open);
   }
 }
 
-void ThreadStatistics::EndOutOfOrder(Open& open, std::uint64_t ticks) {
-  FreeThoseEndedElsewhere();
-  bool keeps_its_place = open.is_nested && (open.is_operator || &open == innermost_);
-  // Events that are still open when the operator around them ends become async. If one of them is
-  // another operator, as happens with fibers, their times cannot be told apart, so this operator
-  // becomes async too.
-  while (open.is_nested && open.is_operator && innermost_ != &open) {
-    keeps_its_place &= !innermost_->is_operator;
-    Unnest(*innermost_);
+void ThreadStatistics::LeaveUndecided(Open& scope, std::uint64_t ticks) {
+  const std::uint64_t start = scope.start_ticks.get();
+  scope.first_inside = scope.inner;
+  scope.last_inside = innermost_;
+  scope.end_ticks = ticks;
+  scope.self_ticks = ticks - EarliestEnd(scope);
+  scope.total_ticks = Between(scope.tally->total.get() - scope.total_before.get(), ticks - start);
+  // This scope can nest only if the undecided scopes inside it do, so their time is not its own.
+  for (const Open* inside = undecided_; inside != nullptr && inside->end_ticks > start;
+       inside = inside->next) {
+    scope.self_ticks = Between(inside->self_ticks, scope.self_ticks);
+    if (inside->tally == scope.tally)
+      scope.total_ticks = Between(inside->total_ticks, scope.total_ticks);
   }
-  if (keeps_its_place)
-    return Pop(open,
-               std::min(std::max(ticks, EarliestEnd(open)), open.start_ticks + Tally::kMaxTicks));
-  CountAsync(open.name, Between(open.start_ticks, ticks));
-  Unnest(open);
+  innermost_->is_watched = true;
+  Unlink(scope, Place::kNowhere);
+  scope.next = std::exchange(undecided_, &scope);
+  ++undecided_count_;
+}
+
+void ThreadStatistics::Decide(Open*& link, bool nests, ThreadStatistics* counter) {
+  Open& scope = *std::exchange(link, link->next);
+  --undecided_count_;
+  Return(scope);
+  if (counter == nullptr) return;
+  const std::uint64_t elapsed = scope.end_ticks - scope.start_ticks.get();
+  if (!nests) return counter->CountAsync(scope.name.get(), elapsed);
+  if (Tally* const tally = counter->TallyOf(scope.name.get(), false)) {
+    tally->self.Add(scope.self_ticks);
+    tally->total.Add(scope.total_ticks);
+    tally->Count(elapsed);
+  }
+}
+
+void ThreadStatistics::DecideAsync(std::uint64_t from, std::uint64_t to,
+                                   ThreadStatistics* counter) {
+  for (Open** link = &undecided_; *link != nullptr && (*link)->end_ticks >= from;) {
+    if ((*link)->first_inside->start_ticks.get() <= to &&
+        (*link)->last_inside->start_ticks.get() >= from) {
+      Decide(*link, /*nests=*/false, counter);
+    } else {
+      link = &(*link)->next;
+    }
+  }
+}
+
+void ThreadStatistics::DecideAll() {
+  for (ThreadStatistics* each = newest.load(std::memory_order_acquire); each != nullptr;
+       each = each->older_) {
+    if (const RecorderLock lock; each->undecided_ == nullptr) continue;
+    ThreadStatistics* const counter = Attach();
+    const RecorderLock lock;
+    each->DecideAsync(0, UINT64_MAX, counter);
+  }
+}
+
+void ThreadStatistics::Release() noexcept {
+  // What is still open can now end only on another thread.
+  while (undecided_ != nullptr) Decide(undecided_, /*nests=*/true, this);
+  FreeReturned();
+  while (innermost_ != &root_) Unlink(*innermost_, Place::kDetached);
+  next_idle_ = std::exchange(first_idle, this);
+}
+
+void ThreadStatistics::DetachInside(Open& op) {
+  std::uint64_t operators = 0;
+  while (innermost_ != &op) {
+    operators += innermost_->is_operator ? 1 : 0;
+    Unlink(*innermost_, Place::kDetached);
+  }
+  if (operators == 0) return;
+  // Operators have overlapped, as they do on fibers. Their times cannot be told apart, so every
+  // operator that is open on the thread becomes async.
+  DecideAsync(0, UINT64_MAX, this);
+  for (Open* open = innermost_; open != &root_; open = open->outer) {
+    if (!open->is_operator) continue;
+    ++operators;
+    Unlink(*open, Place::kDetached);
+  }
+  interleaved_count += operators;
+}
+
+void ThreadStatistics::EndHere(Open& open, std::uint64_t ticks) {
+  FreeReturned();
+  const std::uint64_t start = open.start_ticks.get();
+  if (open.place.get() == Place::kNested) {
+    DecideAsync(start, open.is_operator ? UINT64_MAX : start, this);
+    if (open.is_operator) DetachInside(open);
+  }
+  if (open.place.get() == Place::kNested) {
+    ticks = std::min(std::max(ticks, EarliestEnd(open)), start + Tally::kMaxTicks);
+    if (&open == innermost_) {
+      open.is_watched = false;
+      return Pop(open, ticks);
+    }
+    if (undecided_count_ < kMaxUndecided) return LeaveUndecided(open, ticks);
+    Unlink(open, Place::kDetached);
+  }
+  CountAsync(open.name.get(), Between(start, ticks));
   Free(open);
+}
+
+void ThreadStatistics::EndElsewhere(Open& open, std::uint64_t ticks, ThreadStatistics* counter) {
+  if (counter != nullptr)
+    counter->CountAsync(open.name.get(), Between(open.start_ticks.get(), ticks));
+  open.place.set(open.place.get() == Place::kNested ? Place::kEndedElsewhere : Place::kNowhere);
+  Return(open);
+  const auto has_ended = [](const Open* each) { return each->place.get() != Place::kNested; };
+  for (Open** link = &undecided_; *link != nullptr;) {
+    Open*& first = (*link)->first_inside;
+    Open*& last = (*link)->last_inside;
+    while (first != last && has_ended(first)) first = first->inner;
+    while (first != last && has_ended(last)) last = last->outer;
+    if (has_ended(first)) {
+      open.late_ticks += (*link)->self_ticks;
+      Decide(*link, /*nests=*/true, counter);
+    } else {
+      link = &(*link)->next;
+    }
+  }
 }
 
 [[gnu::noinline]] std::uint64_t ThreadStatistics::StartAny(const Event& event) {
@@ -189,32 +334,19 @@ void ThreadStatistics::EndOutOfOrder(Open& open, std::uint64_t ticks) {
   if (own == nullptr) return 0;
   const NameNumber name = NumberOf(event);
   Tally* const tally = own->TallyOf(name, false);
-  if (tally == nullptr) return 0;
-  if (own->free_ == nullptr) own->FreeThoseEndedElsewhere();
-  if (own->free_ == nullptr) {
-    if (own->used_ == kMaxOpen) return StateOfUnplaced(ReadTicks(ChooseTickSource()));
-    own->free_ = &own->open_[own->used_++];
-    own->free_->owner = own;
-  }
-  Open& open = own->Push(name, event.kind() == Event::Kind::kOperator, *tally);
-  open.start_ticks = ReadTicks(ChooseTickSource());
-  return reinterpret_cast<std::uintptr_t>(&open);
+  if (tally == nullptr || (own->free_ == nullptr && !own->FindFreeOpens())) return 0;
+  return reinterpret_cast<std::uintptr_t>(
+      &own->Push(event, name, *tally, ReadTicks(ChooseTickSource())));
 }
 
-[[gnu::noinline]] void ThreadStatistics::EndAny(const Event& event, std::uint64_t state,
-                                                std::uint64_t ticks) {
+[[gnu::noinline]] void ThreadStatistics::EndAny(std::uint64_t state, std::uint64_t ticks) {
   if (state == 0) return;
-  ThreadStatistics* const own = Attach();
-  if (IsUnplaced(state)) {
-    if (own != nullptr) own->CountAsync(NumberOf(event), Between(state, ticks));
-    return;
-  }
   Open& open = *reinterpret_cast<Open*>(state);  // NOLINT(performance-no-int-to-ptr)
-  ThreadStatistics* const owner = open.owner;
-  if (owner == own) return own->EndOutOfOrder(open, ticks);
-  if (own != nullptr) own->CountAsync(open.name, Between(open.start_ticks, ticks));
-  open.has_ended_elsewhere.store(true, std::memory_order_release);
-  owner->has_ends_from_elsewhere_ = true;
+  if (open.owner->is_forgotten_) return;
+  ThreadStatistics* const own = Attach();
+  // The lock gives up only if this very thread holds it for a fork, which serves just as well.
+  const RecorderLock lock(WaitUnlessForking());
+  open.owner == own ? own->EndHere(open, ticks) : open.owner->EndElsewhere(open, ticks, own);
 }
 
 template <TickSource kSource, bool kQuick>
@@ -227,23 +359,22 @@ template <TickSource kSource, bool kQuick>
   const NameNumber name = KnownNameOf(event).load(std::memory_order_relaxed);
   Tally* const tally = own->tallies_[0][name].load(std::memory_order_relaxed);
   if (__builtin_expect(tally == nullptr || own->free_ == nullptr, 0)) return StartAny(event);
-  Open& open = own->Push(name, event.kind() == Event::Kind::kOperator, *tally);
-  open.start_ticks = ticks;
-  return reinterpret_cast<std::uintptr_t>(&open);
+  return reinterpret_cast<std::uintptr_t>(&own->Push(event, name, *tally, ticks));
 }
 
 template <TickSource kSource, bool kQuick>
-[[gnu::aligned(64)]] void ThreadStatistics::EndQuickly(const Event& event, void* /*context*/,
+[[gnu::aligned(64)]] void ThreadStatistics::EndQuickly(const Event& /*event*/, void* /*context*/,
                                                        std::uint64_t state) {
   const std::uint64_t ticks = ReadTicks(kSource);
   ThreadStatistics* const own = OfThisThread<kQuick>();
   if (__builtin_expect(own == nullptr || reinterpret_cast<std::uintptr_t>(own->innermost_) != state,
                        0))
-    return EndAny(event, state, ticks);
+    return EndAny(state, ticks);
   Open& open = *own->innermost_;
-  if (__builtin_expect(
-          ticks < own->EarliestEnd(open) || ticks - open.start_ticks > Tally::kMaxTicks, 0))
-    return EndAny(event, state, ticks);
+  if (__builtin_expect(open.is_watched || ticks < own->EarliestEnd(open) ||
+                           ticks - open.start_ticks.get() > Tally::kMaxTicks,
+                       0))
+    return EndAny(state, ticks);
   own->Pop(open, ticks);
 }
 

@@ -22,7 +22,7 @@ namespace {
 
 constexpr at::CallbackHandle kNoHook = at::INVALID_CALLBACK_HANDLE;
 
-StackSource stack_source = nullptr;  // Set before the first hook.
+StackSource stack_source{};  // Set before the first hook.
 
 // Relaxed ordering is enough: an event that races with a change may use either value.
 std::atomic<bool> wants_inputs{false};
@@ -49,6 +49,13 @@ struct OpenEvent final : at::ObserverContext {
   EventToken token;
   // Whether this event set PerThread::enclosing, and so must clear it when it ends.
   bool lends_its_stack = false;
+
+  // The range around a dispatch mode's handler is special: see EndModeRanges.
+  enum class Role : unsigned char { kPlain, kModeRange, kEndedModeRange };
+  Role role = Role::kPlain;
+  // These two are set only for such a range.
+  int depth;  // PerThread::depth at its start.
+  OpenEvent* outer_mode_range;
 };
 
 // The memory of a deleted OpenEvent, on a thread's free list.
@@ -63,6 +70,10 @@ struct PerThread {
   int room_for_spares;
   // The stack of an operator that is running on this thread, for the operators inside it to reuse.
   HostStack enclosing;
+  // The innermost open range around a dispatch mode's handler, or null. While there is one, `depth`
+  // counts the events that are open.
+  OpenEvent* mode_range;
+  int depth;
 };
 [[gnu::always_inline]] inline PerThread& ThisThread() {
   return support::FastThreadLocal<PerThread>::Get();
@@ -116,7 +127,7 @@ std::int64_t SequenceNumber(const at::RecordFunction& function, std::uint64_t th
 [[gnu::noinline]] OpenEvent* BeginWithStack(const at::RecordFunction& function,
                                             const EventName& name, EventDetails details) {
   HostStack& enclosing = ThisThread().enclosing;
-  const HostStack stack = stack_source(enclosing);
+  const HostStack stack = stack_source.current(enclosing);
   details.stack = stack.frames;
   auto* const open = new OpenEvent(function, name, details);
   // Only an operator that came through PyTorch's dispatcher may share its stack. Other events can
@@ -140,19 +151,71 @@ std::int64_t SequenceNumber(const at::RecordFunction& function, std::uint64_t th
   return new OpenEvent(function, name, details);
 }
 
-[[gnu::flatten]] std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function) {
-  const EventName& name = NameOf(function);
+// record_function begins and ends its scope by calling operators, which a TorchDispatchMode sees
+// like any others. PyTorch opens a range around each call of the mode, so the scope would begin
+// inside one such range and end inside another, and could not nest. This ends those ranges early
+// instead.
+void EndModeRanges(PerThread& thread) {
+  while (thread.mode_range != nullptr && thread.mode_range->depth == thread.depth) {
+    OpenEvent& range = *std::exchange(thread.mode_range, thread.mode_range->outer_mode_range);
+    EndEvent(std::exchange(range.token, {}));
+    range.role = OpenEvent::Role::kEndedModeRange;
+    --thread.depth;
+  }
+}
+
+[[gnu::always_inline]] inline OpenEvent* Start(const at::RecordFunction& function,
+                                               const EventName& name) {
   const bool has_details = function.needsInputs() || wants_stacks.load(std::memory_order_relaxed);
   OpenEvent* const open =
       has_details ? BeginWithDetails(function, name) : new OpenEvent(function, name, {});
   if (function.seqNr() >= 0) MarkSequence(function);
-  return std::unique_ptr<at::ObserverContext>(open);
+  return open;
 }
 
-void OnEnd(const at::RecordFunction& /*function*/, at::ObserverContext* context) {
+bool IsUserScope(const at::RecordFunction& function) {
+  return function.scope() == at::RecordScope::USER_SCOPE;
+}
+
+[[gnu::noinline]] OpenEvent* StartUnderAMode(const at::RecordFunction& function,
+                                             const EventName& name) {
+  PerThread& thread = ThisThread();
+  if (IsUserScope(function)) EndModeRanges(thread);
+  OpenEvent* const open = Start(function, name);
+  // A user's scope is not counted, since it may end anywhere.
+  if (!IsUserScope(function)) ++thread.depth;
+  if (name.is_mode_range) {
+    open->role = OpenEvent::Role::kModeRange;
+    open->depth = thread.depth;
+    open->outer_mode_range = std::exchange(thread.mode_range, open);
+  }
+  return open;
+}
+
+[[gnu::noinline]] void BeforeEndUnderAMode(const at::RecordFunction& function,
+                                           const OpenEvent& open) {
+  PerThread& thread = ThisThread();
+  if (IsUserScope(function)) return EndModeRanges(thread);
+  if (open.role == OpenEvent::Role::kModeRange) {
+    thread.mode_range = open.outer_mode_range;
+    thread.depth = open.depth - 1;
+  } else if (open.role == OpenEvent::Role::kPlain) {
+    --thread.depth;
+  }
+}
+
+[[gnu::flatten]] std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function) {
+  const EventName& name = NameOf(function);
+  const bool is_under_a_mode = name.is_mode_range || ThisThread().mode_range != nullptr;
+  return std::unique_ptr<at::ObserverContext>(is_under_a_mode ? StartUnderAMode(function, name)
+                                                              : Start(function, name));
+}
+
+void OnEnd(const at::RecordFunction& function, at::ObserverContext* context) {
   const auto* const open = static_cast<const OpenEvent*>(context);
   if (open == nullptr) return;  // The start ran out of memory.
   if (open->lends_its_stack) ThisThread().enclosing = {};
+  if (ThisThread().mode_range != nullptr) BeforeEndUnderAMode(function, *open);
   EndEvent(open->token);
 }
 
@@ -166,6 +229,7 @@ void OnInterest(Interest interest) {
   static at::CallbackHandle inputs_hook = kNoHook;
   static bool events_hook_has_inputs = false;
   wants_inputs.store(interest.inputs, std::memory_order_relaxed);
+  if (interest.stacks && !wants_stacks) stack_source.restart();
   wants_stacks.store(interest.stacks, std::memory_order_relaxed);
   if (!interest.events) Unhook(events_hook);
   if (!interest.inputs) Unhook(inputs_hook);

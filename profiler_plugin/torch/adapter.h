@@ -4,6 +4,8 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_TORCH_ADAPTER_H_
 #define KEYWAY_PROFILER_PLUGIN_TORCH_ADAPTER_H_
 
+#include <cstdint>
+
 #include "keyway/dispatcher/callbacks.h"
 
 namespace keyway::pytorch {
@@ -13,12 +15,17 @@ struct HostStack {
   // The address of the interpreter's own frame object. It is compared, and never dereferenced.
   const void* innermost_frame = nullptr;
   const StackFrame* frames = nullptr;
+  std::uint64_t generation = 0;  // For the source's own use.
 };
 
-// Returns the calling thread's stack, whose `frames` is never null. `enclosing` is the stack of an
-// operator that is still running on this thread, or else empty. The source can return `enclosing`
-// instead of walking the same frames again.
-using StackSource = HostStack (*)(HostStack enclosing);
+struct StackSource {
+  // Returns the calling thread's stack, whose `frames` is never null. `enclosing` is the stack of
+  // an operator that is still running on this thread, or else empty. The source can return
+  // `enclosing` instead of walking the same frames again.
+  HostStack (*current)(HostStack enclosing);
+  // Called when stacks are wanted again, after a time in which nobody wanted them.
+  void (*restart)();
+};
 
 // Checks that PyTorch's RecordFunction behaves as the adapter was compiled to expect, and throws
 // keyway::Error if it does not. From then on, the adapter's hook is installed in PyTorch only while

@@ -120,6 +120,7 @@ std::optional<std::int64_t> InductorGraphId(std::string_view text) {
   if (found == names.by_text.end()) {
     if (names.by_text.size() == kMaxNames) return *kPlainScope;
     EventName name{std::nullopt, InductorGraphId(text), nullptr, text, input_count};
+    name.is_mode_range = text == "PythonDispatchMode";
     if (!name.graph_id) {
       name.op = DeclareOperator(
           text, "", std::vector<ExternalParameter>(input_count, {"", "IValue", &DescribeInput}));

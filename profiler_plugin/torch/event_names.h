@@ -31,6 +31,8 @@ struct EventName {
   const c10::FunctionSchema* schema = nullptr;
   std::string text;
   std::size_t input_count = 0;
+
+  bool is_mode_range = false;  // Whether it is the range around a TorchDispatchMode's handler.
 };
 
 // Safe on any thread. A name that has been seen before takes no lock. The result is never freed.

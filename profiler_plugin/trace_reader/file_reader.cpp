@@ -22,6 +22,7 @@
 #include "keyway/profiler_plugin/model/perfetto_format.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/model/run_mark.h"
 #include "keyway/profiler_plugin/trace_reader.h"
 #include "keyway/profiler_plugin/trace_reader/batch_reader.h"
 #include "keyway/profiler_plugin/trace_reader/byte_source.h"
@@ -201,7 +202,8 @@ class FileReader {
       }
     } else if (key == "with_flops") {
       with_flops_ = IntegerOf(value).value_or(0) != 0;
-    } else if (file_.left_out != nullptr && key != "schemaVersion" && key != "displayTimeUnit") {
+    } else if (file_.left_out != nullptr && key != "schemaVersion" && key != "displayTimeUnit" &&
+               key != kRunKey && key != kSnapshotKey) {
       if (file_.first > 0) return file_.LeaveOut("top-level keys of files after the first");
       data_.metadata.push_back({std::string(key), ValueOf(value)});
     }

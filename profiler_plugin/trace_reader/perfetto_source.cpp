@@ -22,6 +22,7 @@
 #include "absl/base/casts.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/model/perfetto_format.h"
@@ -36,6 +37,7 @@ namespace pf = perfetto;
 using support::JsonString;
 
 constexpr std::size_t kChunkBytes = std::size_t{128} << 10;
+constexpr std::size_t kMaxZerosInAPacket = 16;  // At its end, where only numbers can have any.
 constexpr std::size_t kMaxPacketBytes = std::size_t{64} << 20;
 
 // One field of a protobuf message.
@@ -113,12 +115,26 @@ class PerfettoSource final : public ByteSource {
     throw Error(file_.ErrorAt(position_, "this Perfetto trace is damaged. Copy the file again"));
   }
 
+  // Appends the next part of the file to `bytes_`. A machine that goes down can leave zeros in
+  // place of the last data, so zeros are held back until something else follows them.
+  void ReadBytes() {
+    std::string more(std::max(kChunkBytes, bytes_.size()), '\0');
+    more.resize(file_.Read(more.data(), more.size()));
+    has_ended_ = more.empty();
+    const std::size_t data_size = more.find_last_not_of('\0') + 1;
+    if (data_size > 0) {
+      if (bytes_.size() + zeros_ > kMaxPacketBytes) FailDamaged();
+      bytes_.append(std::exchange(zeros_, 0), '\0').append(more, 0, data_size);
+    }
+    zeros_ += more.size() - data_size;
+    if (!has_ended_ || bytes_.empty() || zeros_ > kMaxZerosInAPacket) return;
+    // The zeros are the last packet's own if they make it exactly whole.
+    const std::string padded = bytes_ + std::string(zeros_, '\0');
+    if (std::string_view rest = padded; TakeField(rest) && rest.empty()) bytes_ = padded;
+  }
+
   void ReadChunk() {
-    const std::size_t kept = bytes_.size();
-    if (kept > kMaxPacketBytes) FailDamaged();
-    bytes_.resize(kept + std::max(kChunkBytes, kept));
-    bytes_.resize(kept + file_.Read(&bytes_[kept], bytes_.size() - kept));
-    has_ended_ = bytes_.size() == kept;
+    ReadBytes();
     std::string_view rest = bytes_;
     while (const std::optional<Field> packet = TakeField(rest)) {
       if (packet->number != pf::trace::kPacket) FailDamaged();
@@ -126,16 +142,32 @@ class PerfettoSource final : public ByteSource {
     }
     position_ += bytes_.size() - rest.size();
     bytes_.erase(0, bytes_.size() - rest.size());
-    if (!has_ended_) return;
-    if (!has_preamble_) file_.FailCutOff();
+    if (has_ended_) Finish();
+  }
+
+  void Finish() {
+    // A file of version 0.2 has no mark at its end, so a cut shows only in what it leaves undone.
+    const bool is_whole =
+        bytes_.empty() &&
+        (has_kind_ ? is_closed_ : open_slices_ == 0 && zeros_ <= kMaxZerosInAPacket);
+    if (!has_preamble_ || (!is_whole && !is_stream_)) file_.FailCutOff();
     // Each event that never ended becomes a slice that lasts until the end of the trace.
     for (const auto& [track, members] : running_) {
       absl::StrAppend(&json_, ",\n{", members, ",\"keyway_lane\":", track, R"(},{"ph":"E")",
                       TimeMember(latest_ns_), ",\"keyway_lane\":", track, "}");
     }
-    // If the file ends in the middle of a packet, add an event that has no time. The reader skips
-    // it as malformed, and so warns the user.
-    json_ += bytes_.empty() ? "]}" : R"(,{"ph":"X"}]})";
+    json_ += ']';
+    if (!is_whole) {
+      const auto seconds = static_cast<double>(latest_ns_ - std::min(first_ns_, latest_ns_)) / 1e9;
+      const std::string warning = file_.ErrorAt(
+          position_,
+          absl::StrFormat("the stream ends here, %.3f s after its first event. Its program "
+                          "was killed or is still running, or the file is cut off",
+                          seconds));
+      absl::StrAppend(&json_, R"(,"keyway":{"warnings":[)",
+                      JsonString(absl::StripPrefix(warning, "keyway: ")), "]}");
+    }
+    json_ += '}';
   }
 
   void ReadPacket(std::string_view packet) {
@@ -143,14 +175,16 @@ class PerfettoSource final : public ByteSource {
     Sequence& sequence = sequences_[id];
     if (id == pf::kLooseSequence) sequence.now_ns = 0;
     std::string_view event;
+    is_closed_ = false;
     while (const std::optional<Field> field = TakeField(packet)) {
       if (field->number == pf::packet::kTimestamp) sequence.now_ns += field->value;
       if (field->number == pf::packet::kTrackEvent) event = field->bytes;
       if (field->number == pf::packet::kInternedData) Intern(field->bytes, sequence);
-      if (field->number == pf::packet::kChromeEvents) ReadPreamble(field->bytes);
+      if (field->number == pf::packet::kChromeEvents) ReadMetadata(field->bytes);
       if (field->number == pf::packet::kSequenceFlags) sequence = {};
       if (field->number == pf::packet::kTrackDescriptor) {
         const std::uint64_t track = FindField(field->bytes, pf::track::kUuid).value;
+        is_stream_ |= !has_kind_ && track >= pf::kFirstStreamUuid;
         const std::string_view members = FindField(field->bytes, pf::track::kDescription).bytes;
         sequence.members = absl::StrCat(members, ",\"keyway_lane\":", track);
         if (id == 0 && absl::StartsWith(members, "\"ph\"")) loose_tracks_[track] = members;
@@ -163,6 +197,7 @@ class PerfettoSource final : public ByteSource {
     if (!packet.empty() || (!event.empty() && !has_preamble_)) FailDamaged();
     latest_ns_ = std::max(latest_ns_, sequence.now_ns);
     if (event.empty()) return;
+    first_ns_ = std::min(first_ns_, sequence.now_ns);
     id == pf::kLooseSequence ? ReadLooseEvent(event, sequence.now_ns) : WriteEvent(event, sequence);
   }
 
@@ -186,10 +221,19 @@ class PerfettoSource final : public ByteSource {
     if (type == pf::event::kEnd) running_.erase(track->first);
   }
 
-  void ReadPreamble(std::string_view bundle) {
+  void ReadMetadata(std::string_view bundle) {
     const std::string_view metadata = FindField(bundle, pf::chrome_events::kMetadata).bytes;
-    if (FindField(metadata, pf::metadata::kName).bytes != pf::kPreambleName) return;
-    std::string_view text = FindField(metadata, pf::metadata::kStringValue).bytes;
+    const std::string_view name = FindField(metadata, pf::metadata::kName).bytes;
+    const std::string_view text = FindField(metadata, pf::metadata::kStringValue).bytes;
+    if (name == pf::kPreambleName) ReadPreamble(text);
+    if (name == pf::kEndName) is_closed_ = true;
+    if (name != pf::kKindName) return;
+    has_kind_ = true;
+    is_stream_ = text == pf::kStream;
+  }
+
+  void ReadPreamble(std::string_view text) {
+    is_stream_ |= has_preamble_ && !has_kind_;
     // A stream may have several preambles. A later one closes the current array of events, and
     // continues the same top-level object, repeating its keys.
     if (std::exchange(has_preamble_, true) && absl::ConsumePrefix(&text, "{")) json_ += "],";
@@ -214,6 +258,8 @@ class PerfettoSource final : public ByteSource {
     const bool is_async = absl::StrContains(sequence.members, "\"id\"");
     const char* phase = type == pf::event::kBegin ? (is_async ? "b" : "B") : (is_async ? "e" : "E");
     if (type == pf::event::kInstant) phase = "i";
+    if (type == pf::event::kBegin) ++open_slices_;
+    if (type == pf::event::kEnd) --open_slices_;
     absl::StrAppend(&json_, ",\n{\"ph\":\"", phase, "\",", sequence.members,
                     TimeMember(sequence.now_ns));
     if (type == pf::event::kEnd) return static_cast<void>(json_ += '}');
@@ -274,7 +320,13 @@ class PerfettoSource final : public ByteSource {
   support::HashMap<std::uint64_t, std::string> loose_tracks_;
   // The JSON members of each placeholder that has begun and not ended, by its track's uuid.
   std::map<std::uint64_t, std::string> running_;
+  std::uint64_t zeros_ = 0;  // How many zeros ReadBytes is holding back.
+  std::uint64_t first_ns_ = UINT64_MAX;
   std::uint64_t latest_ns_ = 0;
+  std::int64_t open_slices_ = 0;
+  bool has_kind_ = false;  // Whether the file says what it is, and so also marks its end.
+  bool is_stream_ = false;
+  bool is_closed_ = false;  // Whether the latest packet is that mark.
   bool has_preamble_ = false;
   bool has_ended_ = false;
 };

@@ -31,11 +31,11 @@ class CallTree {
 
   Id StackOf(Index node) {
     // Each stack repeats its callers, so without a limit memory would grow with the depth squared.
-    constexpr std::size_t kMaxFrames = 256;
     if (nodes_[node].stack != 0) return nodes_[node].stack;
     std::vector<std::string_view> frames;
-    for (Index i = node; i != kNone && frames.size() < kMaxFrames; i = nodes_[i].caller) {
-      frames.emplace_back(data_.strings[nodes_[i].name]);
+    for (Index i = node; i != kNone && frames.size() < kMaxTextFrames; i = nodes_[i].caller) {
+      const bool is_cut = frames.size() + 1 == kMaxTextFrames && nodes_[i].caller != kNone;
+      frames.push_back(is_cut ? kCutFrame : data_.strings[nodes_[i].name]);
     }
     return nodes_[node].stack = data_.AddTextStack(frames);
   }

@@ -20,8 +20,14 @@ namespace keyway::profiler::internal {
 // The things in a file that its Results do not keep: a description for the user, and a count.
 using LeftOut = std::map<std::string, std::uint64_t, std::less<>>;
 
-// The paths, with each folder replaced by its traces in the order of their names.
-std::vector<std::string> TraceFiles(const std::vector<std::string>& paths);
+struct TraceFiles {
+  std::vector<std::string> paths;
+  std::vector<std::string> warnings;  // About files that were left out, or that may not belong.
+};
+
+// Replaces each folder in `paths` by its traces, in the order of their names. It leaves out the
+// files that remain from an earlier run with the same output name.
+TraceFiles FindTraceFiles(const std::vector<std::string>& paths);
 
 // Adds one file to `data`, and returns a hash of its events for TwinCheck. `rank` is used if the
 // file does not name its own. If `left_out` is not null, the file's counts are added to it.
@@ -29,8 +35,8 @@ std::size_t ReadTraceFile(const std::string& path, int rank, const ReadOptions& 
                           ProfileData& data, LeftOut* left_out = nullptr);
 
 // Adds several files to `data`. A file that does not name its rank gets its position in the list.
-void ReadTraceFiles(const std::vector<std::string>& files, const ReadOptions& options,
-                    ProfileData& data, LeftOut* left_out = nullptr);
+void ReadTraceFiles(const TraceFiles& files, const ReadOptions& options, ProfileData& data,
+                    LeftOut* left_out = nullptr);
 
 // Notices a trace that is given twice.
 class TwinCheck {

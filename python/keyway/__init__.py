@@ -16,5 +16,5 @@ from keyway._statistics import statistics
 
 __all__ = ["FunctionEvent", "Rows", "profile", "report_counter", "statistics"]
 
-_capture.finish_at_exit()
+_capture.cover_the_run()
 _attach.when_torch_is_imported()

@@ -2,14 +2,15 @@
 
 usage: python -m keyway SCRIPT [ARGUMENT...]
        python -m keyway -m MODULE [ARGUMENT...]
+       python -m keyway -c CODE [ARGUMENT...]
 
-It prints the profiler's table to stderr at exit. KEYWAY_PROFILE asks for something else:
+At exit it prints the profiler's table to stderr, for the program and its child processes together.
+KEYWAY_PROFILE asks for something else:
 
-  KEYWAY_PROFILE=trace.json,shapes,stack      a trace, with shapes and Python stacks
-  KEYWAY_PROFILE=trace.%r.json                one for each rank, under torchrun
+  KEYWAY_PROFILE=trace.json,shapes,stack      a trace of each process, with shapes and stacks
   KEYWAY_PROFILE=last.json,ring,signal=USR2   a flight recorder, with a snapshot on that signal
   KEYWAY_PROFILE=run.pftrace,stream           a trace that is written as the program runs
-  KEYWAY_PROFILE=stats                        the table, in fixed memory
+  KEYWAY_PROFILE=stats                        the table with percentiles
   KEYWAY_PROFILE=metrics=ops.prom,every=10    a Prometheus text file, every ten seconds
   KEYWAY_PROFILE=crash                        a crash report that names the operator in flight
   KEYWAY_PROFILE=off                          nothing but the USDT probes
@@ -18,11 +19,10 @@ The bpftrace scripts for the probes are in {scripts}
 """
 
 import os
-import runpy
 import sys
 from pathlib import Path
 
-from keyway import _attach, _native
+from keyway import _attach, _capture, _launcher, _native
 
 
 def main() -> None:
@@ -32,13 +32,16 @@ def main() -> None:
     if words[:1] in (["-h"], ["--help"]):
         print(usage, end="")
         return
-    is_module = words[:1] == ["-m"]
-    words = words[is_module:]
-    if not words or words[0].startswith("-"):
+    try:
+        program = _launcher.parse(words)
+    except ValueError:
         print(usage, end="", file=sys.stderr)
         sys.exit(2)
-    if not is_module and not Path(words[0]).exists():
-        print(f"keyway: there is no script {words[0]!r}. See python -m keyway -h.", file=sys.stderr)
+    if program.option is None and program.name != "-" and not Path(program.name).exists():
+        print(
+            f"keyway: there is no script {program.name!r}. See python -m keyway -h.",
+            file=sys.stderr,
+        )
         sys.exit(2)
     try:
         _attach.check_version()
@@ -46,14 +49,10 @@ def main() -> None:
         sys.exit(str(error))
 
     if not os.environ.get("KEYWAY_PROFILE"):
+        os.environ["KEYWAY_PROFILE"] = "table"  # For the program's children.
         _native.start_capture("table")
-    sys.argv = words
-    if is_module:
-        runpy.run_module(words[0], run_name="__main__", alter_sys=True)
-    else:
-        if not sys.flags.safe_path:
-            sys.path[0] = str(Path(words[0]).resolve().parent)
-        runpy.run_path(words[0], run_name="__main__")
+        _capture.cover_the_run()
+    _launcher.run(program)
 
 
 if __name__ == "__main__":

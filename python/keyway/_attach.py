@@ -4,17 +4,14 @@ The adapter must be loaded after PyTorch, and must have been built for exactly t
 """
 
 import atexit
-import importlib.abc
-import importlib.machinery
 import importlib.util
 import runpy
 import sys
 import threading
-import types
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 
+from _keyway_follow import after_import
 from keyway import _native
 
 _lock = threading.RLock()
@@ -67,40 +64,9 @@ def _attach_or_warn() -> None:
         warnings.warn(str(error), RuntimeWarning, stacklevel=1)
 
 
-class _AfterTorch(importlib.abc.MetaPathFinder):
-    """Attaches when `import torch` has finished.
-
-    Importing PyTorch any sooner would change a program that first sets variables such as
-    OMP_NUM_THREADS, which PyTorch reads as it loads.
-    """
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: types.ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name != "torch":
-            return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        spec = next(filter(None, (each.find_spec(name, path, target) for each in later)), None)
-        if spec is None or spec.loader is None:
-            return spec
-        execute = spec.loader.exec_module
-
-        def execute_and_attach(module: types.ModuleType) -> None:
-            execute(module)
-            if self in sys.meta_path and module.__name__ == name:
-                sys.meta_path.remove(self)
-                _attach_or_warn()
-
-        spec.loader.exec_module = execute_and_attach  # type: ignore[method-assign]
-        return spec
-
-
 def when_torch_is_imported() -> None:
     """Attaches now if PyTorch has been imported, and otherwise when it is.
 
     If attaching fails, this warns, and PyTorch runs without being profiled.
     """
-    if "torch" in sys.modules:
-        _attach_or_warn()
-    else:
-        sys.meta_path.insert(0, _AfterTorch())
+    after_import("torch", _attach_or_warn)

@@ -1,41 +1,60 @@
-"""Makes sure that KEYWAY_PROFILE's outputs are written even if Python never calls C's exit()."""
+"""Makes KEYWAY_PROFILE cover a Python program's whole tree of processes, however each one ends."""
 
 import atexit
-import multiprocessing
-import multiprocessing.util
+import functools
 import os
+import sys
 from collections.abc import Callable
 
-from keyway import _native
+from _keyway_follow import after_import
+from keyway import _native, _processes
 
 
-class _Worker:
-    """Makes each `multiprocessing` worker, such as a DataLoader's, write its outputs when it ends.
+class _ImportsKeyway:
+    """Unpickling this imports keyway."""
 
-    A forked worker inherits this object, and a spawned worker is sent a pickled copy.
-    """
-
-    def __reduce__(self) -> tuple[Callable[[], "_Worker"], tuple[()]]:
-        # A worker that is spawned unpickles this, and so imports keyway and starts its own capture.
-        return _Worker, ()
-
-    def __init__(self) -> None:
-        multiprocessing.util.register_after_fork(self, _Worker._finish_with_the_worker)
-        self._finish_with_the_worker()
-
-    def _finish_with_the_worker(self) -> None:
-        # A worker ends with os._exit(), after it has run these finalisers.
-        multiprocessing.util.Finalize(None, _native.finish_capture, exitpriority=-100)
+    def __reduce__(self) -> tuple[Callable[[], "_ImportsKeyway"], tuple[()]]:
+        return _ImportsKeyway, ()
 
 
-def finish_at_exit() -> None:
-    """Arranges to finish the capture in the two cases that skip C's exit handlers.
+def _follow_spawned_workers() -> None:
+    # keyway.pth brings keyway into Python children, but Python reads that file only if keyway is
+    # installed in a site folder. This serves `multiprocessing` wherever it is installed: each
+    # Process copies its parent's configuration, and a spawned one is sent it.
+    sys.modules["multiprocessing"].current_process()._config["keyway"] = _ImportsKeyway()
 
-    After Ctrl-C, Python kills itself with SIGINT. A `multiprocessing` worker calls os._exit().
-    """
-    atexit.register(_native.finish_capture)
-    # Workers are covered only if the output's name has the process id. Otherwise they would all
-    # write to the same file.
-    if "%p" in os.environ.get("KEYWAY_PROFILE", ""):
-        # Each Process copies its parent's configuration, and a spawned one is sent it.
-        multiprocessing.current_process()._config["keyway"] = _Worker()  # type: ignore[attr-defined]
+
+def _finish_terminated_workers() -> None:
+    # Persistent DataLoader workers are ended by SIGTERM, for which PyTorch installs a handler that
+    # exits at once.
+    signal_handling = sys.modules.get("torch.utils.data._utils.signal_handling")
+    if signal_handling is None:
+        return
+    install_handlers = signal_handling._set_worker_signal_handlers
+
+    def install_handlers_and_keyways() -> None:
+        install_handlers()
+        _native.finish_capture_before_sigterm()
+
+    signal_handling._set_worker_signal_handlers = install_handlers_and_keyways  # type: ignore[attr-defined]
+
+
+@functools.cache
+def _cover_the_run() -> None:
+    if run := _native.run_variable():
+        os.environb[b"KEYWAY_RUN"] = run
+    # After Ctrl-C, Python kills itself with SIGINT, and never calls C's exit(). The capture must
+    # finish after `multiprocessing` has ended the workers, and exit handlers run latest first.
+    if "multiprocessing.util" in sys.modules:
+        _native.finish_capture_after_python()
+    else:
+        atexit.register(_native.finish_capture)
+    _processes.before_os_exit(_native.finish_capture)
+    after_import("multiprocessing", _follow_spawned_workers)
+    after_import("torch", _finish_terminated_workers)
+
+
+def cover_the_run() -> None:
+    """Does nothing unless a capture has started, and nothing more when it is called again."""
+    if _native.is_capturing():
+        _cover_the_run()

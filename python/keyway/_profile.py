@@ -1,21 +1,20 @@
 """keyway.profile, the counterpart of torch.profiler.profile."""
 
 import os
-import sys
 import warnings
 import weakref
 from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import Any, Self
 
-from keyway import _attach, _native
+from keyway import _attach, _native, _processes
 from keyway._rows import Rows
 
 # The arguments of torch.profiler.profile that keyway lacks, and the advice to give for each.
 _UNSUPPORTED = {
     "profile_memory": "PyTorch reports allocations only to torch.profiler; use that for memory",
     "with_modules": "use with_stack, whose frames name each module's class",
-    "acc_events": "collect each cycle's rows in on_trace_ready",
+    "acc_events": "without on_trace_ready, every cycle is kept anyway",
 }
 
 
@@ -28,11 +27,28 @@ def _device_of(activities: Iterable[Any]) -> str:
     return "cuda" if "CUDA" in names else ""
 
 
-def _rank_and_world_size() -> tuple[int, int] | None:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
-    return None
+_recording: weakref.WeakSet["profile"] = weakref.WeakSet()
+
+
+def _stop_in_forked_child() -> None:
+    for each in list(_recording):
+        each._on_fork()
+
+
+def _finish_streams() -> None:
+    for each in list(_recording):
+        if each._options.stream_to:
+            each.stop()
+
+
+os.register_at_fork(after_in_child=_stop_in_forked_child)
+
+
+def _warn_about(finished: _native.Profile, stacklevel: int) -> None:
+    for problem in finished.warnings:
+        # A ring is meant to overwrite old events. Its table still reports the loss.
+        if not _native.is_about_overwriting(problem):
+            warnings.warn(f"keyway: {problem}", RuntimeWarning, stacklevel=stacklevel + 1)
 
 
 class profile:
@@ -49,9 +65,10 @@ class profile:
     max_bytes: the cap on all threads' buffers, past which events are dropped and counted.
     stream_to: write the events to this .pftrace file as they come, and keep none.
 
-    Methods that return or export results use the last finished profile or, if there is none yet,
-    what has been recorded so far. Any thread may call any method. Up to eight profilers can record
-    at once.
+    Methods that return or export results use all that has been recorded so far. With
+    on_trace_ready, they use the last cycle that it was given. Any thread may call any method. Up to
+    eight profilers can record at once. A forked child stops recording, unless it has a stream to
+    write to.
     """
 
     def __init__(
@@ -95,15 +112,18 @@ class profile:
         self._options.stream_to = os.fspath(stream_to or "")
         if max_bytes is not None:
             self._options.max_bytes = max_bytes
-        if schedule is not None:
-            self._options.custom_schedule = lambda step: _native.StepAction[schedule(step).name]
-        # The callback holds `self` weakly. A strong reference would form a cycle through native
-        # code, which is never collected, so an abandoned profiler would record for ever.
+        # The callbacks hold only `self`, and weakly. A strong reference could form a cycle through
+        # native code, which is never collected, so an abandoned profiler would record for ever.
         this = weakref.proxy(self)
-        self._options.on_profile = lambda finished: this._on_profile(finished)
+        if schedule is not None:
+            self._schedule = schedule
+            self._options.custom_schedule = lambda n: _native.StepAction[this._schedule(n).name]
+        if on_trace_ready is not None:
+            self._options.on_profile = lambda finished: this._on_profile(finished)
         self._on_trace_ready = on_trace_ready
         self._session: _native.Session | None = None
         self._finished: _native.Profile | None = None
+        self._is_parents = False  # Whether this is a forked child's copy of a running profiler.
         self._metadata: dict[str, str] = {}
         self.step_num = 0
 
@@ -119,20 +139,33 @@ class profile:
         if self._session is not None:
             raise RuntimeError("This keyway.profile is already recording. Call stop() first.")
         self._finished = None
+        self._is_parents = False
         self.step_num = 0
         self._session = _native.Session(self._options)
+        _recording.add(self)
+        if self._options.stream_to:
+            _processes.before_os_exit(_finish_streams)
 
     def stop(self) -> None:
         """Stops recording. Operators that are still running are kept, as unfinished."""
+        if self._is_parents:
+            return
         session = self._running()
         self._session = None
-        self._finished = session.stop()
+        _recording.discard(self)
+        finished = session.stop()
+        # The handler has already warned about each cycle that it took.
+        was_handled = self._finished is not None
+        self._finished = finished
+        if not was_handled:
+            _warn_about(finished, stacklevel=3)
 
     def step(self) -> None:
         """Ends a step, which appears as ProfilerStep#N, and moves the schedule on."""
-        session = self._running()
+        session = None if self._is_parents else self._running()
         self.step_num += 1
-        session.step()
+        if session is not None:
+            session.step()
 
     def key_averages(
         self,
@@ -160,13 +193,15 @@ class profile:
         """Adds a top-level string to the traces that are exported from now on."""
         self._metadata[key] = value
 
-    def export_chrome_trace(self, path: str | os.PathLike[str], **_: object) -> None:
+    def export_chrome_trace(
+        self, path: str | os.PathLike[str], use_python_export: bool = False
+    ) -> None:
         """Writes Kineto's JSON, gzipped for a .gz name. %r is the rank, and %p the process id.
 
-        Further keywords are ignored: tensorboard_trace_handler passes one to pick PyTorch's writer.
+        `use_python_export` chooses between two writers of the same file in PyTorch. keyway has one.
         """
-        metadata = list(self._metadata.items())
-        self._profile().export_chrome_trace(path, _rank_and_world_size(), metadata)
+        target = _processes.export_target(path)
+        self._profile().export_chrome_trace(target, list(self._metadata.items()))
 
     def export_stacks(
         self, path: str | os.PathLike[str], metric: str = "self_cpu_time_total"
@@ -175,7 +210,7 @@ class profile:
         metrics = ("self_cpu_time_total", "self_cuda_time_total", "self_device_time_total")
         if metric not in metrics:
             raise ValueError(f"The metric must be one of {', '.join(metrics)}.")
-        self._profile().export_stacks(path, metric != metrics[0])
+        self._profile().export_stacks(_processes.export_target(path), metric != metrics[0])
 
     def _running(self) -> _native.Session:
         if self._session is None:
@@ -187,13 +222,22 @@ class profile:
             raise RuntimeError(
                 "A profile that streams keeps no events. Give its file to keyway-trace."
             )
+        if self._is_parents:
+            problem = (
+                "a forked child records nothing for its parent's profiler. Start one in the child."
+            )
+            warnings.warn(f"keyway: {problem}", RuntimeWarning, stacklevel=3)
+            return _native.Profile()
         return self._finished or self._running().snapshot()
+
+    def _on_fork(self) -> None:
+        if not self._options.stream_to:
+            _recording.discard(self)
+            self._session = None
+            self._is_parents = True
 
     def _on_profile(self, finished: _native.Profile) -> None:
         self._finished = finished
-        # A ring buffer is meant to overwrite old events, so it raises no Python warnings. Its table
-        # still reports the loss.
-        for problem in () if self._options.ring_bytes else finished.warnings:
-            warnings.warn(f"keyway: {problem}", RuntimeWarning, stacklevel=4)
+        _warn_about(finished, stacklevel=4)
         if self._on_trace_ready is not None:
             self._on_trace_ready(self)

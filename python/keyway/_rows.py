@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import overload
 
-from keyway import _native
+from keyway import _native, _processes
 
 
 class Rows(Sequence[_native.FunctionEvent]):
@@ -65,7 +65,11 @@ class Rows(Sequence[_native.FunctionEvent]):
         )
 
     def prometheus(self, labels: Mapping[str, str] | None = None) -> str:
-        """Prometheus's text format, with these labels on every series."""
+        """Prometheus's text format, with these labels on every series.
+
+        Its counters never go down: rows of statistics give the figures since start(), even if they
+        were reset.
+        """
         return self._summary.prometheus(list((labels or {}).items()))
 
     def export_prometheus(
@@ -75,4 +79,6 @@ class Rows(Sequence[_native.FunctionEvent]):
 
         In the name, %r is the rank and %p the process id. Each also adds a label, `rank` or `pid`.
         """
-        self._summary.export_prometheus(path, list((labels or {}).items()))
+        self._summary.export_prometheus(
+            _processes.export_target(path), list((labels or {}).items())
+        )

@@ -11,18 +11,19 @@
 #include <nanobind/stl/vector.h>
 
 #include <cstddef>
+#include <cstdlib>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "keyway/profiler_plugin/analysis/columns.h"
 #include "keyway/profiler_plugin/annotations.h"
+#include "keyway/profiler_plugin/assemble/loss_warnings.h"
 #include "keyway/profiler_plugin/capture/environment_capture.h"
-#include "keyway/profiler_plugin/capture/output_names.h"
+#include "keyway/profiler_plugin/capture/explicit_exports.h"
 #include "keyway/profiler_plugin/profiler.h"
 
 namespace keyway::profiler {
@@ -34,6 +35,26 @@ using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 // A session calls back into Python, which takes the GIL, while it holds its own lock. To avoid
 // deadlock, every call that may wait for that lock releases the GIL first.
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+void BindCapture(nb::module_& module) {
+  nb::class_<internal::ExportTarget>(module, "ExportTarget")
+      .def(
+          "__init__",
+          [](internal::ExportTarget* self, const std::filesystem::path& path,
+             std::optional<std::pair<int, int>> rank_and_size,
+             bool is_child) { new (self) internal::ExportTarget{path, rank_and_size, is_child}; },
+          "path"_a, "rank_and_size"_a.none(), "is_child"_a);
+  module.def("start_capture", &internal::StartCapture);
+  module.def("is_capturing", &internal::IsCapturing);
+  module.def("finish_capture", &internal::FinishCapture);
+  module.def("finish_capture_after_python", [] { Py_AtExit(&internal::FinishCapture); });
+  module.def("finish_capture_before_sigterm", &internal::FinishCaptureBeforeSigterm);
+  // os.environ is a copy that Python made when it started, and the library may since have set this.
+  module.def("run_variable", []() -> nb::object {
+    const char* const value = std::getenv("KEYWAY_RUN");
+    return value != nullptr ? nb::bytes(value) : nb::none();
+  });
+}
 
 void BindRows(nb::module_& module) {
   nb::class_<FunctionEvent> row(module, "FunctionEvent");
@@ -71,9 +92,8 @@ void BindRows(nb::module_& module) {
       .def("prometheus", &FormatPrometheus)
       .def(
           "export_prometheus",
-          [](const Summary& self, const std::filesystem::path& path, const MetricLabels& labels) {
-            internal::ExportMetricsForThisProcess(self, path.native(), labels);
-          },
+          [](const Summary& self, const internal::ExportTarget& target,
+             const MetricLabels& labels) { internal::ExportMetricsTo(target, self, labels); },
           WithoutGil());
 
   nb::class_<Statistics>(module, "Statistics")
@@ -90,26 +110,22 @@ void BindProfile(nb::module_& module) {
       .def_rw("group_by_stack", &SummaryOptions::group_by_stack)
       .def_rw("torch_compatible", &SummaryOptions::torch_compatible);
 
-  const auto export_trace = [](const Profile& self, const std::filesystem::path& path,
-                               std::optional<std::pair<int, int>> rank_and_size,
+  const auto export_trace = [](const Profile& self, const internal::ExportTarget& target,
                                std::vector<std::pair<std::string, std::string>> metadata) {
-    TraceOptions options = internal::RankFromEnvironment();
-    if (rank_and_size) std::tie(options.rank, options.world_size) = *rank_and_size;
-    options.metadata = std::move(metadata);
-    ExportChromeTrace(self, internal::ExpandOutputName(path.native(), options.rank), options);
+    internal::ExportTraceTo(target, self, std::move(metadata));
   };
-  const auto export_stacks = [](const Profile& self, const std::filesystem::path& path,
+  const auto export_stacks = [](const Profile& self, const internal::ExportTarget& target,
                                 bool device) {
-    ExportFoldedStacks(
-        self, internal::ExpandOutputName(path.native(), internal::RankFromEnvironment().rank),
-        device ? StackMetric::kDeviceTime : StackMetric::kSelfCpuTime);
+    internal::ExportStacksTo(target, self,
+                             device ? StackMetric::kDeviceTime : StackMetric::kSelfCpuTime);
   };
+  module.def("is_about_overwriting", &internal::IsAboutOverwriting);
   nb::class_<Profile>(module, "Profile")
+      .def(nb::init<>())
       .def_prop_ro("warnings", &Profile::warnings)
       .def("key_averages", &KeyAverages, WithoutGil())
       .def("function_events", &FunctionEvents, WithoutGil())
-      .def("export_chrome_trace", export_trace, "path"_a, "rank_and_size"_a.none(), "metadata"_a,
-           WithoutGil())
+      .def("export_chrome_trace", export_trace, WithoutGil())
       .def("export_stacks", export_stacks, WithoutGil());
 }
 
@@ -153,11 +169,10 @@ NB_MODULE(_native, module) {
   // A session may be left running until exit, which nanobind would report as a leak.
   nanobind::set_leak_warnings(false);
   module.attr("TORCH_VERSION") = KEYWAY_TORCH_VERSION;
+  kp::BindCapture(module);
   kp::BindRows(module);
   kp::BindProfile(module);
   kp::BindSession(module);
   module.def("report_counter", &kp::ReportCounter, nanobind::arg("name"), nanobind::arg("value"),
              "Records the value that a counter has from now on. A trace shows it as a graph.");
-  module.def("start_capture", &kp::internal::StartCapture);
-  module.def("finish_capture", &kp::internal::FinishCapture);
 }

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -23,9 +24,12 @@ namespace {
 
 constexpr std::size_t kMaxDepth = 256;
 constexpr std::size_t kMaxFrames = 1'000'000;
-constexpr std::size_t kMaxCallSites = 100'000;
+// Past kMaxFrames, this many more are kept for the innermost frames of new stacks.
+constexpr std::size_t kSpareFrames = 100'000;
+constexpr std::size_t kMaxCodeObjects = 100'000;
 
 constexpr StackFrame kNoFrames = {"", nullptr};
+constexpr StackFrame kDeeperFrames = {"...", nullptr};
 constexpr StackFrame kTooManyFrames = {"(too many different stacks)", nullptr};
 
 // CPython's own string conversions allocate Python memory, and so need the GIL. These helpers only
@@ -48,22 +52,33 @@ std::string_view LineTable(const PyCodeObject& code) {
           static_cast<std::size_t>(PyBytes_GET_SIZE(code.co_linetable))};
 }
 
-// One instruction in a code object, with its formatted text. Without the GIL no reference to the
-// code object can be taken, so it may be freed and its address reused. A CallSite therefore keeps a
-// copy of everything that its text was made from, and IsIn checks that copy against the live
-// object.
-struct CallSite {
-  bool IsIn(const PyCodeObject& code) const {
-    return text != nullptr && first_line == code.co_firstlineno &&
-           function == StoredBytes(code.co_qualname) && file == StoredBytes(code.co_filename) &&
-           line_table == LineTable(code);
+// The formatted texts of a code object's instructions. Without the GIL no reference to the object
+// can be taken, so it may be freed and its address reused. A KnownCode therefore keeps a copy of
+// everything that its texts were made from, and Is checks that copy against the live object.
+struct KnownCode {
+  static KnownCode Of(const KeywayFrame& frame) {
+    const PyCodeObject& code = *frame.code;
+    return {frame.code_version,
+            code.co_firstlineno,
+            std::string(StoredBytes(code.co_qualname)),
+            std::string(StoredBytes(code.co_filename)),
+            std::string(LineTable(code)),
+            {}};
   }
 
-  const char* text = nullptr;
+  bool Is(const KeywayFrame& frame) const {
+    if (frame.code_version != 0) return version == frame.code_version;
+    const PyCodeObject& code = *frame.code;
+    return first_line == code.co_firstlineno && function == StoredBytes(code.co_qualname) &&
+           file == StoredBytes(code.co_filename) && line_table == LineTable(code);
+  }
+
+  std::uint32_t version = 0;
   int first_line = 0;
   std::string function;
   std::string file;
   std::string line_table;
+  std::unordered_map<int, const char*> texts;  // By the instruction's offset.
 };
 
 // A frame in the tree of stacks.
@@ -83,36 +98,90 @@ struct PairHash {
   }
 };
 
-// The tree of all the stacks that have been seen, in which stacks share their outer frames.
+// A tree of stacks, in which stacks share their outer frames. Recordings hold pointers into it
+// until their profiles have been built, so its frames and texts are never moved or erased.
 class StackTree {
  public:
-  static StackTree& Get() {
-    static StackTree* const kTree = new StackTree;
-    return *kTree;
-  }
+  std::size_t size() const { return frames_.size(); }
 
-  pytorch::HostStack Current(pytorch::HostStack enclosing) {
-    const std::scoped_lock lock(mutex_);
-    std::array<KeywayFrame, kMaxDepth> frames;
-    if (is_stopped_ || KeywayReadFrames(frames.data(), 1) == 0) return {nullptr, &kNoFrames};
-    // If the innermost frame is the one that called the enclosing operator, it is still waiting for
-    // that operator to return, so the stack has not changed.
-    if (frames[0].identity == enclosing.innermost_frame) return enclosing;
-
-    Node* node = &root_;
-    for (std::size_t i = KeywayReadFrames(frames.data(), kMaxDepth); i-- > 0;) {
+  // `frames` is innermost first, and has one more than kMaxDepth if the stack is deeper than that.
+  const StackFrame* Add(const KeywayFrame* frames, std::size_t count) {
+    Node* node = count > kMaxDepth ? &deeper_root_ : &root_;
+    for (std::size_t i = count > kMaxDepth ? kMaxDepth - 1 : count; i-- > 0;) {
       const KeywayFrame& frame = frames[i];
       if (frame.code_version == 0 || frame.code_version != node->last_code_version ||
           frame.offset != node->last_offset) {
-        Node* const callee = FindCallee(node->frame, frame);
-        if (callee == nullptr) return {frames[0].identity, &kTooManyFrames};
+        Node* const callee = FindCallee(node->frame, frame, kMaxFrames);
+        if (callee == nullptr) return InnermostAlone(frames[0]);
         node->last_callee = callee;
         node->last_code_version = frame.code_version;
         node->last_offset = frame.offset;
       }
       node = node->last_callee;
     }
-    return {frames[0].identity, &node->frame};
+    return &node->frame;
+  }
+
+ private:
+  const StackFrame* InnermostAlone(const KeywayFrame& frame) {
+    const Node* const node = FindCallee(kTooManyFrames, frame, kMaxFrames + kSpareFrames);
+    return node != nullptr ? &node->frame : &kTooManyFrames;
+  }
+
+  // Finds or adds the node for `frame` under `caller`. Returns null if the node would be new and
+  // the tree has `limit` frames.
+  Node* FindCallee(const StackFrame& caller, const KeywayFrame& frame, std::size_t limit) {
+    const bool is_full = frames_.size() >= limit;
+    if (codes_.size() == kMaxCodeObjects) codes_.clear();
+    KnownCode& code = codes_[frame.code];
+    if (!code.Is(frame)) code = KnownCode::Of(frame);
+    const char*& text = code.texts[frame.offset];
+    if (text == nullptr && !is_full) text = Describe(frame);
+    if (is_full && !frames_.contains({&caller, text})) return nullptr;
+    return &frames_.try_emplace({&caller, text}, Node{{text, &caller}}).first->second;
+  }
+
+  const char* Describe(const KeywayFrame& frame) {
+    const PyCodeObject& code = *frame.code;
+    const std::string line = std::to_string(PyCode_Addr2Line(frame.code, frame.offset));
+    return texts_.insert(ToUtf8(code.co_filename) + "(" + line + "): " + ToUtf8(code.co_qualname))
+        .first->c_str();
+  }
+
+  std::unordered_map<const PyCodeObject*, KnownCode> codes_;
+  std::unordered_set<std::string> texts_;
+  std::unordered_map<std::pair<const StackFrame*, const char*>, Node, PairHash> frames_;
+  Node root_{kNoFrames};
+  Node deeper_root_{kDeeperFrames};
+};
+
+// The process's stacks.
+class Stacks {
+ public:
+  static Stacks& Get() {
+    static Stacks* const kStacks = new Stacks;
+    return *kStacks;
+  }
+
+  pytorch::HostStack Current(pytorch::HostStack enclosing) {
+    const std::scoped_lock lock(mutex_);
+    std::array<KeywayFrame, kMaxDepth + 1> frames;
+    if (is_stopped_ || KeywayReadFrames(frames.data(), 1) == 0) return {nullptr, &kNoFrames};
+    // If the innermost frame is the one that called the enclosing operator, it is still waiting for
+    // that operator to return, so the stack has not changed.
+    if (frames[0].identity == enclosing.innermost_frame && enclosing.generation == generation_)
+      return enclosing;
+    const std::size_t count = KeywayReadFrames(frames.data(), frames.size());
+    return {frames[0].identity, tree_->Add(frames.data(), count), generation_};
+  }
+
+  void Restart() {
+    const std::scoped_lock lock(mutex_);
+    if (tree_->size() < kMaxFrames / 10) return;
+    // A session that has just stopped on another thread may still be reading the current tree, so
+    // that one is kept until the next has filled up in its turn.
+    previous_tree_ = std::exchange(tree_, std::make_unique<StackTree>());
+    ++generation_;
   }
 
   void Stop() {
@@ -121,51 +190,26 @@ class StackTree {
   }
 
  private:
-  StackTree() {
+  Stacks() {
     pthread_atfork([] { Get().mutex_.lock(); }, [] { Get().mutex_.unlock(); },
                    [] { Get().mutex_.unlock(); });
   }
 
-  // Finds or adds the node for `frame` under `caller`. Returns null if the node would be new and
-  // the tree is full.
-  Node* FindCallee(const StackFrame& caller, const KeywayFrame& frame) {
-    const bool is_full = frames_.size() >= kMaxFrames;
-    if (sites_.size() == kMaxCallSites) sites_.clear();
-    CallSite& site = sites_[{frame.code, frame.offset}];
-    if (!site.IsIn(*frame.code)) {
-      if (is_full) return nullptr;
-      site = Describe(frame);
-    }
-    if (is_full && !frames_.contains({&caller, site.text})) return nullptr;
-    return &frames_.try_emplace({&caller, site.text}, Node{{site.text, &caller}}).first->second;
-  }
-
-  CallSite Describe(const KeywayFrame& frame) {
-    const PyCodeObject& code = *frame.code;
-    const std::string line = std::to_string(PyCode_Addr2Line(frame.code, frame.offset));
-    const std::string text =
-        ToUtf8(code.co_filename) + "(" + line + "): " + ToUtf8(code.co_qualname);
-    return {texts_.insert(text).first->c_str(), code.co_firstlineno,
-            std::string(StoredBytes(code.co_qualname)), std::string(StoredBytes(code.co_filename)),
-            std::string(LineTable(code))};
-  }
-
   std::mutex mutex_;  // Guards the rest.
   bool is_stopped_ = false;
-  std::unordered_map<std::pair<const PyCodeObject*, int>, CallSite, PairHash> sites_;
-  // Profiles hold pointers into `texts_` and `frames_`, so their elements are never moved or
-  // erased.
-  std::unordered_set<std::string> texts_;
-  std::unordered_map<std::pair<const StackFrame*, const char*>, Node, PairHash> frames_;
-  Node root_{kNoFrames};
+  std::uint64_t generation_ = 0;
+  std::unique_ptr<StackTree> tree_ = std::make_unique<StackTree>();
+  std::unique_ptr<StackTree> previous_tree_;
 };
 
 }  // namespace
 
 pytorch::HostStack CurrentStack(pytorch::HostStack enclosing) {
-  return StackTree::Get().Current(enclosing);
+  return Stacks::Get().Current(enclosing);
 }
 
-void StopReadingStacks() { StackTree::Get().Stop(); }
+void RestartStacks() { Stacks::Get().Restart(); }
+
+void StopReadingStacks() { Stacks::Get().Stop(); }
 
 }  // namespace keyway::python

@@ -6,7 +6,9 @@
 #include "keyway/python/native/python_stacks.h"
 
 NB_MODULE(_torch, module) {
-  module.def("attach", [] { keyway::pytorch::Attach(&keyway::python::CurrentStack); });
+  module.def("attach", [] {
+    keyway::pytorch::Attach({&keyway::python::CurrentStack, &keyway::python::RestartStacks});
+  });
   module.def("is_hooked", &keyway::pytorch::IsHooked);
   module.def("stop_reading_stacks", &keyway::python::StopReadingStacks);
 }

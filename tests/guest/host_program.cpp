@@ -56,6 +56,59 @@ void ForkTwice() {
   });
 }
 
+char* program_path = nullptr;
+
+void Execute(const char* scenario) { execl(program_path, program_path, scenario, nullptr); }
+
+// Two children, one after the other and in another folder, while the parent has events.
+void ExecuteTwice() {
+  Mark("before");
+  usleep(250'000);
+  for (int i = 0; i < 2; ++i) InChild([] { chdir("/") == 0 ? Execute("mark") : std::abort(); });
+  InChild([] { Execute("nothing"); });
+  Mark("after");
+}
+
+void LaunchRanks() {
+  setenv("WORLD_SIZE", "2", 1);
+  for (const char* rank : {"0", "1"}) InChild([rank] { setenv("RANK", rank, 1), Execute("fork"); });
+}
+
+// The launcher serves for long enough to have written its stream and its metrics.
+template <bool kLauncherCallsExit>
+void ServeAsDaemon() {
+  Mark("request");
+  usleep(350'000);
+  const pid_t launcher = getpid();
+  if (fork() != 0) kLauncherCallsExit ? std::exit(0) : _exit(0);
+  while (getppid() == launcher) usleep(1000);
+  Mark("request");
+  usleep(250'000);
+  Mark("request");
+}
+
+// As a server does when it starts. Every low number then stands for the program's own file.
+void CloseEverything() {
+  Mark("before");
+  for (int fd = 3; fd < 4096; ++fd) close(fd);
+  const int ledger = open("ledger.txt", O_WRONLY | O_CREAT | O_APPEND, 0600);
+  for (int fd = ledger + 1; fd < 600; ++fd) dup2(ledger, fd);
+  for (int fd = ledger; fd < 600; fd += 20) {
+    leaf();
+    if (write(fd, "x", 1) != 1) std::abort();
+    usleep(10'000);
+  }
+}
+
+void SnapshotTwice() {
+  for (const char* file : {"t.1.json", "t.2.json"}) {
+    Mark(file);
+    std::raise(SIGUSR2);
+    WaitFor(file);
+  }
+  Mark("end");
+}
+
 void BecomeDaemon() {
   Mark("launcher");
   const pid_t launcher = getpid();
@@ -63,9 +116,7 @@ void BecomeDaemon() {
   Mark("daemon");
   std::raise(SIGUSR2);
   WaitFor("daemon.1.json");
-  // The file's name stays the launcher's until that process has been reaped, not just until it
-  // exits.
-  while (kill(launcher, 0) == 0) usleep(1000);
+  while (getppid() == launcher) usleep(1000);
 }
 
 void LeaveMain() {
@@ -147,6 +198,18 @@ int main(int /*argc*/, char** argv) {
        }},
       {"survive", [] { std::raise(SIGINT), Mark("survived"); }},
       {"fork_twice", &ForkTwice},
+      {"nothing", [] {}},
+      {"mark", [] { Mark("mark"); }},
+      {"slow_mark", [] { Mark("mark"), usleep(500'000); }},
+      {"fork", [] { Mark("parent"), InChild([] { Mark("child"); }); }},
+      {"lose_child", [] { InChild([] { Mark("child"), _exit(0); }); }},
+      {"execute_twice", &ExecuteTwice},
+      {"replace_self", [] { Mark("before"), usleep(250'000), Execute("mark"); }},
+      {"ranks", &LaunchRanks},
+      {"serve", &ServeAsDaemon<false>},
+      {"serve_after_exit", &ServeAsDaemon<true>},
+      {"close_everything", &CloseEverything},
+      {"snapshot_twice", &SnapshotTwice},
       {"daemon", &BecomeDaemon},
       {"leave_main", &LeaveMain},
       {"share_stdout", &ShareStdout},
@@ -160,5 +223,6 @@ int main(int /*argc*/, char** argv) {
       {"many_threads", [] { StartIdleThreads(2000), Crash(); }},
       {"trap", [] { run([] { std::raise(SIGTRAP); }); }},
   };
+  program_path = argv[0];
   scenarios.at(argv[1])();
 }

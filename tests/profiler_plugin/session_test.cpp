@@ -9,6 +9,7 @@
 #include <future>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <thread>
 #include <utility>
@@ -295,6 +296,52 @@ TEST(SessionTest, FollowsASchedule) {
 
   options.schedule->active = 0;
   EXPECT_THAT(ErrorOf([&] { return kp::Session(options); }), Mentions("active step"));
+}
+
+TEST(SessionTest, KeepsEveryCycleThatNoHandlerTakes) {
+  kp::Options options;
+  options.schedule = kp::Schedule{/*wait=*/1, /*warmup=*/0, /*active=*/1};
+  options.record_shapes = true;
+  kp::Session session(options);
+  for (int step = 0; step < 5; ++step) {
+    run([] { leaf(); });
+    session.Step();
+  }
+  leaf();
+  const std::string expected = "ProfilerStep#1(run(leaf)) ProfilerStep#3(run(leaf)) leaf";
+  EXPECT_EQ(Outline(session.Snapshot()), expected);
+  const kp::Profile profile = session.Stop();
+  EXPECT_EQ(Outline(profile), expected);
+  std::set<std::uint64_t> ids;
+  for (const kp::KinetoEvent event : profile.events()) {
+    EXPECT_TRUE(ids.insert(event.correlation_id()).second);
+    EXPECT_EQ(event.dtypes().size(), event.name() == "run" ? 1U : 0U);
+  }
+}
+
+TEST(SessionTest, DropsAndCountsTheCyclesThatPassTheCap) {
+  kp::Options options;
+  options.schedule.emplace();
+  options.max_bytes = 1 << 16;
+  kp::Session session(options);
+  for (int step = 0; step < 100; ++step) {
+    for (int i = 0; i < 99; ++i) leaf();
+    session.Step();
+  }
+  const kp::Profile profile = session.Stop();
+  EXPECT_THAT(profile.events().size(),
+              testing::AllOf(testing::Gt(1000U), testing::Lt(65536U / 24)));
+  EXPECT_EQ(profile.events().size() + profile.dropped_events(), 10'000U);
+  EXPECT_THAT(profile.warnings(), testing::ElementsAre(Mentions("cycle(s)", "max_bytes")));
+}
+
+TEST(SessionTest, AScheduleThatNeverBecameActiveSaysSo) {
+  kp::Options options;
+  options.schedule = kp::Schedule{/*wait=*/1, /*warmup=*/1};
+  kp::Session session(options);
+  session.Step();
+  EXPECT_THAT(session.Stop().warnings(),
+              testing::ElementsAre(Mentions("after 1 step(s)", "Step()")));
 }
 
 TEST(SessionTest, FollowsAScheduleOfAnyShape) {

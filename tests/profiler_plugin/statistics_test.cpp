@@ -110,7 +110,7 @@ TEST(StatisticsTest, EachEventIsInOneChangeWhileThreadsRun) {
 
 // The same random histories go to a session, which says what is async.
 TEST(StatisticsTest, AgreesWithASessionOnEventsThatDoNotNest) {
-  for (unsigned seed = 0; seed < 20; ++seed) {
+  for (unsigned seed = 0; seed < 40; ++seed) {
     std::mt19937 random(seed);
     const kp::Statistics statistics;
     kp::Session session;
@@ -119,15 +119,14 @@ TEST(StatisticsTest, AgreesWithASessionOnEventsThatDoNotNest) {
       const auto roll = random() % 100;
       if (open.empty() || (roll < 50 && move < 300)) {
         open.push_back(keyway::BeginScope("s" + std::to_string(random() % 4)));
-        // It moves at once, since only a session can know that an event is going to.
-        if (roll % 10 == 0) {
-          std::thread([&] { keyway::EndEvent(open.back()); }).join();
-          open.pop_back();
-        }
         continue;
       }
       const auto ending = roll % 10 < 7 ? open.end() - 1 : open.begin() + random() % open.size();
-      keyway::EndEvent(*ending);
+      if (random() % 4 < seed % 4) {
+        std::thread([&] { keyway::EndEvent(*ending); }).join();
+      } else {
+        keyway::EndEvent(*ending);
+      }
       open.erase(ending);
     }
     const kp::Summary summary = statistics.Read();
@@ -152,6 +151,72 @@ TEST(StatisticsTest, CountsAnyNumberOfOpenEventsWhereverTheyEnd) {
   }
   run([] { leaf(); });
   EXPECT_THAT(Counts(statistics.Read()), UnorderedElementsAre("request~*9000", "run*1", "leaf*1"));
+}
+
+TEST(StatisticsTest, AnOperatorHasItsSelfTimeHoweverManyScopesAreOpen) {
+  const kp::Statistics statistics;
+  std::vector<keyway::EventToken> open(20'000);
+  for (auto& token : open) token = keyway::BeginScope("request");
+  run([] { Spin(1000); });
+  for (const auto& token : open) keyway::EndEvent(token);
+  const kp::Summary summary = statistics.Read();
+  EXPECT_THAT(Counts(summary), UnorderedElementsAre("request~*19999", "request*1", "run*1"));
+  EXPECT_GE(RowNamed(summary, "run").self_cpu_us, 990);
+}
+
+TEST(StatisticsTest, AScopeKeepsItsTimeIfWhatOutlivesItEndsOnAnotherThread) {
+  const kp::Statistics statistics;
+  {
+    const Scope server("server");
+    keyway::EventToken request;
+    {
+      const Scope handler("handler");
+      request = keyway::BeginScope("request");
+      Spin(2000);
+    }
+    const Scope waiting("waiting");
+    std::thread([&] { keyway::EndEvent(request); }).join();
+  }
+  const kp::Summary summary = statistics.Read();
+  EXPECT_THAT(Counts(summary),
+              UnorderedElementsAre("server*1", "handler*1", "waiting*1", "request~*1"));
+  EXPECT_GE(RowNamed(summary, "handler").self_cpu_us, 1990);
+  EXPECT_NEAR(RowNamed(summary, "server").cpu_total_us, summary.self_cpu_us(), 0.005);
+}
+
+TEST(StatisticsTest, AnEventThatSpansAResetHasOnlyThisPeriodsChildrenInItsTotal) {
+  kp::Statistics statistics;
+  {
+    const Scope epoch("epoch");
+    run([] { Spin(20'000); });
+    statistics.ReadAndReset();
+    leaf();
+  }
+  const kp::Summary summary = statistics.ReadAndReset();
+  const kp::FunctionEvent epoch = RowNamed(summary, "epoch");
+  EXPECT_NEAR(epoch.cpu_total_us, epoch.self_cpu_us + RowNamed(summary, "leaf").cpu_total_us,
+              0.005);
+  EXPECT_LE(epoch.total_cpu_percent, 100);
+  EXPECT_GE(epoch.cpu_avg_us, 19'900);
+}
+
+TEST(StatisticsTest, ALongNameHasItsOwnRow) {
+  const kp::Statistics statistics;
+  const std::string name(5000, 'x');
+  {
+    const Scope scope(name);
+  }
+  EXPECT_THAT(Counts(statistics.Read()), UnorderedElementsAre(name + "*1"));
+}
+
+TEST(PrometheusTest, CountersGoOnRisingAfterAReset) {
+  kp::Statistics statistics;
+  for (const std::string count : {"1", "2", "3"}) {
+    leaf();
+    const std::string expected = R"(_count{name="leaf",kind="operator"} )" + count + "\n";
+    EXPECT_THAT(kp::FormatPrometheus(statistics.Read()), Mentions(expected));
+    EXPECT_THAT(kp::FormatPrometheus(statistics.ReadAndReset()), Mentions(expected));
+  }
 }
 
 TEST(StatisticsTest, AnEventAllocatesNothing) {

@@ -211,6 +211,45 @@ TEST(StreamTest, AFullDiskCostsEventsUntilThereIsRoom) {
               testing::AllOf(testing::StartsWith("before"), testing::EndsWith("after")));
 }
 
+TEST(StreamTest, WritesItsLastBatchWhenItIsDestroyed) {
+  const std::string path = TempPath("unwound.pftrace");
+  {
+    const kp::Session stream(StreamTo(path));
+    for (int i = 0; i < 1000; ++i) leaf();
+  }
+  const kp::Profile read = kp::ReadChromeTrace(path);
+  EXPECT_EQ(read.events().size(), 1000U);
+  EXPECT_THAT(read.warnings(), ElementsAre());
+}
+
+TEST(StreamTest, LeavesAFileThatIsInUseAlone) {
+  const std::string path = TempPath("used.pftrace");
+  kp::Session first(StreamTo(path));
+  run([] {});
+  WaitForABatch(path);
+  {
+    const kp::Session second(StreamTo(path));
+    leaf();
+  }
+  first.Stop();
+  EXPECT_EQ(Outline(kp::ReadChromeTrace(path)), "run leaf");
+  EXPECT_EQ(Outline(kp::ReadChromeTrace(TempPath("used." + std::to_string(getpid()) + ".pftrace"))),
+            "leaf");
+}
+
+TEST(StreamTest, AnExportThatIsCutAnywhereIsAnError) {
+  kp::Session session;
+  for (int i = 0; i < 5; ++i) run([] { leaf(); });
+  kp::ExportChromeTrace(session.Stop(), TempPath("whole.pftrace"));
+  const std::string bytes = ReadFile(TempPath("whole.pftrace"));
+  for (std::size_t size = 24; size < bytes.size(); ++size) {
+    for (const std::string& padding : {std::string(), std::string(4096, '\0')}) {
+      const std::string cut = WriteTempFile("cut.pftrace", bytes.substr(0, size) + padding);
+      ASSERT_THAT(ErrorOf([&] { return kp::ReadChromeTrace(cut); }), Mentions("cut off")) << size;
+    }
+  }
+}
+
 TEST(StreamTest, RefusesWhatItCannotDo) {
   const auto error_of = [](const kp::Options& options) {
     return ErrorOf([&] { return kp::Session(options); });
@@ -246,18 +285,25 @@ TEST(AlwaysOnTest, AStreamOutlivesKillAndShowsWhatWasRunning) {
   for (int i = 0; i < 30; ++i) {
     const std::string cut =
         WriteTempFile("cut.pftrace", bytes.substr(0, 1000 + (random() % (bytes.size() - 1000))));
-    EXPECT_LE(kp::ReadChromeTrace(cut).events().size(), read.events().size());
+    const kp::Profile part = kp::ReadChromeTrace(cut);
+    EXPECT_LE(part.events().size(), read.events().size());
+    EXPECT_THAT(part.warnings(), ElementsAre(Mentions("at byte", "the stream ends here")));
+    // A machine that goes down may leave zeros where the rest should have been.
+    const std::string zeros(1 + (random() % 300'000), '\0');
+    EXPECT_EQ(Outline(kp::ReadChromeTrace(WriteTempFile("zeros.pftrace", ReadFile(cut) + zeros))),
+              Outline(part));
   }
 }
 
-TEST(AlwaysOnTest, AForkedChildHasItsOwnStreamOrSaysWhatItLost) {
+TEST(AlwaysOnTest, AForkedChildHasItsOwnStream) {
 #ifdef ABSL_HAVE_THREAD_SANITIZER
   GTEST_SKIP() << "ThreadSanitizer cannot start a thread in the child of a process with threads.";
 #elif defined(ABSL_HAVE_ADDRESS_SANITIZER)
   GTEST_SKIP() << "LeakSanitizer reports the memory of the threads that a forked child lacks.";
 #endif
-  EXPECT_THAT(Serve("one.pftrace,stream", "1 fork").err, Mentions("2 event(s) were dropped", "%p"));
-  EXPECT_EQ(Outline(kp::ReadChromeTrace(TempPath("one.pftrace"))), "serving(request(run(leaf)))");
+  std::filesystem::create_directory(TempPath("one"));
+  EXPECT_THAT(Serve("one/t.pftrace,stream", "1 fork").err, Mentions("1 other process(es) wrote"));
+  EXPECT_EQ(Outline(kp::ReadChromeTrace(TempPath("one"))), "serving(request(run(leaf))) leaf leaf");
   std::filesystem::create_directory(TempPath("each"));
   EXPECT_EQ(Serve("each/%p.pftrace,stream", "1 fork").err, "");
   EXPECT_EQ(Outline(kp::ReadChromeTrace(TempPath("each"))),
@@ -267,7 +313,7 @@ TEST(AlwaysOnTest, AForkedChildHasItsOwnStreamOrSaysWhatItLost) {
 TEST(AlwaysOnTest, StatsPrintsOneTable) {
   for (const char* value : {"stats", "table,t.pftrace,stream,crash"}) {
     const std::string table = Serve(value, "3 fork").err;
-    EXPECT_THAT(table, testing::AllOf(Mentions("CPU p99"), testing::ContainsRegex("leaf .* 3\n")));
+    EXPECT_THAT(table, testing::AllOf(Mentions("CPU p99"), testing::ContainsRegex("leaf .* 5\n")));
     EXPECT_EQ(table.find("Self CPU time total"), table.rfind("Self CPU time total"));
   }
 }

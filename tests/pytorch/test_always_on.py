@@ -51,7 +51,7 @@ def test_statistics_give_the_change_and_metrics(tmp_path):
     rows.export_prometheus(tmp_path / "ops.prom", {"model": "m"})
     text = (tmp_path / "ops.prom").read_text()
     assert text == rows.prometheus({"model": "m"})
-    assert 'keyway_duration_seconds_count{model="m",name="aten::ones",kind="operator"} 2' in text
+    assert 'keyway_duration_seconds_count{model="m",name="aten::ones",kind="operator"} 5' in text
     rows.export_prometheus(tmp_path / "ops.%r.prom")
     assert (tmp_path / "ops.0.prom").read_text() == rows.prometheus({"rank": "0"})
 

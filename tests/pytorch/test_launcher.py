@@ -60,6 +60,31 @@ def test_the_program_runs_as_it_would_without(python, words):
     assert "aten::ones" in watched.stderr
 
 
+LOOKS_AROUND = """
+import atexit, os, pickle, sys, threading, time
+class Config: pass
+def look():
+    print(sorted(set(globals()) - {"__file__", "__cached__"}), pickle.dumps(Config()))
+print(globals().get("__file__"), type(__loader__), __spec__ and __spec__.name, sys.argv, sys.path)
+atexit.register(look)
+threading.Thread(target=lambda: (time.sleep(0.2), look())).start()
+def fail(): raise ValueError("as it should")
+fail()
+"""
+
+
+@pytest.mark.parametrize(
+    "words", [["./script.py"], ["-mscript"], ["-c", LOOKS_AROUND], ["app"], ["-c", "1 +"]]
+)
+def test_main_and_tracebacks_are_as_under_python(python, tmp_path, words):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/__main__.py").write_text(LOOKS_AROUND)
+    plain = python(*words, "x", source=LOOKS_AROUND, status=1)
+    watched = python("-m", "keyway", *words, "x", source=LOOKS_AROUND, status=1)
+    assert watched.stdout == plain.stdout
+    assert watched.stderr == plain.stderr + "No events were recorded.\n"
+
+
 def test_mistakes_get_a_short_message(python):
     assert "usage:" in python("-m", "keyway", status=2).stderr
     assert "no script 'gone.py'" in python("-m", "keyway", "gone.py", status=2).stderr
@@ -114,12 +139,51 @@ def test_each_dataloader_worker_writes_its_own_events(python, tmp_path, method):
         if __name__ == "__main__":
             torch.ones(2).cos()
             options = dict(num_workers=2, multiprocessing_context="{method}")
-            list(torch.utils.data.DataLoader(Data(), **options))
+            # Persistent workers are still there at exit, and are then terminated.
+            loader = torch.utils.data.DataLoader(Data(), persistent_workers=True, **options)
+            list(loader)
     """
-    python("-m", "keyway", "script.py", source=source, KEYWAY_PROFILE="t.%p.json")
-    files = [names_in(path) for path in tmp_path.glob("t.*.json")]
-    seen = sorted((names["aten::cos"], names["aten::sin"]) for names in files if names)
+    python("-m", "keyway", "script.py", source=source, KEYWAY_PROFILE="t.json")
+    files = [names_in(path) for path in tmp_path.glob("t.*json")]
+    seen = sorted((names["aten::cos"], names["aten::sin"]) for names in files)
     assert seen == [(0, 4), (0, 4), (1, 0)]
+
+
+def test_one_table_covers_every_kind_of_child(python):
+    source = """
+        import os, subprocess, sys, torch, torch.multiprocessing as mp
+        def work(_=None): torch.ones(2).sin()
+        if __name__ == "__main__":
+            for method in ("fork", "spawn", "forkserver"):
+                mp.start_processes(work, nprocs=1, start_method=method)
+            with mp.get_context("fork").Pool(2) as pool: pool.map(work, range(4))
+            if os.fork() == 0: work(); os._exit(0)
+            os.wait()
+            code = "import torch; torch.ones(2).sin()"
+            subprocess.run([sys.executable, "-I", "-c", code], cwd="/")
+            for options in ({}, {"env": {}}):
+                code = "import sys; print('keyway' in sys.modules)"
+                subprocess.run([sys.executable, "-c", code], check=True, **options)
+    """
+    done = python("-m", "keyway", "script.py", source=source)
+    assert re.search(r"aten::sin .* 9\n", done.stderr)
+    assert done.stderr.count("Self CPU time total") == 1
+    assert "lost" not in done.stderr
+    assert done.stdout == "False\nFalse\n"
+
+
+def test_a_child_forked_inside_a_profile_stops_recording(python):
+    source = """
+        import os, torch, keyway
+        from keyway import _torch
+        with keyway.profile() as p:
+            child = os.fork()
+            p.step()
+            print(bool(child), _torch.is_hooked(), flush=True)
+        if child: os.wait()
+    """
+    lines = python("script.py", source=source).stdout.splitlines()
+    assert sorted(lines) == ["False False", "True True"]
 
 
 def test_a_worker_can_profile_itself(python):
@@ -166,9 +230,17 @@ def test_torchrun_gives_a_trace_for_each_rank_that_hta_loads_as_one_job(python, 
         assert all(names["c10d::allreduce_"] >= 3 for names in loaded)
 
 
-def test_ranks_that_share_a_file_are_warned(python):
-    done = python("-m", "keyway", "script.py", KEYWAY_PROFILE="t.json", RANK="1", WORLD_SIZE="2")
-    assert "Put %r in its name" in done.stderr
+def test_ranks_that_export_to_one_name_keep_each_others_files(python, tmp_path):
+    source = """
+        import os, subprocess, sys, keyway, torch
+        with keyway.profile() as p: torch.ones(1)
+        if os.environ["RANK"] == "1":
+            subprocess.run([sys.executable, __file__], env=os.environ | {"RANK": "0"}, check=True)
+        for _ in range(2): p.export_chrome_trace("t.json")
+    """
+    done = python("script.py", source=source, RANK="1", WORLD_SIZE="2")
+    assert done.stderr.count("another process has written") == 1
+    assert sorted(path.name for path in tmp_path.glob("t.*")) == ["t.json", "t.rank1.json"]
 
 
 def test_another_version_of_pytorch_is_refused_with_a_message(python, tmp_path):

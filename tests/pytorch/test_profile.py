@@ -1,15 +1,19 @@
 """keyway.profile, with PyTorch's own profiler as the reference wherever it has an answer."""
 
+import contextlib
 import gc
 import inspect
 import json
 import threading
+import time
+import weakref
 from collections import Counter
 from pathlib import Path
 
 import pytest
 import torch
 from torch.profiler import ProfilerActivity, record_function
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 from transformers import GPT2Config, GPT2LMHeadModel
 
@@ -343,6 +347,100 @@ def test_a_ring_is_read_while_it_runs_and_a_full_buffer_warns():
     with pytest.warns(RuntimeWarning, match="dropped: the buffers"), keyway.profile(max_bytes=100):
         for _ in range(1000):
             torch.empty(1)
+
+
+def test_a_ring_hides_no_other_warning():
+    with pytest.warns(RuntimeWarning) as caught, keyway.profile(ring_bytes=4096):
+        for _ in range(1000):
+            torch.empty(1)
+        keyway.report_counter("loss", float("nan"))
+    assert ["not finite" in str(warning.message) for warning in caught] == [True]
+
+
+def test_a_schedule_keeps_its_cycles_or_says_that_it_had_none():
+    schedule = torch.profiler.schedule(wait=1, warmup=1, active=2)
+    with keyway.profile(schedule=schedule) as p:
+        for _ in range(12):
+            torch.empty(1)
+            p.step()
+    assert counts(p)["aten::empty"] == 6
+    with (
+        pytest.warns(RuntimeWarning, match=r"step\(\)"),
+        keyway.profile(schedule=schedule, on_trace_ready=print),
+    ):
+        torch.empty(1)
+
+
+def test_a_profile_in_a_reference_cycle_is_collected():
+    class Trainer:
+        def __init__(self):
+            self.profiler = keyway.profile(schedule=self.action, on_trace_ready=self.action)
+            self.profiler.start()
+
+        def action(self, _):
+            return torch.profiler.ProfilerAction.RECORD
+
+    trainer = weakref.ref(Trainer())
+    gc.collect()
+    assert trainer() is None
+    assert not _torch.is_hooked()
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_scope_under_dispatch_modes_is_an_ordinary_one(depth):
+    class Marks(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            if op is not torch.ops.aten.neg.default:
+                return op(*args, **(kwargs or {}))
+            with record_function("in the mode"):
+                return op(*args)
+
+    x = torch.ones(2)
+    with keyway.profile() as p, keyway.statistics() as s, contextlib.ExitStack() as modes:
+        for _ in range(depth):
+            modes.enter_context(Marks())
+        with record_function("outer"), record_function("inner"):
+            x.neg()
+            time.sleep(0.02)
+    for rows in (p.key_averages(), s.key_averages()):
+        assert not [row.name for row in rows if row.is_async]
+        assert row_named(rows, "inner").self_cpu_us >= 19_000
+        assert row_named(rows, "outer").cpu_total_us > row_named(rows, "aten::neg").cpu_total_us
+
+
+def test_stacks_take_memory_in_proportion_and_outlast_a_full_table(python):
+    source = """
+        import os, random, keyway, torch
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        x = torch.ones(1)
+        exec("def forward():\\n" + "    x.neg()\\n" * 8000)
+        before = resident()
+        with keyway.profile(with_stack=True): forward()
+        assert resident() - before < 20 << 20
+        def walk(depth):
+            if depth == 0: return x.neg()
+            if random.random() < 0.5: return walk(depth - 1)
+            return walk(depth - 1)
+        random.seed(1)
+        with keyway.profile(with_stack=True, ring_bytes=4096) as full:
+            for _ in range(20_000): walk(100)
+        with keyway.profile(with_stack=True) as later: walk(3), walk(300)
+        for event in (full.events()[-1], *later.events()):
+            print(len(event.stack), event.stack[0].split()[-1], event.stack[-1].split(": ")[-1])
+    """
+    assert python("script.py", source=source).stdout.splitlines() == [
+        "2 walk (too many different stacks)",
+        "5 walk <module>",
+        "256 walk ...",
+    ]
+
+
+def test_an_unknown_keyword_is_an_error(tmp_path):
+    with keyway.profile() as p:
+        pass
+    with pytest.raises(TypeError, match="use_gzip"):
+        p.export_chrome_trace(tmp_path / "t.json", use_gzip=True)
 
 
 def test_pytorch_is_hooked_only_while_somebody_watches():

@@ -1,4 +1,5 @@
 #include <string>
+#include <vector>
 
 #include "keyway/tests/testing/fixtures.h"
 #include "keyway/tests/testing/traces.h"
@@ -51,11 +52,26 @@ TEST_F(CliTest, DiffSaysWhatChangedAndTheThresholdSetsTheStatus) {
   EXPECT_THAT(outcome.out,
               ContainsRegex("gemm +slower +40.000us +50.000us +\\+10.000us +\\+25.00%.*"
                             "relu +faster.*new +appeared.*old +vanished"));
-  EXPECT_EQ(Trace("diff before.json after.json --threshold=24").status, 1);
-  EXPECT_EQ(Trace("diff before.json after.json --threshold=25").status, 0);
+  EXPECT_EQ(Trace("diff before.json after.json --threshold=24 --min-us=8").status, 1);
+  EXPECT_EQ(Trace("diff before.json after.json --threshold=25 --min-us=8").status, 0);
   EXPECT_EQ(Trace("diff before.json after.json --threshold=1 --min-us=11").status, 0);
   EXPECT_THAT(Trace("diff before.json before.json --threshold=0").out,
               StartsWith("No row changed."));
+}
+
+TEST_F(CliTest, TheThresholdIgnoresNoiseAndCountsANewRow) {
+  const auto status_of = [](const std::vector<std::string>& after,
+                            const std::string& options = "") {
+    WriteTempFile("a.json", TraceOf({OpSlice("mm", 0, 10'000), OpSlice("view", 20'000, 2)}));
+    WriteTempFile("b.json", TraceOf(after));
+    return Trace("diff a.json b.json --threshold=5 " + options).status;
+  };
+  const std::string mm = OpSlice("mm", 0, 10'000);
+  EXPECT_EQ(status_of({mm, OpSlice("view", 20'000, 50)}), 0);
+  EXPECT_EQ(status_of({mm, OpSlice("view", 20'000, 50)}, "--min-us=0"), 1);
+  EXPECT_EQ(status_of({mm, OpSlice("view", 20'000, 200)}), 1);
+  EXPECT_EQ(status_of({mm, OpSlice("copy", 20'000, 50)}), 0);
+  EXPECT_EQ(status_of({mm, OpSlice("copy", 20'000, 200)}), 1);
 }
 
 TEST_F(CliTest, GoesToTheUsersFolderOnlyUnderBazelRun) {

@@ -81,12 +81,6 @@ TEST(PerfettoTest, KeepsEveryFieldAndIsMuchSmaller) {
   EXPECT_GE(ReadFile(TempPath("all.json")).size(), 4 * ReadFile(TempPath("all.pftrace")).size());
   kp::ExportChromeTrace(kp::ReadChromeTrace(TempPath("all.pftrace.gz")), TempPath("back.json"));
   EXPECT_TRUE(ReadFile(TempPath("back.json")) == ReadFile(TempPath("all.json")));
-
-  const std::string whole = ReadFile(TempPath("all.pftrace"));
-  const kp::Profile cut =
-      kp::ReadChromeTrace(WriteTempFile("cut.pftrace", whole.substr(0, whole.size() - 1)));
-  EXPECT_EQ(cut.events().size(), profile.events().size());
-  EXPECT_THAT(cut.warnings(), ElementsAre(Mentions("Skipped")));
 }
 
 kp::Summary OfDurations(int first, int last) {

@@ -1,0 +1,44 @@
+// What the rest of the profiler needs from a Summary beyond its public interface.
+
+#ifndef KEYWAY_PROFILER_PLUGIN_ANALYSIS_SUMMARY_ACCESS_H_
+#define KEYWAY_PROFILER_PLUGIN_ANALYSIS_SUMMARY_ACCESS_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "keyway/profiler_plugin/summary.h"
+
+namespace keyway::profiler::internal {
+
+struct SummaryAccess {
+  // A summary of rows that have CPU times only. It computes their percentages.
+  static Summary OfRows(std::vector<FunctionEvent> rows, std::uint64_t dropped_events,
+                        std::uint64_t unfinished_events = 0);
+
+  static std::vector<std::string>& Warnings(Summary& summary) { return summary.warnings_; }
+
+  // The figures that only ever grow, for a summary of statistics that have been reset.
+  static void SetSinceStart(Summary& summary, Summary since_start) {
+    summary.since_start_ = std::make_shared<const Summary>(std::move(since_start));
+  }
+  static const Summary& SinceStart(const Summary& summary) {
+    return summary.since_start_ != nullptr ? *summary.since_start_ : summary;
+  }
+
+  // A summary as bytes, for another process that has the same version of keyway on this machine.
+  // Decode throws if the bytes end too soon.
+  static std::string Encode(const Summary& summary);
+  static Summary Decode(std::string_view bytes);
+
+ private:
+  template <class Codec, class SummaryType>
+  static void VisitFields(Codec& codec, SummaryType& summary);
+};
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_ANALYSIS_SUMMARY_ACCESS_H_
