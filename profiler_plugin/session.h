@@ -44,7 +44,8 @@ struct Options {
   bool with_flops = false;
   // The allocations that the framework reports through ReportAllocation and ReportFree.
   bool profile_memory = false;
-  // The C++ stack of each operator and scope, up to 64 frames. It costs microseconds an event.
+  // The C++ stack of each operator and scope, up to 64 frames, of which the last is "..." if there
+  // may be more. It costs microseconds an event.
   bool with_stack = false;
 
   // If false, records only the thread that starts the session, and work that it hands over to other

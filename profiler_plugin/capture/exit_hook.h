@@ -1,4 +1,5 @@
-// The exit hook is one function that runs as the process ends: at exit, or on SIGINT or SIGTERM.
+// The exit hook is one function that runs as the process ends: at exit, or on SIGHUP, SIGINT or
+// SIGTERM.
 //
 // The hook always runs on a helper thread. The thread that is ending the process may be in a signal
 // handler that has interrupted malloc, and would deadlock with itself if it ran the hook.
@@ -8,13 +9,13 @@
 
 namespace keyway::profiler::internal {
 
-// Sets the hook, and installs a handler for each of the two signals that still has its default
+// Sets the hook, and installs a handler for each of those signals that still has its default
 // action. After a signal has run the hook, the process dies by that signal. A second signal, more
 // than a second after the first, ends the process at once. `hook` must not throw. Throws if no
 // thread can be started.
 void InstallExitHook(void (*hook)());
 
-// Makes SIGINT or SIGTERM run the hook before the handler that the program has installed for it.
+// Makes one of those signals run the hook before the handler that the program has installed for it.
 // That handler must end the process.
 void PutExitHookBefore(int signal) noexcept;
 

@@ -189,6 +189,7 @@ void StartIdleThreads(int count) {
 int main(int /*argc*/, char** argv) {
   const std::map<std::string, void (*)()> scenarios = {
       {"interrupt", [] { WorkUntilSignalled(SIGINT, false); }},
+      {"hang_up", [] { WorkUntilSignalled(SIGHUP, false); }},
       {"terminate", [] { WorkUntilSignalled(SIGTERM, false); }},
       {"terminate_in_malloc", [] { WorkUntilSignalled(SIGTERM, true); }},
       {"exit_in_handler",

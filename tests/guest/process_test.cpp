@@ -52,8 +52,10 @@ class ProcessTest : public testing::Test {
 };
 
 TEST_F(ProcessTest, ASignalWritesTheProfileAndThenEndsTheProcess) {
-  for (const auto& [scenario, signal] :
-       {std::pair("interrupt", SIGINT), {"terminate", SIGTERM}, {"terminate_in_malloc", SIGTERM}}) {
+  for (const auto& [scenario, signal] : {std::pair("interrupt", SIGINT),
+                                         {"hang_up", SIGHUP},
+                                         {"terminate", SIGTERM},
+                                         {"terminate_in_malloc", SIGTERM}}) {
     for (int attempt = 0; attempt < 5; ++attempt) {
       ASSERT_EQ(Run(absl::StrCat("rm -f t.json; host t.json ", scenario)).status, 128 + signal);
       EXPECT_THAT(OutlineOf("t.json"), testing::StartsWith("serving"));
