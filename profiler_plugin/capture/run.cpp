@@ -66,6 +66,8 @@ struct Run::Ledger {
 
 namespace {
 
+constexpr const char* kRunVariable = "KEYWAY_RUN";
+
 // The parts of KEYWAY_RUN, which has them in this order with commas between.
 struct Inherited {
   std::int64_t start_ns = 0;

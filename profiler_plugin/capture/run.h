@@ -18,8 +18,6 @@
 
 namespace keyway::profiler::internal {
 
-inline constexpr const char* kRunVariable = "KEYWAY_RUN";
-
 // What one process, or several together, have to show at their end.
 struct Outcome {
   Summary table;

@@ -50,9 +50,9 @@ void BindCapture(nb::module_& module) {
   module.def("finish_capture_after_python", [] { Py_AtExit(&internal::FinishCapture); });
   module.def("finish_capture_before_sigterm", &internal::FinishCaptureBeforeSigterm);
   // os.environ is a copy that Python made when it started, and the library may since have set this.
-  module.def("run_variable", []() -> nb::object {
+  module.def("run_variable", [] {
     const char* const value = std::getenv("KEYWAY_RUN");
-    return value != nullptr ? nb::bytes(value) : nb::none();
+    return nb::bytes(value != nullptr ? value : "");
   });
 }
 
