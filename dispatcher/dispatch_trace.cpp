@@ -23,6 +23,7 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/base/thread_annotations.h"
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -305,6 +306,7 @@ Tracer* StartTracer(std::string_view text, ScopedDispatchTrace::Sink sink) {
 }
 
 bool ReadEnvironment() {
+  const absl::Cleanup keep_errno = [callers = errno] { errno = callers; };
   for (const char* variable : {"KEYWAY_SHOW_DISPATCH_TRACE", "TORCH_SHOW_DISPATCH_TRACE"}) {
     // The value can name a file to write, so a set-user-id program must not obey it.
     const char* const value = secure_getenv(variable);
