@@ -65,6 +65,7 @@ set(abseil absl::base absl::bits absl::cleanup absl::fixed_array
 # under UBSan. The last two make calls within position-independent code, and out of it, cheaper.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fexceptions;-frtti>"
   -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute -fno-semantic-interposition -fno-plt)
+add_compile_options(-ffunction-sections -fdata-sections)
 
 # Compiles a target's files as one. That is about three times less work, since most of a file's
 # time goes into the standard headers. GCC then takes each file for a header, and would warn of
@@ -73,9 +74,6 @@ function(keyway_compile_as_one target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endfunction()
-
-# An edit to the dispatch trace compiles that file alone.
-set_source_files_properties(dispatcher/dispatch_trace.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # A static library of the files that match SOURCES and not EXCEPT. With SEPARATE, each file is an
 # object of its own, so that a program links only those that it needs.
@@ -109,17 +107,43 @@ keyway_library(support SEPARATE SOURCES support/*.cpp
 list(TRANSFORM KEYWAY_BOOST_INCLUDE_DIRS PREPEND -idirafter OUTPUT_VARIABLE boost_options)
 target_compile_options(keyway_support PRIVATE ${boost_options} -idirafter${KEYWAY_BACKTRACE_DIR})
 
-keyway_library(error SOURCES dispatcher/error.cpp dispatcher/version.cpp)
-keyway_library(dispatcher SOURCES dispatcher/*.cpp dispatcher/runtime/*.cpp
-  EXCEPT "/(error|version)[.]cpp$" DEPS keyway_error keyway_support)
+keyway_library(error SOURCES dispatcher/base/error.cpp dispatcher/base/version.cpp)
+
+# The dispatcher's layers, as in dispatcher/layers.bzl. Each links only the one before it.
+set(layers base keys types values schema core events interpreter debug)
+set(below keyway_error keyway_support)
+foreach(layer IN LISTS layers)
+  keyway_library(${layer} SOURCES dispatcher/${layer}/*.cpp EXCEPT "/(error|version)[.]cpp$"
+    DEPS ${below})
+  set(below keyway_${layer})
+endforeach()
+keyway_library(dispatcher SOURCES dispatcher/dispatch_trace.cpp DEPS keyway_debug)
+# The trace defines core/trace_hook.h. With this, CMake names the archives twice, so a linker finds it.
+target_link_libraries(keyway_core PRIVATE keyway_dispatcher)
+
+# As in Bazel, what every program links is compiled for size, unless calls spend their time in it.
+set(for_size $<$<NOT:$<CONFIG:Debug>>:-Os>)
+foreach(name base keys types schema core interpreter debug dispatcher)
+  target_compile_options(keyway_${name} PRIVATE ${for_size})
+endforeach()
+set_source_files_properties(dispatcher/core/boxed_call.cpp dispatcher/core/operator.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+file(GLOB small support/concat.cpp support/fork_handlers.cpp support/loaded_code.cpp
+  support/own_descriptor.cpp support/quiet_write.cpp support/stack_trace.cpp support/symbols.cpp)
+set_source_files_properties(${small} PROPERTIES COMPILE_OPTIONS ${for_size})
+# A program keeps only the functions that it can reach, as under Bazel's -c opt.
+target_link_options(keyway_dispatcher INTERFACE $<$<NOT:$<CONFIG:Debug>>:LINKER:--gc-sections>)
 
 set(plugin profiler_plugin)
 keyway_library(model SOURCES ${plugin}/model/*.cpp DEPS keyway_error keyway_support)
 keyway_library(analysis SOURCES ${plugin}/analysis/*.cpp DEPS keyway_model)
-keyway_library(output SOURCES ${plugin}/output/*.cpp DEPS keyway_analysis ${KEYWAY_ZLIB})
+keyway_library(output SOURCES ${plugin}/output/*.cpp ${plugin}/output/*/*.cpp EXCEPT "/output/report/"
+  DEPS keyway_analysis ${KEYWAY_ZLIB})
 keyway_library(recorder SOURCES ${plugin}/recorder/*.cpp DEPS keyway_dispatcher keyway_model)
 keyway_library(assemble SOURCES ${plugin}/assemble/*.cpp DEPS keyway_recorder)
-keyway_library(capture SOURCES ${plugin}/capture/*.cpp DEPS keyway_assemble keyway_output)
+keyway_library(session SOURCES ${plugin}/session/*.cpp DEPS keyway_assemble keyway_output)
+keyway_library(crash SOURCES ${plugin}/crash/*.cpp DEPS keyway_session)
+keyway_library(capture SOURCES ${plugin}/capture/*.cpp DEPS keyway_crash)
 keyway_linked_whole(profiler capture)
 
 keyway_library(probes SOURCES ${plugin}/usdt/*.cpp DEPS keyway_dispatcher)
@@ -144,8 +168,8 @@ keyway_library(trace_reader SOURCES ${plugin}/trace_reader/*.cpp
   DEPS keyway_output ${KEYWAY_SIMDJSON} ${KEYWAY_ZLIB})
 
 # libkeyway.so is made of the objects of these, so that nothing is compiled twice.
-set(parts support error dispatcher model analysis output recorder assemble capture probes cuda_tracer
-  nvtx_ranges)
+set(parts support error ${layers} dispatcher model analysis output recorder assemble session crash
+  capture probes cuda_tracer nvtx_ranges)
 list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:keyway_\\0>" OUTPUT_VARIABLE objects)
 add_library(keyway_shared SHARED ${objects})
 target_link_libraries(keyway_shared PUBLIC keyway_headers
@@ -167,7 +191,9 @@ target_link_options(keyway_keyway-trace PRIVATE LINKER:--as-needed)
 keyway_compile_as_one(keyway_keyway-trace)
 keyway_export(keyway-trace)
 
-set_target_properties(keyway_shared PROPERTIES OUTPUT_NAME keyway LINKER_LANGUAGE CXX)
+file(STRINGS dispatcher/version.h abi REGEX "^#define KEYWAY_ABI_VERSION ")
+string(REGEX MATCH "[0-9]+" abi "${abi}")
+set_target_properties(keyway_shared PROPERTIES OUTPUT_NAME keyway SOVERSION ${abi} LINKER_LANGUAGE CXX)
 set_target_properties(keyway_keyway-trace PROPERTIES OUTPUT_NAME keyway-trace)
 
 if(SKBUILD)
@@ -176,10 +202,19 @@ endif()
 
 if(KEYWAY_INSTALL)
   set_target_properties(keyway_shared keyway_keyway-trace PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  foreach(folder dispatcher dispatcher/internal profiler_plugin)
-    file(GLOB headers CONFIGURE_DEPENDS ${folder}/*.h)
-    install(FILES ${headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/keyway/${folder})
-  endforeach()
+  # The public headers, and all that they include.
+  file(GLOB pending CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} dispatcher/*.h ${plugin}/*.h)
+  set(headers)
+  while(pending)
+    list(POP_FRONT pending header)
+    list(APPEND headers ${header})
+    cmake_path(GET header PARENT_PATH folder)
+    install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/keyway/${folder})
+    file(STRINGS ${header} included REGEX "^#include \"keyway/")
+    list(TRANSFORM included REPLACE "^#include \"keyway/([^\"]*).*" "\\1")
+    list(APPEND pending ${included})
+    list(REMOVE_ITEM pending ${headers})
+  endwhile()
   install(DIRECTORY ${plugin}/usdt/scripts DESTINATION ${CMAKE_INSTALL_DATADIR}/keyway)
 
   include(CMakePackageConfigHelpers)

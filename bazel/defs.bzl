@@ -35,17 +35,29 @@ def _joined_for_unity(name, srcs):
         "//conditions:default": cpp,
     })
 
-def keyway_library(name, srcs = [], copts = [], unity = True, **kwargs):
+def _optimization(goal):
+    if not goal:
+        return []
+    return select({
+        Label("//bazel:opt"): {"size": ["-Os"], "speed": []}[goal],
+        "//conditions:default": ["-Og"],
+    })
+
+def keyway_library(name, srcs = [], copts = [], unity = True, optimize = None, **kwargs):
     """A cc_library whose headers are included as keyway/<package>/<file>.
 
     --config=clang compiles its .cpp files as one (see //bazel:unity), so two of them must not
     define the same private name. Pass `unity = False` to keep the files apart.
+
+    `optimize` is for the code that every program links: "speed" if calls run it, and otherwise
+    "size". A debug build optimises both a little, since at -O0 an observed call takes twice the stack.
     """
     cc_library(
         name = name,
         srcs = _joined_for_unity(name, srcs) if unity else srcs,
-        copts = _COPTS + copts,
-        include_prefix = "keyway/" + native.package_name(),
+        copts = _COPTS + copts + _optimization(optimize),
+        strip_include_prefix = "/",
+        include_prefix = "keyway",
         **kwargs
     )
 

@@ -6,10 +6,10 @@
 #include <type_traits>
 #include <utility>
 
-#include "keyway/dispatcher/internal/boxing.h"
-#include "keyway/dispatcher/internal/call.h"
+#include "keyway/dispatcher/core/call.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
+#include "keyway/dispatcher/types/boxing.h"
 #include "keyway/dispatcher/value.h"
 
 namespace keyway {
@@ -29,7 +29,7 @@ class BoxedCall {
   BoxedCall(const BoxedCall&) = delete;
   BoxedCall& operator=(const BoxedCall&) = delete;
 
-  Operator op() const { return internal::Access::Make<Operator>(frame_.table); }
+  Operator op() const { return internal::Access::Make<Operator>(frame_.op); }
 
   // The call's keys, and the highest of them, at which this fallback is registered.
   KeySet keys() const { return keys_; }
@@ -40,7 +40,8 @@ class BoxedCall {
 
   // Gives the kernels below another value of the same type, moved or copied from `value`; the
   // caller's is untouched. The keys stay as they are. Throws for another type, and for a parameter
-  // that is a non-const reference, whose caller would lose the kernel's writes.
+  // that is a non-const reference, span or pointer to a class, whose caller would lose the kernel's
+  // writes.
   void SetArg(std::size_t index, ValueView value);
   // The same, and the call keeps whatever the value's spans refer to.
   template <class Owned, class = std::enable_if_t<std::is_same_v<Owned, OwnedValue>>>
@@ -97,7 +98,7 @@ class BoxedCall {
   // Called when the fallback has returned.
   void Finish() {
     const auto has_result = reinterpret_cast<std::uintptr_t>(frame_.result_type) |
-                            static_cast<std::uintptr_t>(frame_.table->returns_void);
+                            static_cast<std::uintptr_t>(frame_.table().returns_void);
     if (__builtin_expect(has_result == 0 || replacements_ != nullptr, 0)) CheckAndRestore();
   }
   void CheckAndRestore();
@@ -108,6 +109,7 @@ class BoxedCall {
   void Push(std::size_t index, OwnedValue value);
   void WriteBackEach(const internal::TypeInfo& type, internal::Replacer write, void* context);
   void RedispatchBelow();
+  void LeaveBackend(KeySet keys) const;
   void ClearEarlierAttempt();
   void DropResult() noexcept;
   void RestoreArguments() noexcept;
@@ -120,15 +122,17 @@ class BoxedCall {
 };
 
 inline void BoxedCall::Redispatch() {
-  // The usual case is a first attempt without a run-time layer. Then the keys below the highest are
-  // simply the rest, and have already lost their fallthroughs. No recursion check is needed, since
-  // the set shrinks at every step.
+  // The usual case is a layer's first attempt, without a run-time layer. Then the keys below the
+  // highest are simply the rest, and have already lost their fallthroughs. No recursion check is
+  // needed, since the set shrinks at every step.
   const std::uint64_t bits = keys_.bits();
   const KeySet below = KeySet::FromBits(bits & (bits - 1));
-  const internal::KernelCode* const kernel = frame_.table->KernelFor(below);
+  const internal::KernelCode* const kernel = frame_.table().KernelFor(below);
   const std::uint64_t unusual = (bits & internal::kRunTimeLayerBits) | attempts_ |
                                 reinterpret_cast<std::uintptr_t>(frame_.result_type);
-  if (__builtin_expect(unusual != 0 || kernel == nullptr || bits == 0, 0)) return RedispatchBelow();
+  const bool has_layer = bits << internal::kBackendCount != 0;
+  if (__builtin_expect(unusual != 0 || kernel == nullptr || !has_layer, 0))
+    return RedispatchBelow();
   attempts_ = 1;
   kernel->boxed(*kernel, frame_, below);
 }

@@ -15,12 +15,12 @@
 #include <string_view>
 #include <utility>
 
-#include "keyway/dispatcher/internal/boxing.h"
-#include "keyway/dispatcher/internal/call.h"
-#include "keyway/dispatcher/internal/observation.h"
+#include "keyway/dispatcher/core/call.h"
+#include "keyway/dispatcher/events/observation.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/scope_arguments.h"
+#include "keyway/dispatcher/types/boxing.h"
 #include "keyway/dispatcher/version.h"
 
 namespace keyway {
@@ -57,7 +57,7 @@ class Event {
   // operator has no keys.
   std::optional<Operator> op() const {
     if (kind_ != Kind::kOperator) return std::nullopt;
-    return internal::Access::Make<Operator>(frame_->table);
+    return internal::Access::Make<Operator>(frame_->op);
   }
   KeySet keys() const { return keys_; }
   Key key() const { return keys_.Highest(); }
@@ -141,19 +141,21 @@ struct RepeatedScope {
 // It takes no lock, and may be called from a signal handler.
 std::optional<RepeatedScope> FindScopeById(std::uint32_t id) noexcept;
 
+inline namespace KEYWAY_INTERNAL_ABI_NAMESPACE {
+
 // A pair of callbacks, and which events they are for.
 //
 // They run on the event's thread, so on many at once. Starts run in the order of registration, the
-// process's before the thread's, and ends in reverse. Whenever `start` has returned, `end` follows:
-// also if the kernel throws, or the pair is removed in between. What a callback does itself raises
-// no events. What it throws is reported once on stderr, and the call goes on. It must not yield to
-// another fiber.
+// process's before the thread's, and ends in reverse. Whenever `start` has returned, `end` follows,
+// also if the kernel throws, unless the pair has been removed in between. What a callback does
+// itself raises no events. What it throws is reported once on stderr, and the call goes on. It must
+// not yield to another fiber.
 struct Callbacks {
   // Either may be null. What `start` returns is the `state` of that event's `end`.
   std::uint64_t (*start)(const Event& event, void* context) = nullptr;
   void (*end)(const Event& event, void* context, std::uint64_t state) = nullptr;
 
-  // Passed to both. Removal does not wait, so it must outlive the events that are under way then.
+  // Passed to every function here. It is never used again once the registration has been destroyed.
   void* context = nullptr;
 
   // The kinds of event to see.
@@ -164,9 +166,9 @@ struct Callbacks {
   // See one event in this many on average, chosen at random so that no loop can hide an operator.
   std::uint32_t sample_one_in = 1;
 
-  // If given, see events only while this word is not zero. Write it atomically, and keep it alive
-  // as long as `context`. While the process's callbacks all share one gate and it is down, calls
-  // stay on the fast path.
+  // If given, see events only while this word is not zero. Write it atomically. While the process's
+  // callbacks all share one gate and it is down, calls stay on the fast path. They read the word
+  // with no protection, so give it static storage.
   const std::uint64_t* gate = nullptr;
 
   // Whether they read Event::args() and Event::stack(). A runtime that raises external events
@@ -185,11 +187,21 @@ struct Callbacks {
 
   // To follow work to another thread, give both. `hand_over` runs in ThreadState::Capture(). Unless
   // it returns zero, `take_over` gets that state as each ScopedThreadState begins and as it ends,
-  // even if the pair has been removed since, so `context` must outlive those too. Only the first
-  // eight such pairs of the process run.
+  // while the pair is registered. They are for AddCallbacks alone.
   std::uint64_t (*hand_over)(void* context) noexcept = nullptr;
   void (*take_over)(void* context, std::uint64_t state, bool begins) noexcept = nullptr;
+
+  // If given, runs when boxed code sends an operator's call on to event.backend(), and with
+  // `falls_back` when that backend has only a fallback for it. It is not sampled.
+  void (*rerouted)(const Event& event, void* context, bool falls_back) noexcept = nullptr;
+
+  // A promise, for AddCallbacks alone, that these functions and `context` stay valid for ever.
+  // Removal then waits for nothing, and the events that are under way still get their ends. Each
+  // distinct pair of this kind keeps 150 bytes.
+  bool is_immortal = false;
 };
+
+}  // namespace KEYWAY_INTERNAL_ABI_NAMESPACE
 
 // Whether this code is in a signal handler that has interrupted a callback. Outside any callback it
 // costs a load, and inside one it unwinds the stack as far as that callback. Async-signal-safe.
@@ -199,20 +211,24 @@ class CallbackRegistration;
 
 // Registers callbacks for every thread, or for this thread alone, which must then remove them too.
 // Adding and removing take a lock that calls never do, and are safe at any time, inside a callback
-// too. The process and each thread can hold 16 pairs; one more throws. Each distinct set of
-// callbacks that has ever been in force keeps about 250 bytes, and 70 a pair, so reuse contexts.
-KEYWAY_INTERNAL_NOT_ABI_1 CallbackRegistration AddCallbacks(const Callbacks& callbacks);
-KEYWAY_INTERNAL_NOT_ABI_1 CallbackRegistration AddThreadCallbacks(const Callbacks& callbacks);
+// too. The process and each thread can hold 16 pairs; one more throws.
+CallbackRegistration AddCallbacks(const Callbacks& callbacks);
+CallbackRegistration AddThreadCallbacks(const Callbacks& callbacks);
 
-// Removes its callbacks when it is destroyed, or assigned an empty one. Move-only.
+// Removes its callbacks when it is destroyed, or assigned an empty one. None of them runs after
+// that, and their memory serves the next pair. Move-only.
+//
+// Removal waits for those of them that are running on other threads, so do not hold a lock that
+// they take. It never waits for a kernel or a scope. It costs a system call if other threads have
+// run callbacks.
 class [[nodiscard]] CallbackRegistration {
  public:
   CallbackRegistration() = default;
   CallbackRegistration(CallbackRegistration&& other) noexcept
-      : callbacks_(other.callbacks_), reach_(std::exchange(other.reach_, Reach::kNone)) {}
+      : pair_(std::exchange(other.pair_, nullptr)), is_for_thread_(other.is_for_thread_) {}
   CallbackRegistration& operator=(CallbackRegistration other) noexcept {
-    std::swap(callbacks_, other.callbacks_);
-    std::swap(reach_, other.reach_);
+    std::swap(pair_, other.pair_);
+    std::swap(is_for_thread_, other.is_for_thread_);
     return *this;
   }
   ~CallbackRegistration();
@@ -220,13 +236,9 @@ class [[nodiscard]] CallbackRegistration {
  private:
   friend CallbackRegistration AddCallbacks(const Callbacks& callbacks);
   friend CallbackRegistration AddThreadCallbacks(const Callbacks& callbacks);
-  enum class Reach : unsigned char { kNone, kProcess, kThread };
 
-  CallbackRegistration(const Callbacks& callbacks, Reach reach)
-      : callbacks_(callbacks), reach_(reach) {}
-
-  Callbacks callbacks_;
-  Reach reach_ = Reach::kNone;
+  internal::Subscription* pair_ = nullptr;
+  bool is_for_thread_ = false;
 };
 
 }  // namespace keyway

@@ -27,27 +27,25 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "absl/types/span.h"
+#include "keyway/dispatcher/base/locks.h"
+#include "keyway/dispatcher/core/call.h"
+#include "keyway/dispatcher/core/diagnosis.h"
+#include "keyway/dispatcher/core/dispatch.h"
+#include "keyway/dispatcher/core/registry.h"
+#include "keyway/dispatcher/core/trace_hook.h"
+#include "keyway/dispatcher/debug/trace_output.h"
 #include "keyway/dispatcher/error.h"
-#include "keyway/dispatcher/internal/boxing.h"
-#include "keyway/dispatcher/internal/call.h"
-#include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/key_guards.h"
 #include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/keys/key_registry.h"
+#include "keyway/dispatcher/keys/state.h"
+#include "keyway/dispatcher/keys/strings.h"
 #include "keyway/dispatcher/operator.h"
-#include "keyway/dispatcher/runtime/diagnosis.h"
-#include "keyway/dispatcher/runtime/dispatch.h"
-#include "keyway/dispatcher/runtime/key_registry.h"
-#include "keyway/dispatcher/runtime/locks.h"
-#include "keyway/dispatcher/runtime/process_state.h"
-#include "keyway/dispatcher/runtime/registry.h"
-#include "keyway/dispatcher/runtime/strings.h"
-#include "keyway/dispatcher/runtime/trace_hook.h"
-#include "keyway/dispatcher/runtime/trace_output.h"
 #include "keyway/dispatcher/source_location.h"
+#include "keyway/dispatcher/types/boxing.h"
 #include "keyway/dispatcher/value.h"
+#include "keyway/support/concat.h"
 #include "keyway/support/interruptions.h"
 #include "keyway/support/loaded_code.h"
 #include "keyway/support/mutex.h"
@@ -82,12 +80,18 @@ bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> choi
                      [word](auto choice) { return absl::EqualsIgnoreCase(word, choice); });
 }
 
+// Removes the part of `text` up to `separator`, and returns it without the white space around it.
+std::string_view TakeUpTo(char separator, std::string_view& text) {
+  const std::string_view part = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(part.size() + 1, text.size()));
+  return absl::StripAsciiWhitespace(part);
+}
+
 // Applies one item to `options`. Returns false if the item is not valid.
 bool ParseItem(std::string_view item, Options& options) {
-  auto [name, value] =
-      std::pair<std::string_view, std::string_view>(absl::StrSplit(item, absl::MaxSplits('=', 1)));
-  name = absl::StripAsciiWhitespace(name);
-  value = absl::StripAsciiWhitespace(value);
+  std::string_view value = item;
+  const std::string_view name = TakeUpTo('=', value);
+  value = TakeUpTo(',', value);
   if (support::MeansOff(item)) {
     options.level = 0;
   } else if (IsOneOf(item, {"1", "on", "true", "yes"})) {
@@ -112,14 +116,15 @@ bool ParseItem(std::string_view item, Options& options) {
 }
 
 Options ParseOptions(std::string_view text) {
-  const std::vector<std::string_view> items = absl::StrSplit(text, ',', absl::SkipWhitespace());
   Options options;
-  if (items.empty()) options.level = 0;
-  for (const std::string_view item : items) {
-    if (!ParseItem(absl::StripAsciiWhitespace(item), options)) {
-      throw Error(absl::StrCat("cannot make sense of '", Printable(item), "'"));
-    }
+  bool has_item = false;
+  while (!text.empty()) {
+    const std::string_view item = TakeUpTo(',', text);
+    has_item |= !item.empty();
+    if (!item.empty() && !ParseItem(item, options))
+      throw Error(support::Concat("cannot make sense of '", Printable(item), "'"));
   }
+  if (!has_item) options.level = 0;
   return options;
 }
 
@@ -155,13 +160,13 @@ constexpr int kMaxIndent = 256;
 class Record {
  public:
   Record(const Options& options, int depth) : margin_(std::min(depth, kMaxIndent), ' ') {
-    if (depth > kMaxIndent) absl::StrAppend(&margin_, "(depth ", depth, ") ");
-    if (options.thread) margin_ = absl::StrCat("[tid ", syscall(SYS_gettid), "]", margin_);
+    if (depth > kMaxIndent) margin_ += support::Concat("(depth ", depth, ") ");
+    if (options.thread) margin_ = support::Concat("[tid ", syscall(SYS_gettid), "]", margin_);
   }
 
   template <class... Parts>
   void Line(const Parts&... parts) {
-    absl::StrAppend(&text_, margin_, parts..., "\n");
+    text_ += support::Concat(margin_, parts..., "\n");
   }
   template <class... Parts>
   void Detail(const Parts&... parts) {
@@ -181,10 +186,10 @@ std::string ShowWithPlaces(KeySet keys, Locate locate) {
   std::string text;
   for (const Key key : keys) {
     const std::optional<SourceLocation> where = locate(key);
-    absl::StrAppend(&text, text.empty() ? "" : ", ", Show(key),
-                    where ? absl::StrCat(" at ", Show(*where)) : "");
+    text += support::Concat(text.empty() ? "" : ", ", Show(key),
+                            where ? support::Concat(" at ", Show(*where)) : "");
   }
-  return absl::StrCat("{", text, "}");
+  return support::Concat("{", text, "}");
 }
 
 void AddReasons(const Decision& decision, Record& record) {
@@ -196,8 +201,8 @@ void AddReasons(const Decision& decision, Record& record) {
     const std::string type = Printable(argument.type_name());
     const std::string value = argument.ToString();
     record.Detail(ShowArgument(decision.entry(), i), ": ", type,
-                  value == type ? "" : absl::StrCat(" ", value),
-                  argument.keys().empty() ? "" : absl::StrCat(", keys ", Show(argument.keys())));
+                  value == type ? "" : support::Concat(" ", value),
+                  argument.keys().empty() ? "" : support::Concat(", keys ", Show(argument.keys())));
   }
 
   if (!IsCall(decision.entrance)) {
@@ -220,7 +225,7 @@ void AddReasons(const Decision& decision, Record& record) {
   record.Detail(
       "runs: ",
       decision.kernel != nullptr ? Show(*decision.kernel) : "nothing, for there is no kernel",
-      decision.is_for_backend ? absl::StrCat(" for ", Show(decision.backend)) : "");
+      decision.is_for_backend ? support::Concat(" for ", Show(decision.backend)) : "");
 }
 
 void AddStack(int frames, Record& record) {
@@ -314,8 +319,8 @@ bool ReadEnvironment() {
     try {
       StartTracer(value, nullptr);
     } catch (const Error& error) {
-      TraceOutput("").Write(
-          absl::StrCat("keyway: ignoring ", variable, ": ", error.what(), ". ", kValidForms, "\n"));
+      TraceOutput("").Write(support::Concat("keyway: ignoring ", variable, ": ", error.what(), ". ",
+                                            kValidForms, "\n"));
     }
     break;
   }
@@ -364,8 +369,8 @@ ScopedDispatchTrace::ScopedDispatchTrace(std::string_view options, Sink sink) {
   try {
     tracer_ = internal::StartTracer(options, std::move(sink));
   } catch (const Error& error) {
-    throw Error(absl::StrCat("keyway: bad dispatch trace options: ", error.what(), ". ",
-                             internal::kValidForms));
+    throw Error(support::Concat("keyway: bad dispatch trace options: ", error.what(), ". ",
+                                internal::kValidForms));
   }
 }
 

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "keyway/dispatcher/internal/call.h"
+#include "keyway/dispatcher/core/call.h"
 #include "keyway/dispatcher/op.h"
 #include "keyway/dispatcher/operator.h"
 

@@ -2,9 +2,8 @@
 // so sessions, the flight recorder, USDT probes and CUPTI all work on it.
 //
 //   static const keyway::Operator kRelu = keyway::DeclareOperator("rt::relu");
-//   keyway::EventToken token = keyway::BeginOperator(kRelu);
+//   const keyway::EventGuard event(keyway::BeginOperator(kRelu));
 //   Relu(x);
-//   keyway::EndEvent(token);
 //
 // Everything here is safe on any thread. interest.h tells a host when nobody is watching.
 
@@ -12,11 +11,13 @@
 #define KEYWAY_DISPATCHER_EXTERNAL_EVENTS_H_
 
 #include <cstdint>
+#include <exception>
 #include <string_view>
 #include <vector>
 
 #include "keyway/dispatcher/arg_traits.h"
 #include "keyway/dispatcher/callbacks.h"
+#include "keyway/dispatcher/events/observation.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/scope_arguments.h"
 
@@ -35,8 +36,8 @@ struct ExternalParameter {
 // whose id, names and argument types work as usual. It cannot be called, and ListOperators and
 // FindOperator leave it out.
 //
-// This takes a lock and keeps about a kilobyte for ever, so call it once for each operator and keep
-// the result. Throws Error for over 255 parameters, or past Operator::kMaxCount.
+// This takes a lock and keeps about half a kilobyte for ever, so call it once for each operator and
+// keep the result. Throws Error for over 255 parameters, or past Operator::kMaxCount.
 Operator DeclareOperator(std::string_view name, std::string_view overload = {},
                          const std::vector<ExternalParameter>& parameters = {});
 
@@ -49,20 +50,20 @@ struct EventDetails {
   const StackFrame* stack = nullptr;
 };
 
-// An event that has begun. A plain value of four words; a default one ends nothing.
+// An event that has begun. A plain value of five words; a default one ends nothing.
 class EventToken {
  private:
+  friend class EventGuard;
   friend class internal::Observer;
 
-  const Callbacks* callbacks_ = nullptr;  // Null if nobody saw the start.
-  std::uint64_t state_ = 0;
-  const void* subject_ = nullptr;  // An operator's Frame without inputs, or else a ScopeLabel.
+  internal::StartedPair started_{};  // Its `pair` is null if nobody saw the start.
+  const void* subject_ = nullptr;    // An operator's Frame without inputs, or else a ScopeLabel.
   bool is_operator_ = false;
 };
 
-// Each begins an event, which must be given to EndEvent exactly once. `op` must come from
-// DeclareOperator; any other raises no event. A scope's or a graph's name is treated as by Scope
-// and GraphScope.
+// Each begins an event, which must be given to an EventGuard or to EndEvent exactly once. `op` must
+// come from DeclareOperator; any other raises no event. A scope's or a graph's name is treated as
+// by Scope and GraphScope.
 //
 // They take no lock, and cost about what an observed operator call does. They allocate only if
 // several pairs of callbacks see the event, or for a scope whose name is not a repeated one.
@@ -74,6 +75,25 @@ class EventToken {
 
 // Events may end in any order, and on any thread. `failed` is what Event::failed() then says.
 void EndEvent(const EventToken& token, bool failed = false);
+
+// Ends an event when its C++ scope is left, and as failed if that is by an exception. While nobody
+// watches, it costs a test.
+class [[nodiscard]] EventGuard {
+ public:
+  explicit EventGuard(const EventToken& token)
+      : token_(token), exceptions_(is_watched() ? std::uncaught_exceptions() : 0) {}
+  EventGuard(const EventGuard&) = delete;
+  EventGuard& operator=(const EventGuard&) = delete;
+  ~EventGuard() {
+    if (is_watched()) EndEvent(token_, std::uncaught_exceptions() > exceptions_);
+  }
+
+ private:
+  bool is_watched() const { return token_.started_.pair != nullptr; }
+
+  EventToken token_;
+  int exceptions_;
+};
 
 }  // namespace keyway
 

@@ -1,10 +1,10 @@
 #ifndef KEYWAY_DISPATCHER_HIDDEN_KERNEL_H_
 #define KEYWAY_DISPATCHER_HIDDEN_KERNEL_H_
 
-#include "keyway/dispatcher/internal/boxing.h"
-#include "keyway/dispatcher/internal/call.h"
-#include "keyway/dispatcher/internal/type_info.h"
+#include "keyway/dispatcher/core/call.h"
 #include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/types/boxing.h"
+#include "keyway/dispatcher/types/type_info.h"
 
 namespace keyway {
 

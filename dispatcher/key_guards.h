@@ -3,6 +3,7 @@
 //   keyway::IncludeKeys logging{kLogging};
 //   keyway::ExcludeKeys no_grad{kAutograd};
 //   keyway::AllowKeys enable_grad{kAutograd};
+//   keyway::IncludeKeys maybe{kLogging, is_verbose};  // Does nothing if the condition is false.
 //
 // A key is included while any IncludeKeys for it lives. It is excluded if the newest live guard
 // that excludes or allows it is an ExcludeKeys, and exclusion wins over inclusion. Guards may end
@@ -13,9 +14,9 @@
 
 #include <initializer_list>
 
-#include "keyway/dispatcher/internal/key_guard.h"
-#include "keyway/dispatcher/internal/state.h"
 #include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/keys/key_guard.h"
+#include "keyway/dispatcher/keys/state.h"
 #include "keyway/dispatcher/source_location.h"
 
 namespace keyway {
@@ -33,6 +34,8 @@ class [[nodiscard]] IncludeKeys {
       : IncludeKeys(KeySet(key), where) {}
   IncludeKeys(std::initializer_list<Key> keys, SourceLocation where = SourceLocation::Here())
       : IncludeKeys(KeySet(keys), where) {}
+  IncludeKeys(internal::SomeKeys keys, bool enabled, SourceLocation where = SourceLocation::Here())
+      : IncludeKeys(enabled ? keys.set : KeySet(), where) {}
 
  private:
   internal::KeyGuard guard_;
@@ -47,6 +50,8 @@ class [[nodiscard]] ExcludeKeys {
       : ExcludeKeys(KeySet(key), where) {}
   ExcludeKeys(std::initializer_list<Key> keys, SourceLocation where = SourceLocation::Here())
       : ExcludeKeys(KeySet(keys), where) {}
+  ExcludeKeys(internal::SomeKeys keys, bool enabled, SourceLocation where = SourceLocation::Here())
+      : ExcludeKeys(enabled ? keys.set : KeySet(), where) {}
 
  private:
   internal::KeyGuard guard_;
@@ -61,6 +66,8 @@ class [[nodiscard]] AllowKeys {
       : AllowKeys(KeySet(key), where) {}
   AllowKeys(std::initializer_list<Key> keys, SourceLocation where = SourceLocation::Here())
       : AllowKeys(KeySet(keys), where) {}
+  AllowKeys(internal::SomeKeys keys, bool enabled, SourceLocation where = SourceLocation::Here())
+      : AllowKeys(enabled ? keys.set : KeySet(), where) {}
 
  private:
   internal::KeyGuard guard_;

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <initializer_list>
 
-#include "keyway/dispatcher/internal/key_bits.h"
+#include "keyway/dispatcher/keys/key_bits.h"
 
 namespace keyway {
 
@@ -88,7 +88,7 @@ class KeySet {
 
   // The key that outranks the others, or Key() if the set is empty.
   constexpr Key Highest() const {
-    if (__builtin_expect((bits_ & internal::kRunTimeLayerBits) != 0, 0)) {
+    if (__builtin_expect((bits_ & internal::kRunTimeBits) != 0, 0)) {
       return {std::uint64_t{1} << internal::HighestByRank(bits_), nullptr};
     }
     return {bits_ & (0 - bits_), nullptr};

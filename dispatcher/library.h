@@ -11,12 +11,13 @@
 #define KEYWAY_DISPATCHER_LIBRARY_H_
 
 #include <initializer_list>
+#include <optional>
 #include <string_view>
 #include <utility>
 
 #include "keyway/dispatcher/boxed_call.h"  // IWYU pragma: export
+#include "keyway/dispatcher/core/kernel.h"
 #include "keyway/dispatcher/hidden_kernel.h"
-#include "keyway/dispatcher/internal/kernel.h"
 #include "keyway/dispatcher/kernel_place.h"
 #include "keyway/dispatcher/op.h"  // IWYU pragma: export
 #include "keyway/dispatcher/operator.h"
@@ -41,16 +42,6 @@ enum class Conflict : unsigned char {
 };
 inline constexpr Conflict kOverride = Conflict::kOverride;
 
-// Wraps a kernel or a fallback that has state, to have it destroyed once it has been removed and
-// its last call has left. That happens outside keyway's locks, on the thread that destroys the
-// Library or on that of the last call. Each call then costs two atomic operations more.
-//
-//   lib.Kernel(add, kCpu, keyway::DestroyWhenRemoved([plan = Compile()](...) { ... }));
-template <class F>
-internal::Disposable<F> DestroyWhenRemoved(F callable) {
-  return {std::move(callable)};
-}
-
 // Owns registrations, and undoes them when it is destroyed. Libraries may be destroyed in any
 // order, so give each set of registrations that is to be undone together one of its own.
 //
@@ -69,14 +60,18 @@ class Library {
   ~Library();
 
   // Gives keys their names in errors, traces and profiles. Registering anything at a key does so
-  // too. Throws if a live Library knows one of these priorities by another name.
+  // too. Throws if a live Library knows one of these priorities by another name, or another key by
+  // one of these names.
   void Keys(std::initializer_list<Key> keys, SourceLocation where = SourceLocation::Here());
 
   // New keys, for a plugin that cannot know which priorities are free. They never collide with
-  // declared keys. A backend outranks the declared backends; a layer ranks right next to `layer`.
-  // A process can hold four of each at a time, and a key must not be used once its Library is gone.
-  // A call that stops at such a layer takes the slower, boxed path.
+  // declared keys. NewBackend outranks the declared backends, and the others rank right next to the
+  // key that they are given. A process can hold four backends and four layers at a time, and a key
+  // must not be used once its Library is gone. A call that stops at a key from one of the last
+  // three takes the slower, boxed path.
   Key NewBackend(std::string_view name, SourceLocation where = SourceLocation::Here());
+  Key NewBackendBelow(Key declared_backend, std::string_view name,
+                      SourceLocation where = SourceLocation::Here());
   Key NewLayerAbove(Key layer, std::string_view name,
                     SourceLocation where = SourceLocation::Here());
   Key NewLayerBelow(Key layer, std::string_view name,
@@ -105,7 +100,8 @@ class Library {
 
   // The same for any callable. A lambda that captures nothing is as fast. A function pointer or a
   // callable with state is reached through the boxed path, may run on many threads at once, and is
-  // never destroyed unless it is wrapped in DestroyWhenRemoved.
+  // destroyed once this Library has gone and the last call has left it. That happens outside
+  // keyway's locks, on the thread that destroys the Library or on that of the last call.
   template <class Signature, class F>
   void Kernel(const Op<Signature>& op, KernelPlace place, F callable,
               Conflict conflict = Conflict::kRefuse,
@@ -207,10 +203,14 @@ class Library {
                     Conflict conflict, SourceLocation where);
   void AddFallback(KernelPlace place, const internal::NewKernel& kernel, Conflict conflict,
                    SourceLocation where);
+  Key AddBackend(std::optional<Key> below, std::string_view name, SourceLocation where);
   internal::Owner& owner();
 
   internal::Owner* owner_ = nullptr;
 };
+
+// The key that some live Library knows by this name. Safe on any thread; it takes a lock.
+std::optional<Key> FindKey(std::string_view name);
 
 }  // namespace keyway
 
@@ -221,19 +221,20 @@ class Library {
 // Give each block its own `name`. Where blocks of one binary override the same place, the name that
 // sorts last wins, whatever the link order.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define KEYWAY_LIBRARY(name, lib)                                             \
-  extern "C" [[gnu::weak]] void keyway_library_##name();                      \
-  extern "C" void keyway_library_##name() {}                                  \
-  static void KeywayLibraryBlock_##name(::keyway::Library&);                  \
-  [[maybe_unused]] static const bool keyway_library_ran_##name =              \
-      ::keyway::internal::RunLibraryBlock(#name, &KeywayLibraryBlock_##name); \
+#define KEYWAY_LIBRARY(name, lib)                                                    \
+  extern "C" [[gnu::weak, gnu::visibility("default")]] void keyway_library_##name(); \
+  extern "C" void keyway_library_##name() {}                                         \
+  static void KeywayLibraryBlock_##name(::keyway::Library&);                         \
+  [[maybe_unused]] static const bool keyway_library_ran_##name =                     \
+      ::keyway::internal::RunLibraryBlock(#name, &KeywayLibraryBlock_##name);        \
   static void KeywayLibraryBlock_##name([[maybe_unused]] ::keyway::Library& lib)
 // NOLINTEND(bugprone-macro-parentheses)
 
-// At namespace scope, makes the linker take the block `name` from a static archive. Under Bazel,
-// `alwayslink = True` on the block's library does the same.
-#define KEYWAY_LINK_LIBRARY(name)          \
-  extern "C" void keyway_library_##name(); \
-  [[gnu::used]] static void (*const keyway_library_link_##name)() = &keyway_library_##name
+// At namespace scope, makes the linker keep the block `name`. Without it, a linker drops a static
+// library's member, and under --as-needed a shared library, that nothing else refers to. The
+// reference is a call, since --gc-sections would drop a mere pointer.
+#define KEYWAY_LINK_LIBRARY(name)                                         \
+  extern "C" [[gnu::visibility("default")]] void keyway_library_##name(); \
+  [[maybe_unused]] static const bool keyway_library_link_##name = (keyway_library_##name(), true)
 
 #endif  // KEYWAY_DISPATCHER_LIBRARY_H_

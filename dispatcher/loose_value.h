@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "keyway/dispatcher/internal/type_kind.h"
+#include "keyway/dispatcher/types/type_kind.h"
 #include "keyway/dispatcher/value.h"
 
 namespace keyway {
@@ -27,7 +27,7 @@ struct LooseValue {
   template <class T, class = std::enable_if_t<!std::is_same_v<internal::Bare<T>, LooseValue>>>
   LooseValue(T&& value) {
     using Bare = internal::Bare<T>;
-    if constexpr (std::is_floating_point_v<Bare>) {
+    if constexpr (internal::IsReal<Bare>()) {
       kind = Kind::kFloat;
       real = static_cast<double>(value);
     } else if constexpr (std::is_integral_v<Bare> && (std::is_signed_v<Bare> || sizeof(Bare) < 8)) {

@@ -6,12 +6,12 @@
 #include <type_traits>
 
 #include "keyway/dispatcher/arg_traits.h"  // IWYU pragma: export
+#include "keyway/dispatcher/core/call.h"
 #include "keyway/dispatcher/error.h"       // IWYU pragma: export
-#include "keyway/dispatcher/internal/call.h"
-#include "keyway/dispatcher/internal/state.h"
-#include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/key_guards.h"  // IWYU pragma: export
 #include "keyway/dispatcher/key_set.h"     // IWYU pragma: export
+#include "keyway/dispatcher/keys/state.h"
+#include "keyway/dispatcher/types/type_info.h"
 
 namespace keyway {
 
@@ -114,7 +114,7 @@ class Op<R(Args...)> {
     internal::ResultStorage<R> result;
     internal::Frame frame;
     frame.arguments = &arguments[0];
-    frame.table = &table;
+    frame.op = &table;
     frame.signature = &signature();
     if constexpr (!std::is_void_v<R>) frame.result = result.address();
     frame.result_type = nullptr;

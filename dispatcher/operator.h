@@ -17,7 +17,7 @@
 #include <string_view>
 #include <vector>
 
-#include "keyway/dispatcher/internal/call.h"
+#include "keyway/dispatcher/core/call.h"
 #include "keyway/dispatcher/kernel_place.h"
 #include "keyway/dispatcher/op.h"
 #include "keyway/dispatcher/schema.h"
@@ -32,8 +32,8 @@ class Operator {
   // Defines the operator if nothing has yet, and throws as the handle's first call would.
   template <class Signature>
   Operator(const Op<Signature>& op)  // NOLINT(google-explicit-constructor)
-      : table_(op.handle_.Table()) {
-    if (table_ == &internal::kUnboundTable) table_ = &internal::Bind(op.handle_, op.signature());
+      : head_(op.handle_.Table()) {
+    if (head_ == &internal::kUnboundTable) head_ = &internal::Bind(op.handle_, op.signature());
   }
 
   // For "nn::add.out" these are "nn::add", "out" and "nn::add.out".
@@ -48,18 +48,18 @@ class Operator {
   static constexpr std::uint32_t kMaxCount = std::uint32_t{1} << 20;
 
   // A number below kMaxCount, unique in this process, to record or to index by.
-  std::uint32_t id() const { return table_->id; }
+  std::uint32_t id() const { return head_->id; }
 
   // Whether it came from DeclareOperator, and so is run by another runtime and cannot be called.
-  bool is_external() const { return table_->is_external; }
+  bool is_external() const { return head_->is_external; }
 
-  std::size_t arg_count() const { return table_->arity; }
+  std::size_t arg_count() const { return head_->arity; }
   // For each argument, its name in the schema or "", and the name of its C++ type. Both throw if
   // `index` is out of range.
   std::string_view arg_name(std::size_t index) const;
   std::string_view arg_type(std::size_t index) const;
-  // Whether kernels may write to it: it is a non-const reference, or has a write mark in the
-  // schema.
+  // Whether kernels may write to it: it is a non-const reference, is or holds a non-const pointer
+  // or span, or has a write mark in the schema.
   bool writes_arg(std::size_t index) const;
   // The name of the result's C++ type, or "void".
   std::string_view result_type() const;
@@ -71,8 +71,8 @@ class Operator {
   // A typed handle, as fast as any other. Throws if the signature is not the operator's.
   template <class Signature>
   Op<Signature> Typed() const {
-    CheckSignature(Op<Signature>::signature());
-    return Op<Signature>(internal::Handle{table_, full_name().data()});
+    return Op<Signature>(
+        internal::Handle{&TableFor(Op<Signature>::signature()), full_name().data()});
   }
 
   // Calls the operator as its typed handle would. Every argument must be given, with exactly its
@@ -105,16 +105,16 @@ class Operator {
   // For people: what would run at each key and where it was registered. Takes the registry's lock.
   std::string DumpTable() const;
 
-  friend bool operator==(Operator a, Operator b) { return a.table_ == b.table_; }
-  friend bool operator!=(Operator a, Operator b) { return a.table_ != b.table_; }
+  friend bool operator==(Operator a, Operator b) { return a.head_ == b.head_; }
+  friend bool operator!=(Operator a, Operator b) { return a.head_ != b.head_; }
 
  private:
   friend struct internal::Access;
 
-  explicit Operator(const internal::DispatchTable* table) : table_(table) {}
-  void CheckSignature(const internal::Signature& signature) const;
+  explicit Operator(const internal::OperatorHead* head) : head_(head) {}
+  const internal::DispatchTable& TableFor(const internal::Signature& signature) const;
 
-  const internal::DispatchTable* table_;
+  const internal::OperatorHead* head_;
 };
 
 // The defined operators, by name. An operator is defined by the first Def, registration or call
@@ -176,7 +176,7 @@ class Arguments {
 
  private:
   friend struct internal::Access;
-  explicit Arguments(const internal::Frame* frame) : frame_(frame), size_(frame->table->arity) {}
+  explicit Arguments(const internal::Frame* frame) : frame_(frame), size_(frame->op->arity) {}
 
   const internal::Frame* frame_ = nullptr;
   std::size_t size_ = 0;

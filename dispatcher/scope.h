@@ -6,14 +6,12 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "keyway/dispatcher/internal/observation.h"
-#include "keyway/dispatcher/internal/state.h"
+#include "keyway/dispatcher/events/observation.h"
+#include "keyway/dispatcher/keys/state.h"
 #include "keyway/dispatcher/scope_arguments.h"
 #include "keyway/dispatcher/string_ref.h"
 
 namespace keyway {
-
-struct Callbacks;
 
 namespace internal {
 
@@ -41,8 +39,8 @@ class ScopeBase {
 
   // Null if no callback saw the start. The other members must not be read in that case.
   const ScopeLabel* label_ = nullptr;
-  // If not null, the only pair that saw the start. Its state is observation_.states[0].
-  const Callbacks* sole_pair_;
+  // The only pair that saw the start. If its `pair` is null, `observation_` has them instead.
+  StartedPair sole_;
   Observation observation_;
   // For a name that is not interned. Its text is in `short_name_`, or else on the heap.
   ScopeLabel own_label_;

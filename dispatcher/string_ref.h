@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "keyway/dispatcher/internal/require_cxx17.h"
+#include "keyway/dispatcher/base/require_cxx17.h"
 
 namespace keyway {
 

@@ -19,7 +19,7 @@
 #include <vector>
 
 #include "keyway/dispatcher/boxed_call.h"
-#include "keyway/dispatcher/internal/mapped_type.h"
+#include "keyway/dispatcher/interpreter/mapped_type.h"
 #include "keyway/dispatcher/loose_value.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/value.h"

@@ -11,9 +11,9 @@
 #include <utility>
 
 #include "keyway/dispatcher/arg_traits.h"
-#include "keyway/dispatcher/internal/boxing.h"
-#include "keyway/dispatcher/internal/type_info.h"
 #include "keyway/dispatcher/key_set.h"
+#include "keyway/dispatcher/types/boxing.h"
+#include "keyway/dispatcher/types/type_info.h"
 
 namespace keyway {
 

@@ -3,7 +3,7 @@
 #ifndef KEYWAY_DISPATCHER_VERSION_H_
 #define KEYWAY_DISPATCHER_VERSION_H_
 
-#include "keyway/dispatcher/internal/require_cxx17.h"
+#include "keyway/dispatcher/base/require_cxx17.h"
 
 #define KEYWAY_VERSION_MAJOR 0
 #define KEYWAY_VERSION_MINOR 2
@@ -19,14 +19,15 @@
 
 // The library defines this symbol for its own ABI version, and every binary refers to it. The name
 // is written for whoever reads the loader's "undefined symbol" error.
-#define KEYWAY_INTERNAL_ABI_SYMBOL KEYWAY_INTERNAL_ABI_SYMBOL_OF(KEYWAY_ABI_VERSION)
-#define KEYWAY_INTERNAL_ABI_SYMBOL_OF(version) KEYWAY_INTERNAL_PASTE_ABI_SYMBOL(version)
-#define KEYWAY_INTERNAL_PASTE_ABI_SYMBOL(version) \
-  _built_for_keyway_ABI_version_##version##_so_rebuild_it_with_the_headers_of_the_keyway_in_use_
+#define KEYWAY_INTERNAL_ABI_SYMBOL                                          \
+  KEYWAY_INTERNAL_PASTE(_built_for_keyway_ABI_version_, KEYWAY_ABI_VERSION, \
+                        _so_rebuild_it_with_the_headers_of_the_keyway_in_use_)
 
-// Binaries of ABI version 1 do not refer to the symbol above. This tag renames the symbols that
-// they do use, so that they too fail to load.
-#define KEYWAY_INTERNAL_NOT_ABI_1 [[gnu::abi_tag("versioned")]]
+// An inline namespace for the symbols whose layout compiled code relies on.
+#define KEYWAY_INTERNAL_ABI_NAMESPACE KEYWAY_INTERNAL_PASTE(abi, KEYWAY_ABI_VERSION, )
+
+#define KEYWAY_INTERNAL_PASTE(a, b, c) KEYWAY_INTERNAL_PASTE_EXPANDED(a, b, c)
+#define KEYWAY_INTERNAL_PASTE_EXPANDED(a, b, c) a##b##c
 
 namespace keyway::internal {
 

@@ -48,6 +48,12 @@ void MarkForwardAs(std::int64_t sequence_number) noexcept;
 using FlopFormula = std::uint64_t (*)(const std::vector<Input>& inputs);
 void SetFlopFormula(Operator op, FlopFormula formula);
 
+// The formula for one of PyTorch's matrix products or convolutions, or null for any other operator.
+// A multiply-add counts as two operations, and adding a bias is not counted. Operators such as
+// aten::matmul and aten::linear have no formula, because they call operators that do, and the work
+// would be counted twice. Safe on any thread.
+FlopFormula TorchFlopFormula(std::string_view name);
+
 }  // namespace keyway::profiler
 
 #endif  // KEYWAY_PROFILER_PLUGIN_ANNOTATIONS_H_

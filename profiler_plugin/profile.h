@@ -45,11 +45,12 @@ class KinetoEvent {
   EventKind kind() const;
   std::string_view name() const;
   std::string_view overload() const;
-  // dispatch_key() is the key at which an operator's call began. backend() is the call's highest
-  // backend key, to which any layers above it pass the call on. Both are empty for an operator of
-  // another runtime.
+  // dispatch_key() is the key at which an operator's call began. backend() is the backend whose
+  // kernel ran, below any layers and fallbacks. fell_back_from() is the backend that had only a
+  // fallback for the call, if one did. All are empty for an operator of another runtime.
   std::string_view dispatch_key() const;
   std::string_view backend() const;
+  std::string_view fell_back_from() const;
 
   // Nanoseconds since the Unix epoch.
   std::int64_t start_ns() const;

@@ -37,6 +37,8 @@ enum class StepAction : unsigned char {
   kRecordAndFinish,  // Keep it, and finish the profile at its end.
 };
 
+inline namespace KEYWAY_INTERNAL_ABI_NAMESPACE {
+
 struct Options {
   // Operators' shapes, strides, dtypes and scalar values.
   bool record_shapes = false;
@@ -89,6 +91,8 @@ struct Options {
   DeviceOptions device_options;  // For `device`.
 };
 
+}  // namespace KEYWAY_INTERNAL_ABI_NAMESPACE
+
 // Records from its construction until Stop(). Each thread writes to a buffer of its own, with no
 // lock or allocation for an event. Up to eight sessions can record at once, and each gets all its
 // events. Any thread may call any method; none waits for a running operator.
@@ -96,7 +100,7 @@ class Session {
  public:
   // Throws Error for bad options, if eight sessions are recording, or if a stream's file cannot be
   // made.
-  KEYWAY_INTERNAL_NOT_ABI_1 explicit Session(Options options = {});
+  explicit Session(Options options = {});
   Session(Session&& other) noexcept;
   Session& operator=(Session&& other) noexcept;
   // Throws away whatever Stop() has not taken. A stream writes its last events, and prints any

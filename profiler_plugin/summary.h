@@ -78,7 +78,9 @@ struct FunctionEvent {
   double device_p90_us = 0;
   double device_p99_us = 0;
 
-  std::string backend;  // Set under the same conditions as `overload`.
+  // As on KinetoEvent. They are set by group_by_backend, and in a row for each event.
+  std::string backend;
+  std::string fell_back_from;
 
   // Internal: histograms of the events' times, from which percentiles are recomputed when rows are
   // added together.

@@ -24,7 +24,7 @@ find_path(torch_include ATen/record_function.h NO_CACHE NO_DEFAULT_PATH REQUIRED
 
 nanobind_add_module(_native NB_DOMAIN keyway native/native_module.cpp)
 target_compile_definitions(_native PRIVATE KEYWAY_TORCH_VERSION="${torch_version}")
-target_link_libraries(_native PRIVATE keyway_shared absl::span)
+target_link_libraries(_native PRIVATE keyway_shared)
 
 file(GLOB adapter CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/profiler_plugin/torch/*.cpp)
 nanobind_add_module(_torch NB_DOMAIN keyway NOMINSIZE NOSTRIP LTO ${adapter} native/interpreter_frames.c
@@ -45,7 +45,11 @@ foreach(target IN LISTS targets)
   target_link_options(${target} PRIVATE LINKER:--as-needed,--disable-new-dtags)
 endforeach()
 set_target_properties(${targets} PROPERTIES INSTALL_RPATH $ORIGIN)
-install(TARGETS ${targets} DESTINATION keyway COMPONENT wheel)
+install(TARGETS ${targets} RUNTIME DESTINATION keyway COMPONENT wheel
+  LIBRARY DESTINATION keyway COMPONENT wheel NAMELINK_SKIP)
+# A wheel cannot hold a symbolic link, so the name that -lkeyway looks for is a linker script.
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/libkeyway.so "INPUT(libkeyway.so.${abi})\n")
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/libkeyway.so DESTINATION keyway COMPONENT wheel)
 install(FILES _keyway_follow.py keyway.pth DESTINATION . COMPONENT wheel)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/profiler_plugin/usdt/scripts DESTINATION keyway
   COMPONENT wheel)

@@ -1,18 +1,18 @@
 #include "keyway/support/loaded_code.h"
 
+#include <fcntl.h>
 #include <link.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <climits>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
-#include <filesystem>
-#include <fstream>
+#include <forward_list>
 #include <functional>
-#include <ios>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -40,7 +40,7 @@ struct Stay {
 Mutex mutex;
 
 struct History {
-  std::deque<Stay> stays;
+  std::forward_list<Stay> stays;
   std::vector<Stay*> loaded;
   std::uintptr_t version = 0;
 };
@@ -92,25 +92,27 @@ Binary Describe(const dl_phdr_info& info) {
   return binary;
 }
 
+std::string_view FileName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
 void Refresh(History& history, std::uintptr_t version) {
   std::vector<Binary> binaries;
   ForEachLoaded([&](const dl_phdr_info& info) { return binaries.push_back(Describe(info)), true; });
   std::vector<Stay*> loaded;
   for (Binary& binary : binaries) {
-    const std::filesystem::path name = std::filesystem::path(binary.path).filename();
     const auto same =
         std::find_if(history.loaded.begin(), history.loaded.end(), [&](const Stay* stay) {
           return stay->binary.begin == binary.begin &&
                  stay->binary.header_hash == binary.header_hash &&
-                 std::filesystem::path(stay->binary.path).filename() == name;
+                 FileName(stay->binary.path) == FileName(binary.path);
         });
     if (same == history.loaded.end()) {
       // Make the path absolute now, since the program may change its working directory.
-      std::error_code ignored;
-      binary.path = std::filesystem::absolute(binary.path, ignored);
-      history.stays.push_back({binary, version, version});
+      std::array<char, PATH_MAX> folder;
+      if (binary.path[0] != '/' && getcwd(folder.data(), folder.size()) != nullptr)
+        binary.path.insert(0, "/").insert(0, folder.data());
+      history.stays.push_front({std::move(binary), version, version});
     }
-    loaded.push_back(same != history.loaded.end() ? *same : &history.stays.back());
+    loaded.push_back(same != history.loaded.end() ? *same : &history.stays.front());
     loaded.back()->last_version = version;
   }
   history.loaded = std::move(loaded);
@@ -131,9 +133,11 @@ std::uintptr_t CodeVersion() {
 
 bool Binary::MatchesItsFile() const {
   std::string header(header_size, '\0');
-  return std::ifstream(path, std::ios::binary)
-             .read(header.data(), static_cast<std::streamsize>(header.size())) &&
-         std::hash<std::string_view>()(header) == header_hash;
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  const auto size = static_cast<std::size_t>(read(file, header.data(), header.size()));
+  close(file);
+  return size == header_size && std::hash<std::string_view>()(header) == header_hash;
 }
 
 const Binary* FindBinary(const void* address, std::uintptr_t version) {

@@ -18,6 +18,7 @@
 #include "absl/strings/strip.h"
 #include "absl/types/span.h"
 #include "boost/stacktrace/safe_dump_to.hpp"
+#include "keyway/support/concat.h"
 #include "keyway/support/fork_handlers.h"
 #include "keyway/support/hash_map.h"
 #include "keyway/support/interruptions.h"
@@ -39,9 +40,9 @@ bool IsOwnFile(std::string_view file) {
       absl::StripSuffix(WithoutBuildDirectory(__FILE__), "support/stack_trace.cpp");
   const auto parts = {"dispatcher/", "profiler_plugin/", "support/"};
   return std::any_of(parts.begin(), parts.end(), [&](const char* part) {
-    return absl::StartsWith(file, absl::StrCat(root, part)) ||
+    return absl::StartsWith(file, Concat(root, part)) ||
            (absl::StrContains(file, "_virtual_includes/") &&
-            absl::StrContains(file, absl::StrCat("/keyway/", part)));
+            absl::StrContains(file, Concat("/keyway/", part)));
   });
 }
 
@@ -95,16 +96,16 @@ Mutex symbols_mutex;
 Symbol LookUp(const Binary* binary, const void* address)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(symbols_mutex) {
   const auto at = reinterpret_cast<std::uintptr_t>(address);
-  if (binary == nullptr) return {absl::StrCat("0x", absl::Hex(at))};
+  const std::string unknown = absl::StrCat("0x", absl::Hex(at));
+  if (binary == nullptr) return {unknown};
   // `at` is a return address. One byte back is inside the call instruction, and so on the call's
   // line.
   const SourcePlace place = FindSourcePlace(*binary, at - 1);
   const std::string_view file = WithoutBuildDirectory(place.file);
   if (IsOwnFunction(place.function) || IsOwnFile(file))
     return {InlinedKernel(place.function), true};
-  if (place.function.empty()) return {absl::StrCat("0x", absl::Hex(at))};
-  return {place.line == 0 ? place.function
-                          : absl::StrCat(place.function, " at ", file, ":", place.line)};
+  if (place.function.empty()) return {unknown};
+  return {place.line == 0 ? place.function : Concat(place.function, " at ", file, ":", place.line)};
 }
 
 }  // namespace

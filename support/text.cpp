@@ -92,15 +92,15 @@ std::string FormatDouble(double value) {
   return std::string(FixedText(buffer.data(), buffer.size()).AddDouble(value).view());
 }
 
-bool MeansOff(std::string_view value) {
+[[gnu::cold]] bool MeansOff(std::string_view value) {
   const std::string word = absl::AsciiStrToLower(absl::StripAsciiWhitespace(value));
   return word.empty() || word == "0" || word == "off" || word == "false" || word == "no";
 }
 
-std::string ExpandProcessId(std::string_view pattern) {
+[[gnu::cold]] std::string ExpandProcessId(std::string_view pattern) {
   return absl::StrReplaceAll(pattern, {{"%p", absl::StrCat(getpid())}});
 }
 
-std::string ErrorText(int error) { return std::generic_category().message(error); }
+[[gnu::cold]] std::string ErrorText(int error) { return std::generic_category().message(error); }
 
 }  // namespace keyway::support

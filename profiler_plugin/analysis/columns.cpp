@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,14 +13,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "absl/types/span.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/format.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/summary.h"
 #include "keyway/support/text.h"
 
-namespace keyway::profiler::internal {
+namespace keyway::profiler {
+namespace internal {
 namespace {
 
 template <class T>
@@ -76,16 +77,15 @@ constexpr Column kColumns[] = {
     {"device_p90_us", "", Get<&Row::device_p90_us>},
     {"device_p99_us", "", Get<&Row::device_p99_us>},
     {"backend", "", Get<&Row::backend>},
+    {"fell_back_from", "", Get<&Row::fell_back_from>},
 };
 
 }  // namespace
 
-bool Column::Precedes(const FunctionEvent& a, const FunctionEvent& b) const {
-  const Cell first = get(a);
-  return std::holds_alternative<std::string>(first) ? first < get(b) : first > get(b);
+bool Precedes(const Column& column, const FunctionEvent& a, const FunctionEvent& b) {
+  const Cell first = column.get(a);
+  return std::holds_alternative<std::string>(first) ? first < column.get(b) : first > column.get(b);
 }
-
-absl::Span<const Column> Columns() { return kColumns; }
 
 const Column& FindColumn(std::string_view name) {
   const std::string wanted = absl::StrReplaceAll(name, {{"cuda", "device"}, {"xpu", "device"}});
@@ -105,7 +105,7 @@ std::vector<const FunctionEvent*> SelectRows(const Summary& summary, const Forma
   if (!options.sort_by.empty()) {
     const Column& column = FindColumn(options.sort_by);
     std::stable_sort(rows.begin(), rows.end(),
-                     [&column](const auto* a, const auto* b) { return column.Precedes(*a, *b); });
+                     [&column](const auto* a, const auto* b) { return Precedes(column, *a, *b); });
   }
   if (options.row_limit.value_or(0) >= 0) {
     const std::size_t limit = options.row_limit ? *options.row_limit : default_limit;
@@ -114,4 +114,10 @@ std::vector<const FunctionEvent*> SelectRows(const Summary& summary, const Forma
   return rows;
 }
 
-}  // namespace keyway::profiler::internal
+}  // namespace internal
+
+std::vector<Column> Columns() {
+  return {std::begin(internal::kColumns), std::end(internal::kColumns)};
+}
+
+}  // namespace keyway::profiler

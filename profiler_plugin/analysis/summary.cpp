@@ -141,8 +141,8 @@ class SummaryBuilder {
     Index row = kNone;
   };
   // Events with equal keys share a row. KeyOf shows what each element is.
-  using Key =
-      std::tuple<Id, EventKind, bool, Id, Id, Id, std::optional<std::int64_t>, std::int64_t, Id>;
+  using Key = std::tuple<Id, EventKind, bool, Id, Id, Id, Id, std::optional<std::int64_t>,
+                         std::int64_t, Id>;
 
   Id NameOf(const Result& result) {
     return names_.Get(result.name, [&]() -> std::string_view {
@@ -154,8 +154,8 @@ class SummaryBuilder {
   Id OverloadOf(const Result& result) const {
     return options_.group_by_overload ? data_.DispatchOf(result).overload : 0;
   }
-  Id BackendOf(const Result& result) const {
-    return options_.group_by_backend ? data_.DispatchOf(result).backend : 0;
+  Dispatch BackendsOf(const Result& result) const {
+    return options_.group_by_backend ? data_.DispatchOf(result) : Dispatch();
   }
 
   Id ShapesOf(const Result& result) {
@@ -187,7 +187,8 @@ class SummaryBuilder {
             result.kind(),
             result.is_async && !options_.torch_compatible,
             OverloadOf(result),
-            BackendOf(result),
+            BackendsOf(result).backend,
+            BackendsOf(result).fell_back_from,
             ShapesOf(result),
             options_.group_by_graph ? data_.GraphIdOf(result) : std::nullopt,
             options_.group_by_thread ? data_.tracks[result.track].tid : 0,
@@ -282,7 +283,8 @@ class SummaryBuilder {
     out.kind = first.kind();
     out.is_async = IsAsync(row.first);
     out.overload = data_.strings[OverloadOf(first)];
-    out.backend = data_.strings[BackendOf(first)];
+    out.backend = data_.strings[BackendsOf(first).backend];
+    out.fell_back_from = data_.strings[BackendsOf(first).fell_back_from];
     out.shapes = shapes_[ShapesOf(first)];
     if (options_.group_by_graph) out.graph_id = data_.GraphIdOf(first);
     if (options_.group_by_thread) out.thread_id = data_.tracks[first.track].tid;
@@ -338,9 +340,10 @@ class SummaryBuilder {
 }  // namespace internal
 
 void Summary::SortBy(std::string_view column) {
-  const internal::Column& found = internal::FindColumn(column);
-  std::stable_sort(rows_.begin(), rows_.end(),
-                   [&found](const auto& a, const auto& b) { return found.Precedes(a, b); });
+  const Column& found = internal::FindColumn(column);
+  std::stable_sort(rows_.begin(), rows_.end(), [&found](const auto& a, const auto& b) {
+    return internal::Precedes(found, a, b);
+  });
 }
 
 Summary KeyAverages(const Profile& profile, const SummaryOptions& options) {

@@ -20,13 +20,13 @@ namespace {
 // Every field but the percentages, which are computed again, and the histograms.
 template <class Codec, class Row>
 void VisitRow(Codec& codec, Row& row) {
-  codec.Fields(row.name, row.kind, row.is_async, row.overload, row.backend, row.shapes,
-               row.graph_id, row.thread_id, row.stack, row.count, row.self_cpu_us, row.cpu_total_us,
-               row.cpu_avg_us, row.self_device_us, row.device_total_us, row.device_avg_us,
-               row.self_cpu_memory_bytes, row.cpu_memory_bytes, row.self_device_memory_bytes,
-               row.device_memory_bytes, row.flops, row.cpu_min_us, row.cpu_max_us, row.cpu_p50_us,
-               row.cpu_p90_us, row.cpu_p99_us, row.device_min_us, row.device_max_us,
-               row.device_p50_us, row.device_p90_us, row.device_p99_us);
+  codec.Fields(row.name, row.kind, row.is_async, row.overload, row.backend, row.fell_back_from,
+               row.shapes, row.graph_id, row.thread_id, row.stack, row.count, row.self_cpu_us,
+               row.cpu_total_us, row.cpu_avg_us, row.self_device_us, row.device_total_us,
+               row.device_avg_us, row.self_cpu_memory_bytes, row.cpu_memory_bytes,
+               row.self_device_memory_bytes, row.device_memory_bytes, row.flops, row.cpu_min_us,
+               row.cpu_max_us, row.cpu_p50_us, row.cpu_p90_us, row.cpu_p99_us, row.device_min_us,
+               row.device_max_us, row.device_p50_us, row.device_p90_us, row.device_p99_us);
 }
 
 // A plain value is its own bytes. A string or a vector is its size and then its elements.

@@ -25,7 +25,7 @@ double Percent(double part, double whole) { return whole == 0 ? 0 : 100 * (part 
 // rows, so is_async is ignored under its rules.
 auto IdentityOf(const FunctionEvent& row, bool is_torch_compatible) {
   return std::tuple_cat(std::tie(row.name, row.kind, row.overload, row.shapes, row.graph_id,
-                                 row.thread_id, row.stack, row.backend),
+                                 row.thread_id, row.stack, row.backend, row.fell_back_from),
                         std::tuple(row.is_async && !is_torch_compatible));
 }
 

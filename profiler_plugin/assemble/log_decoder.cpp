@@ -8,12 +8,14 @@
 #include <cstdint>
 #include <cstring>
 #include <iterator>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "absl/base/casts.h"
 #include "absl/types/span.h"
 #include "keyway/dispatcher/callbacks.h"
+#include "keyway/dispatcher/operator.h"
 #include "keyway/profiler_plugin/assemble/hand_overs.h"
 #include "keyway/profiler_plugin/assemble/names.h"
 #include "keyway/profiler_plugin/assemble/steps.h"
@@ -150,6 +152,8 @@ void LogDecoder::OnOther(Record record) {
     OnStep(record.As<StepRecord>().finished_step);
   } else if (record.tag() == Tag::kHandOver) {
     OnHandOver(record.As<HandOverRecord>());
+  } else if (record.tag() == Tag::kReroute) {
+    OnReroute(record.As<RerouteRecord>());
   } else if (record.tag() == Tag::kTakeOver) {
     // The record gives the depth, and not a push or a pop, so that the stack comes right again
     // after records have been lost.
@@ -161,6 +165,26 @@ void LogDecoder::OnOther(Record record) {
     At(marked).set_sequence(static_cast<Id>(data.sequences.size()));
     data.sequences.push_back({record.As<std::int64_t>(), record.tag() == Tag::kBackward});
   }
+}
+
+void LogDecoder::OnReroute(RerouteRecord record) {
+  ProfileData& data = decoding_->data;
+  const auto open = std::find_if(open_.rbegin(), open_.rend(), [](const Open& each) {
+    return each.is_operator && !HasEnded(each);
+  });
+  if (open == open_.rend()) return;
+  Result& result = At(open->index);
+  Dispatch dispatch = data.DispatchOf(result);
+  // A kernel may redispatch some other operator, which then has no event to correct.
+  const std::optional<Operator> op = FindOperatorById(record.operator_id);
+  if (!op || op->name() != data.strings[result.name] ||
+      op->overload() != data.strings[dispatch.overload])
+    return;
+  dispatch.backend =
+      data.strings.Add(FindKeyNameById(static_cast<std::uint8_t>(record.backend_name_id)));
+  if (record.falls_back != 0 && dispatch.fell_back_from == 0)
+    dispatch.fell_back_from = dispatch.backend;
+  result.As<OperatorPayload>()->dispatch = data.dispatches.Add(dispatch);
 }
 
 void LogDecoder::OnStep(std::int64_t finished_step) {

@@ -116,6 +116,7 @@ class LogDecoder {
 
   void OnStep(std::int64_t finished_step);
   Moved InnermostRunning();
+  void OnReroute(RerouteRecord record);
   void OnHandOver(HandOverRecord record);
   void Reopen(const ProfileData& previous);
 

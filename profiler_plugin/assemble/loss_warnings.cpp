@@ -9,6 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "keyway/profiler_plugin/launcher.h"
 #include "keyway/profiler_plugin/recorder/committed.h"
 #include "keyway/profiler_plugin/recorder/losses.h"
 
@@ -34,10 +35,6 @@ static_assert(std::size(kCauses) == static_cast<int>(Loss::kCount));
 
 std::string ExplainLoss(Loss loss, std::uint64_t count) {
   return absl::StrCat(count, " event(s) were dropped: ", kCauses[static_cast<int>(loss)].second);
-}
-
-bool IsAboutOverwriting(std::string_view warning) {
-  return absl::EndsWith(warning, kCauses[static_cast<int>(Loss::kOverwritten)].second);
 }
 
 std::string ExplainInterleaving(std::uint64_t count) {
@@ -73,3 +70,8 @@ void ExplainRecording(const Committed& committed, Oddities oddities,
 }
 
 }  // namespace keyway::profiler::internal
+
+bool keyway::profiler::IsAboutOverwriting(std::string_view warning) {
+  return absl::EndsWith(warning,
+                        internal::kCauses[static_cast<int>(internal::Loss::kOverwritten)].second);
+}

@@ -16,9 +16,6 @@ namespace keyway::profiler::internal {
 // The warning for `count` events that were lost for one reason.
 std::string ExplainLoss(Loss loss, std::uint64_t count);
 
-// Whether this is the warning that a ring has overwritten events, which is what a ring is for.
-bool IsAboutOverwriting(std::string_view warning);
-
 // The warning for `count` operators that overlapped on a thread.
 std::string ExplainInterleaving(std::uint64_t count);
 

@@ -1,4 +1,4 @@
-#include "keyway/profiler_plugin/capture/environment_capture.h"
+// The capture that KEYWAY_PROFILE asks for. Loading the library starts it, and exit() finishes it.
 
 #include <unistd.h>
 
@@ -10,14 +10,16 @@
 #include "absl/strings/strip.h"
 #include "keyway/profiler_plugin/capture/exit_hook.h"
 #include "keyway/profiler_plugin/capture/request.h"
-#include "keyway/profiler_plugin/capture/say.h"
 #include "keyway/profiler_plugin/capture/whole_run_capture.h"
+#include "keyway/profiler_plugin/launcher.h"
 #include "keyway/profiler_plugin/recorder/this_thread.h"
+#include "keyway/profiler_plugin/session/say.h"
 #include "keyway/support/fork_handlers.h"
 #include "keyway/support/text.h"
 #include "keyway/support/try.h"
 
-namespace keyway::profiler::internal {
+namespace keyway::profiler {
+namespace internal {
 namespace {
 
 WholeRunCapture* capture = nullptr;  // Set once, and never freed.
@@ -46,9 +48,7 @@ void FinishBeforeDestructors() {
   static_cast<void>(std::atexit(&FinishCapture));
 }
 
-}  // namespace
-
-void StartCapture(std::string_view value) noexcept {
+void StartUnlessRunning(std::string_view value) {
   if (capture != nullptr || support::MeansOff(value)) return;
   std::string error;
   const bool started = support::Try(&error, [value] {
@@ -63,10 +63,15 @@ void StartCapture(std::string_view value) noexcept {
   Say("ignoring KEYWAY_PROFILE: ", absl::StripPrefix(error, "keyway: "), " ", kValidForms);
 }
 
-bool IsCapturing() noexcept { return capture != nullptr; }
+}  // namespace
+}  // namespace internal
 
-void FinishCapture() noexcept { RunExitHook(); }
+void StartCapture(std::string_view value) noexcept { internal::StartUnlessRunning(value); }
 
-void FinishCaptureBeforeSigterm() noexcept { PutExitHookBefore(SIGTERM); }
+bool IsCapturing() noexcept { return internal::capture != nullptr; }
 
-}  // namespace keyway::profiler::internal
+void FinishCapture() noexcept { internal::RunExitHook(); }
+
+void FinishCaptureBeforeSigterm() noexcept { internal::PutExitHookBefore(SIGTERM); }
+
+}  // namespace keyway::profiler

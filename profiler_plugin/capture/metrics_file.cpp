@@ -11,10 +11,10 @@
 #include <vector>
 
 #include "keyway/profiler_plugin/analysis/summary_access.h"
-#include "keyway/profiler_plugin/capture/output_names.h"
 #include "keyway/profiler_plugin/format.h"
-#include "keyway/profiler_plugin/output/output_file.h"
+#include "keyway/profiler_plugin/output/files/output_file.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
+#include "keyway/profiler_plugin/session/output_names.h"
 #include "keyway/profiler_plugin/statistics.h"
 #include "keyway/profiler_plugin/summary.h"
 #include "keyway/support/quiet_write.h"

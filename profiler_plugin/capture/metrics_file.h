@@ -9,8 +9,8 @@
 #include <memory>
 #include <optional>
 
-#include "keyway/profiler_plugin/capture/output_names.h"
-#include "keyway/profiler_plugin/capture/shared_state.h"
+#include "keyway/profiler_plugin/session/output_names.h"
+#include "keyway/profiler_plugin/session/shared_state.h"
 #include "keyway/profiler_plugin/statistics.h"
 #include "keyway/support/helper_thread.h"
 

@@ -24,9 +24,9 @@
 #include "absl/strings/str_split.h"
 #include "keyway/dispatcher/version.h"
 #include "keyway/profiler_plugin/analysis/summary_access.h"
-#include "keyway/profiler_plugin/capture/output_names.h"
-#include "keyway/profiler_plugin/capture/shared_state.h"
 #include "keyway/profiler_plugin/export.h"
+#include "keyway/profiler_plugin/session/output_names.h"
+#include "keyway/profiler_plugin/session/shared_state.h"
 #include "keyway/profiler_plugin/summary.h"
 #include "keyway/support/processes.h"
 

@@ -13,7 +13,7 @@
 #include <optional>
 #include <string_view>
 
-#include "keyway/profiler_plugin/capture/output_names.h"
+#include "keyway/profiler_plugin/session/output_names.h"
 #include "keyway/profiler_plugin/summary.h"
 
 namespace keyway::profiler::internal {

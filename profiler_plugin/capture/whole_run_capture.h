@@ -5,14 +5,14 @@
 #include <string_view>
 
 #include "keyway/profiler_plugin/capture/metrics_file.h"
-#include "keyway/profiler_plugin/capture/output_names.h"
 #include "keyway/profiler_plugin/capture/request.h"
 #include "keyway/profiler_plugin/capture/run.h"
-#include "keyway/profiler_plugin/capture/scoped_recording.h"
-#include "keyway/profiler_plugin/capture/snapshotter.h"
+#include "keyway/profiler_plugin/crash/snapshotter.h"
 #include "keyway/profiler_plugin/flight_recorder.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/session.h"
+#include "keyway/profiler_plugin/session/output_names.h"
+#include "keyway/profiler_plugin/session/scoped_recording.h"
 #include "keyway/profiler_plugin/statistics.h"
 #include "keyway/profiler_plugin/summary.h"
 

@@ -1,6 +1,5 @@
 #include "keyway/profiler_plugin/cli/command_line.h"
 
-#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -16,14 +15,10 @@ namespace {
 
 using support::Printable;
 
-// Adds an option that takes a value. Its name may also be written with underscores.
+// Adds an option that takes a value.
 template <class T>
 CLI::Option* AddOption(CLI::App& command, const std::string& name, const std::string& value_name,
                        T& value, const std::string& help) {
-  std::string with_underscores = name;
-  std::replace(with_underscores.begin() + 2, with_underscores.end(), '-', '_');
-  // An empty group hides the second spelling from the help.
-  if (with_underscores != name) command.add_option(with_underscores, value)->group("");
   return command.add_option(name, value, help)->option_text(value_name);
 }
 
@@ -34,7 +29,6 @@ void AddFormat(CLI::App& command, CommandLine& line) {
 
 void AddRowOptions(CLI::App& command, CommandLine& line) {
   command.add_flag("--torch-compatible", line.torch_compatible, "Follow PyTorch's rules");
-  command.add_flag("--torch_compatible", line.torch_compatible)->group("");
   AddOption(command, "--limit", "N", line.limit,
             "Rows: by default 100 in a table, and all otherwise. -1 is all");
   AddOption(command, "--name-width", "N", line.name_width, "In a table. By default 55");

@@ -23,7 +23,7 @@
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
-#include "keyway/profiler_plugin/output/text_grid.h"
+#include "keyway/profiler_plugin/output/tables/text_grid.h"
 #include "keyway/profiler_plugin/trace_reader/trace_files.h"
 
 namespace keyway::profiler::cli {

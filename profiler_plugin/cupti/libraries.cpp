@@ -62,7 +62,7 @@ std::vector<std::string> Candidates() {
     const std::string file = library.filename();
     // A copy that is already loaded comes first, since two copies would not know of each other.
     if (absl::StartsWith(file, "libcupti")) loaded.push_back(library);
-    if (!absl::StartsWith(file, "libcudart") && file != "libkeyway.so") continue;
+    if (!absl::StartsWith(file, "libcudart") && !absl::StartsWith(file, "libkeyway.so")) continue;
     // Where a toolkit or pip puts libcupti, relative to the CUDA runtime or to keyway's package.
     for (const char* folder : {".", "../extras/CUPTI/lib64", "../../cuda_cupti/lib",
                                "../nvidia/cu13/lib", "../nvidia/cuda_cupti/lib"}) {

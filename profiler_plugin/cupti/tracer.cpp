@@ -24,7 +24,6 @@
 #include "keyway/profiler_plugin/cupti/libraries.h"
 #include "keyway/profiler_plugin/cupti/records.h"
 #include "keyway/profiler_plugin/device_tracer.h"
-#include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/support/fork_handlers.h"
 #include "keyway/support/helper_thread.h"
 #include "keyway/support/try.h"
@@ -32,7 +31,10 @@
 namespace keyway::cupti {
 namespace {
 
-using profiler::internal::MonotonicNs;
+// The steady clock is CLOCK_MONOTONIC, in which a DeviceTracer reports.
+std::int64_t MonotonicNs() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 // Before CUDA 12.9, CUPTI can crash if it is refused a buffer.
 constexpr std::uint32_t kMinVersionAllowingNullBuffer = 27;

@@ -50,6 +50,9 @@ std::string_view KinetoEvent::overload() const {
 std::string_view KinetoEvent::dispatch_key() const {
   return data_->strings[data_->DispatchOf(*result_).key];
 }
+std::string_view KinetoEvent::fell_back_from() const {
+  return data_->strings[data_->DispatchOf(*result_).fell_back_from];
+}
 std::string_view KinetoEvent::backend() const {
   return data_->strings[data_->DispatchOf(*result_).backend];
 }

@@ -61,8 +61,8 @@ const ProfileData& ProfileData::Of(const Profile& profile) {
 Id DispatchTable::Add(Dispatch dispatch) {
   // Reserve first, so that running out of memory cannot leave an id in `ids_` without its value.
   values_.reserve(absl::bit_ceil(values_.size() + 1));
-  const auto [entry, is_new] =
-      ids_.try_emplace({dispatch.overload, dispatch.key, dispatch.backend}, values_.size());
+  const auto [entry, is_new] = ids_.try_emplace(
+      {dispatch.overload, dispatch.key, dispatch.backend, dispatch.fell_back_from}, values_.size());
   if (is_new) values_.push_back(dispatch);
   return entry->second;
 }
@@ -225,8 +225,8 @@ Result& CopyResult(const ProfileData& from, const Result& result, Index track, P
   copy.set_arguments(to.attributes.Add(from.attributes[result.arguments()]));
   if (auto* const op = copy.As<OperatorPayload>()) {
     const Dispatch dispatch = from.DispatchOf(result);
-    op->dispatch =
-        to.dispatches.Add({text(dispatch.overload), text(dispatch.key), text(dispatch.backend)});
+    op->dispatch = to.dispatches.Add({text(dispatch.overload), text(dispatch.key),
+                                      text(dispatch.backend), text(dispatch.fell_back_from)});
     op->inputs = to.inputs.Add(from.inputs[op->inputs]);
   }
   if (auto* const call = copy.As<RuntimePayload>())

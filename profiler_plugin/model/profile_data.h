@@ -74,6 +74,7 @@ struct Dispatch {
   Id overload = 0;
   Id key = 0;
   Id backend = 0;
+  Id fell_back_from = 0;
 };
 
 // Stores each distinct Dispatch once, and gives out consecutive ids. Id 0 is the empty Dispatch.
@@ -85,7 +86,7 @@ class DispatchTable {
 
  private:
   std::vector<Dispatch> values_;
-  support::HashMap<std::tuple<Id, Id, Id>, Id> ids_;
+  support::HashMap<std::tuple<Id, Id, Id, Id>, Id> ids_;
 };
 
 // Links a worker's event to the event that handed it the work through a ThreadState. Users see the

@@ -296,6 +296,11 @@ void AppendTo(std::size_t slot, Tag tag, std::string_view bytes, std::string_vie
   logs.is_appending = false;
 }
 
+void Rerouted(const Event& event, void* context, bool falls_back) noexcept {
+  const RerouteRecord record{event.op()->id(), event.backend_name_id(), falls_back};
+  if (!Logs<false>().is_appending) AppendTo(SlotOf(context), Tag::kReroute, BytesOf(record), {});
+}
+
 // Runs in ThreadState::Capture(). Returns the hand-over's id, whose top bits are the recording's.
 std::uint64_t HandOver(void* context) noexcept {
   static std::atomic<std::uint64_t> count{0};
@@ -347,10 +352,13 @@ Callbacks RecorderCallbacks(std::size_t slot, const RecordingOptions& options) {
   };
   callbacks.hand_over = &HandOver;
   callbacks.take_over = &TakeOver;
+  callbacks.rerouted = &Rerouted;
   callbacks.context = reinterpret_cast<void*>(slot);  // NOLINT(performance-no-int-to-ptr)
   callbacks.reads_inputs = shapes;
   callbacks.reads_stacks = options.log.stacks;
   callbacks.may_block = false;
+  // Stop() must not wait for a thread that a signal or a Describe has stalled in a callback.
+  callbacks.is_immortal = true;
   return callbacks;
 }
 

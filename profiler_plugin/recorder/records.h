@@ -59,6 +59,7 @@ enum class Tag : unsigned char {
   kBackward,  // The same, for a backward event.
   kHandOver,  // A HandOverRecord.
   kTakeOver,  // A TakeOverRecord.
+  kReroute,   // A RerouteRecord.
   kNumber,    // The number of the next event. Carried starts need it: see open_starts.h.
 };
 
@@ -123,6 +124,13 @@ struct HandOverRecord {
 struct TakeOverRecord {
   std::uint64_t id;
   std::uint64_t depth;
+};
+
+// The innermost open call of an operator has been sent on to a backend, or to its fallback.
+struct RerouteRecord {
+  Word operator_id;
+  std::uint16_t backend_name_id;
+  std::uint16_t falls_back;
 };
 
 // The state that a reader needs in order to start reading at some place in a log.

@@ -391,6 +391,7 @@ Callbacks ThreadStatistics::MakeCallbacks() {
     Losses().Add(Loss::kSignalHandler);
   };
   callbacks.reads_inputs = callbacks.may_block = false;
+  callbacks.is_immortal = true;  // An event that stayed open would enclose all later ones.
   return callbacks;
 }
 

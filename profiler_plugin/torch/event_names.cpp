@@ -24,7 +24,6 @@
 
 #include "keyway/dispatcher/external_events.h"
 #include "keyway/profiler_plugin/annotations.h"
-#include "keyway/profiler_plugin/model/torch_flops.h"
 #include "keyway/profiler_plugin/torch/inputs.h"
 
 namespace keyway::pytorch {
@@ -86,7 +85,7 @@ Operator Declare(const c10::FunctionSchema& schema) {
   }
   if (parameters.size() > kMaxInputs) parameters.clear();
   const Operator op = DeclareOperator(schema.name(), schema.overload_name(), parameters);
-  if (const profiler::FlopFormula formula = profiler::internal::TorchFlopFormula(schema.name())) {
+  if (const profiler::FlopFormula formula = profiler::TorchFlopFormula(schema.name())) {
     profiler::SetFlopFormula(op, formula);
   }
   return op;

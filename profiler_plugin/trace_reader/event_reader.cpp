@@ -22,7 +22,6 @@
 #include "keyway/profiler_plugin/model/input_codec.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
-#include "keyway/profiler_plugin/model/torch_flops.h"
 #include "keyway/profiler_plugin/trace_reader/inputs.h"
 #include "keyway/profiler_plugin/trace_reader/json_values.h"
 #include "keyway/profiler_plugin/trace_reader/lanes.h"
@@ -265,7 +264,7 @@ void EventReader::ReadArguments(simdjson::dom::object args, Result& result) {
       file_.LeaveOut(absl::StrCat("the argument '", key, "'"));
   }
   if (is_host_memory) allocation->device = -1;
-  if ((dispatch.overload | dispatch.key | dispatch.backend) != 0)
+  if ((dispatch.overload | dispatch.key | dispatch.backend | dispatch.fell_back_from) != 0)
     result.As<OperatorPayload>()->dispatch = data_.dispatches.Add(dispatch);
   if (attributes.empty()) return;
   if (result.can_own()) return result.set_arguments(data_.attributes.Add(attributes));
@@ -301,8 +300,8 @@ bool EventReader::ReadOwnersArgument(simdjson::dom::object args, std::string_vie
     return key == "Fwd thread id" || key == "Graph id";
   } else if (key == "Overload name" || key == "Dispatch key") {
     (key[0] == 'O' ? dispatch.overload : dispatch.key) = data_.strings.Add(TextOf(value));
-  } else if (key == "Backend") {
-    dispatch.backend = data_.strings.Add(TextOf(value));
+  } else if (key == "Backend" || key == "Fell back from") {
+    (key[0] == 'B' ? dispatch.backend : dispatch.fell_back_from) = data_.strings.Add(TextOf(value));
   } else if (key == "Flops") {
     op->flops = IntegerOf(value).value_or(0);
   } else if (key == "Input Dims" || key == "Input dims") {

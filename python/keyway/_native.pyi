@@ -17,6 +17,7 @@ class FunctionEvent:
     overload: Final[str]
     overload_name: Final[str]
     backend: Final[str]
+    fell_back_from: Final[str]
     shapes: Final[str]
     count: Final[int]
     flops: Final[int]

@@ -19,11 +19,9 @@
 #include <utility>
 #include <vector>
 
-#include "keyway/profiler_plugin/analysis/columns.h"
 #include "keyway/profiler_plugin/annotations.h"
-#include "keyway/profiler_plugin/assemble/loss_warnings.h"
-#include "keyway/profiler_plugin/capture/environment_capture.h"
-#include "keyway/profiler_plugin/capture/explicit_exports.h"
+#include "keyway/profiler_plugin/columns.h"
+#include "keyway/profiler_plugin/launcher.h"
 #include "keyway/profiler_plugin/profiler.h"
 
 namespace keyway::profiler {
@@ -37,18 +35,18 @@ using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 void BindCapture(nb::module_& module) {
-  nb::class_<internal::ExportTarget>(module, "ExportTarget")
+  nb::class_<ExportTarget>(module, "ExportTarget")
       .def(
           "__init__",
-          [](internal::ExportTarget* self, const std::filesystem::path& path,
+          [](ExportTarget* self, const std::filesystem::path& path,
              std::optional<std::pair<int, int>> rank_and_size,
-             bool is_child) { new (self) internal::ExportTarget{path, rank_and_size, is_child}; },
+             bool is_child) { new (self) ExportTarget{path, rank_and_size, is_child}; },
           "path"_a, "rank_and_size"_a.none(), "is_child"_a);
-  module.def("start_capture", &internal::StartCapture);
-  module.def("is_capturing", &internal::IsCapturing);
-  module.def("finish_capture", &internal::FinishCapture);
-  module.def("finish_capture_after_python", [] { Py_AtExit(&internal::FinishCapture); });
-  module.def("finish_capture_before_sigterm", &internal::FinishCaptureBeforeSigterm);
+  module.def("start_capture", &StartCapture);
+  module.def("is_capturing", &IsCapturing);
+  module.def("finish_capture", &FinishCapture);
+  module.def("finish_capture_after_python", [] { Py_AtExit(&FinishCapture); });
+  module.def("finish_capture_before_sigterm", &FinishCaptureBeforeSigterm);
   // os.environ is a copy that Python made when it started, and the library may since have set this.
   module.def("run_variable", [] {
     const char* const value = std::getenv("KEYWAY_RUN");
@@ -58,7 +56,7 @@ void BindCapture(nb::module_& module) {
 
 void BindRows(nb::module_& module) {
   nb::class_<FunctionEvent> row(module, "FunctionEvent");
-  for (const internal::Column& column : internal::Columns()) {
+  for (const Column& column : Columns()) {
     for (const std::string_view name : {column.name, column.torch_name}) {
       // "stack" and "input_shapes" are text as columns but lists in PyTorch, so they are bound
       // below.
@@ -92,8 +90,9 @@ void BindRows(nb::module_& module) {
       .def("prometheus", &FormatPrometheus)
       .def(
           "export_prometheus",
-          [](const Summary& self, const internal::ExportTarget& target,
-             const MetricLabels& labels) { internal::ExportMetricsTo(target, self, labels); },
+          [](const Summary& self, const ExportTarget& target, const MetricLabels& labels) {
+            ExportMetricsTo(target, self, labels);
+          },
           WithoutGil());
 
   nb::class_<Statistics>(module, "Statistics")
@@ -110,16 +109,14 @@ void BindProfile(nb::module_& module) {
       .def_rw("group_by_stack", &SummaryOptions::group_by_stack)
       .def_rw("torch_compatible", &SummaryOptions::torch_compatible);
 
-  const auto export_trace = [](const Profile& self, const internal::ExportTarget& target,
+  const auto export_trace = [](const Profile& self, const ExportTarget& target,
                                std::vector<std::pair<std::string, std::string>> metadata) {
-    internal::ExportTraceTo(target, self, std::move(metadata));
+    ExportTraceTo(target, self, std::move(metadata));
   };
-  const auto export_stacks = [](const Profile& self, const internal::ExportTarget& target,
-                                bool device) {
-    internal::ExportStacksTo(target, self,
-                             device ? StackMetric::kDeviceTime : StackMetric::kSelfCpuTime);
+  const auto export_stacks = [](const Profile& self, const ExportTarget& target, bool device) {
+    ExportStacksTo(target, self, device ? StackMetric::kDeviceTime : StackMetric::kSelfCpuTime);
   };
-  module.def("is_about_overwriting", &internal::IsAboutOverwriting);
+  module.def("is_about_overwriting", &IsAboutOverwriting);
   nb::class_<Profile>(module, "Profile")
       .def(nb::init<>())
       .def_prop_ro("warnings", &Profile::warnings)

@@ -27,6 +27,9 @@ program(probed keyway::dispatcher keyway::usdt)
 program(profiled keyway::dispatcher keyway::profiler keyway::usdt keyway::cupti)
 program(shared keyway::shared)
 
+add_executable(smallest ../fast_path/smallest.cpp)
+target_link_libraries(smallest PRIVATE keyway::dispatcher)
+
 add_executable(reader reader.cpp)
 target_link_libraries(reader PRIVATE keyway::trace_reader keyway::shared)
 

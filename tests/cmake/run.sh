@@ -11,10 +11,12 @@ source tests/pytorch/environment.sh # For its nanobind and pytest.
 cd "$work"
 git -C "$root" archive --prefix=keyway/ HEAD | tar -x
 
-build() { # build WAY TARGET OPTION...
+build() { # build WAY TARGET,... OPTION...
+  local targets
+  IFS=, read -ra targets <<<"$2"
   echo "cmake: $1"
   {
-    cmake -S keyway/tests/cmake -B "$1" -G Ninja -DWAY="$1" "${@:3}" && cmake --build "$1" --target "$2"
+    cmake -S keyway/tests/cmake -B "$1" -G Ninja -DWAY="$1" "${@:3}" && cmake --build "$1" --target "${targets[@]}"
   } >log 2>&1 || { cat log && false; }
 }
 
@@ -55,7 +57,12 @@ echo "cmake: tinynet in Python"
 } >log 2>&1 || { cat log && false; }
 PYTHONPATH=tinynet "$venv/bin/python" -B -m pytest -q -p no:cacheprovider keyway/tests/cmake/test_tinynet.py
 
-build FetchContent probed -DKEYWAY="$root" -DCOMMIT="$(git -C "$root" rev-parse HEAD)"
+build FetchContent probed,smallest -DCMAKE_BUILD_TYPE=Release -DKEYWAY="$root" -DCOMMIT="$(git -C "$root" rev-parse HEAD)"
 FetchContent/probed
 has_probes FetchContent/probed
+strip FetchContent/smallest
+FetchContent/smallest
+size=$(stat -c %s FetchContent/smallest)
+echo "cmake: a program that only dispatches has $size bytes"
+((size < 200000))
 echo "cmake: passed"

@@ -40,9 +40,7 @@ def compare(what, bazels, cmakes):
     )
 
 
-compare(
-    "sources of libkeyway.so", bazel_files("shared", r"\.cpp$"), cmake_files("keyway/libkeyway.so")
-)
+compare("sources of libkeyway.so", bazel_files("shared", r"\.cpp$"), cmake_files("keyway_shared"))
 # CMake has all of support/ in one archive, from which the linker takes what it needs.
 compare(
     "sources of keyway-trace",

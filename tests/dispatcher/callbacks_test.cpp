@@ -6,8 +6,10 @@
 #include <stdexcept>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
+#include "keyway/dispatcher/external_events.h"
 #include "keyway/dispatcher/library.h"
 #include "keyway/dispatcher/scope.h"
 #include "keyway/dispatcher/thread_state.h"
@@ -196,8 +198,62 @@ TEST_P(CallbacksTest, MayBeAddedAndRemovedFromInside) {
   get(Cpu());
   EXPECT_THAT(next.lines, IsEmpty());
   get(Cpu());
-  EXPECT_THAT(log.lines, ElementsAre("+cb::get", "-cb::get"));
-  EXPECT_EQ(next.lines, log.lines);
+  EXPECT_THAT(log.lines, ElementsAre("+cb::get"));
+  EXPECT_THAT(next.lines, ElementsAre("+cb::get", "-cb::get"));
+}
+
+TEST_P(CallbacksTest, OnlyAnImmortalPairGetsItsEndAfterRemoval) {
+  static Log immortal_log;
+  immortal_log = {};
+  Callbacks immortal = immortal_log.callbacks();
+  immortal.is_immortal = true;
+  Log next;
+  for (const Callbacks& pair : {log.callbacks(), immortal}) {
+    CallbackRegistration registration = AddCallbacks(pair);
+    const keyway::Scope scope("open");
+    const keyway::EventGuard event(keyway::BeginScope("external"));
+    registration = {};
+    registration = AddCallbacks(next.callbacks());  // It reuses the memory of the first.
+    other = std::move(registration);
+    if (!GetParam()) other = {};
+  }
+  EXPECT_THAT(log.lines, ElementsAre("+open", "+external"));
+  EXPECT_THAT(immortal_log.lines, ElementsAre("+open", "+external", "-external", "-open"));
+  other = {};
+}
+
+TEST_P(CallbacksTest, ACarriedPairStopsWhenItsThreadRemovesIt) {
+  CallbackRegistration registration = keyway::AddThreadCallbacks(log.callbacks());
+  const keyway::ThreadState state = keyway::ThreadState::Capture();
+  registration = {};
+  Log next;
+  registration = keyway::AddThreadCallbacks(next.callbacks());
+  std::thread([&state] {
+    const keyway::ScopedThreadState restore(state);
+    get(Cpu());
+  }).join();
+  EXPECT_THAT(log.lines, IsEmpty());
+  EXPECT_THAT(next.lines, IsEmpty());
+}
+
+TEST_P(CallbacksTest, EveryPairCanFollowWork) {
+  other = {};
+  std::vector<int> taken(16);
+  std::vector<CallbackRegistration> registrations;
+  Callbacks pair;
+  pair.operators = pair.scopes = pair.graphs = false;
+  pair.hand_over = [](void*) noexcept -> std::uint64_t { return 3; };
+  EXPECT_THAT(ErrorOf([&] { return AddCallbacks(pair); }), Mentions("Give both"));
+  pair.take_over = [](void* count, std::uint64_t state, bool) noexcept {
+    *static_cast<int*>(count) += static_cast<int>(state);
+  };
+  EXPECT_THAT(ErrorOf([&] { return keyway::AddThreadCallbacks(pair); }), Mentions("hand_over"));
+  for (int& count : taken) {
+    pair.context = &count;
+    registrations.push_back(AddCallbacks(pair));
+  }
+  static_cast<void>(keyway::ScopedThreadState(keyway::ThreadState::Capture()));
+  EXPECT_THAT(taken, testing::Each(6));
 }
 
 TEST_P(CallbacksTest, EndsRunInReverseUpToTheLimit) {
@@ -216,13 +272,14 @@ TEST_P(CallbacksTest, EndsRunInReverseUpToTheLimit) {
   for (int i = 0; i < 64; ++i) EXPECT_EQ(order[i], i < 32 ? i : 63 - i);
 }
 
-TEST_P(CallbacksTest, StayPairedWhileTheyChangeUnderLoad) {
+TEST_P(CallbacksTest, ImmortalPairsStayPairedWhileTheyChangeUnderLoad) {
   static std::atomic<int> starts;
   static std::atomic<int> ends;
   starts = ends = 0;
   Callbacks pair;
   pair.start = [](const Event&, void*) -> std::uint64_t { return ++starts; };
   pair.end = [](const Event&, void*, std::uint64_t) { ++ends; };
+  pair.is_immortal = true;
   std::atomic<bool> done{false};
   std::thread caller([&] {
     while (!done) {

@@ -90,6 +90,17 @@ TEST(CompileErrorTest, AMismatchedKernelIsOneShortError) {
   }
 }
 
+TEST(CompileErrorTest, AKernelCannotTakeACopyOfAWrittenArgument) {
+  const auto errors = [](const std::string& parameters) {
+    return ErrorsFor(
+        "static keyway::Op<void(T&, long&)> fill{\"fill\"}; lib.Kernel(fill, kCpu, [](" +
+        parameters + ") {});");
+  };
+  ASSERT_EQ(errors("const T&, long&"), "");
+  for (const char* parameters : {"T, long&", "keyway::KeySet, T&, long"})
+    EXPECT_THAT(errors(parameters), HasSubstr("must not take by value"));
+}
+
 TEST(CompileErrorTest, AClassWithoutTraitsIsRefusedAtAnyDepth) {
   for (const char* type : {"U", "std::vector<std::optional<U>>", "U*", "Iterable"}) {
     EXPECT_THAT(ErrorsFor(std::string("struct U {}; struct Iterable { const float* begin() const "

@@ -197,6 +197,24 @@ TEST(InterestTest, NoticesAGateThatGoesUp) {
   EXPECT_EQ(noticed.get_future().wait_for(std::chrono::seconds(30)), std::future_status::ready);
 }
 
+TEST(EventGuardTest, EndsItsEventAsFailedOnlyIfAnExceptionPassesThroughIt) {
+  static std::vector<bool> failures;
+  keyway::Callbacks callbacks;
+  callbacks.end = [](const Event& event, void*, std::uint64_t) {
+    failures.push_back(event.failed());
+  };
+  const auto registration = keyway::AddCallbacks(callbacks);
+  struct Cleaner {
+    ~Cleaner() { const keyway::EventGuard during_unwinding(BeginOperator(Gemm())); }
+  };
+  ErrorOf([] {
+    const keyway::EventGuard event(BeginOperator(Gemm()));
+    const Cleaner cleaner;
+    throw keyway::Error("kernel");
+  });
+  EXPECT_THAT(failures, ElementsAre(false, true));
+}
+
 // Last, since it fills the process's table of names.
 TEST(RepeatedScopeTest, NamesAreRightBeforeAndAfterTheTableFills) {
   static std::uint32_t last_id = 0;

@@ -94,7 +94,8 @@ TEST(RunTimeKeyTest, NeverCollideWithDeclaredKeysAndAreGivenBack) {
   for (int round = 0; round < 3; ++round) {
     Library lib;
     KeySet taken;
-    for (int i = 0; i < 4; ++i) taken |= {lib.NewBackend("b"), lib.NewLayerAbove(kAutograd, "l")};
+    for (const std::string digit : {"0", "1", "2", "3"})
+      taken |= {lib.NewBackend("b" + digit), lib.NewLayerAbove(kAutograd, "l" + digit)};
     EXPECT_EQ(Names(taken).size(), 8U);
     for (int i = 0; i < 24; ++i) EXPECT_FALSE(taken.Has(Key::Backend(i, "b")));
     for (int i = 0; i < 32; ++i) EXPECT_FALSE(taken.Has(Key::Layer(i, "l")));

@@ -181,43 +181,6 @@ TEST(BoxedKernelTest, RedispatchesToAnotherOperator) {
   EXPECT_THAT(ErrorOf([] { from(Cpu()); }), Mentions("nothing below"));
 }
 
-TEST(DisposalTest, StateIsDestroyedWhenItsLastCallHasLeft) {
-  static Unary op{"rules::disposable"};
-  const auto state = std::make_shared<int>();
-  Library lib;
-  lib.Kernel(op, kCpu, keyway::DestroyWhenRemoved([&lib, state](const Tensor&) {
-               lib = {};
-               return static_cast<int>(state.use_count());
-             }));
-  EXPECT_EQ(op(Cpu()), 2);
-  EXPECT_EQ(state.use_count(), 1);
-}
-
-TEST(DisposalTest, CallsNeverFailOrSeeDestroyedStateWhileKernelsChange) {
-  static Unary op{"rules::racing"};
-  Library base;
-  base.Kernel<&Return<1>>(op, kCpu);
-  base.Fallthrough(kAutograd);
-  std::atomic<bool> done{false};
-  std::atomic<int> calls{0};
-  std::thread caller([&] {
-    for (; !done; ++calls) EXPECT_EQ(op(Tensor({kCpu, kAutograd})), 1);
-  });
-  const auto state = std::make_shared<int>(1);
-  for (int i = 0; i < 500 || calls < 1000; ++i) {
-    Library lib;
-    lib.Kernel(op, {kAutograd, kCpu},
-               keyway::DestroyWhenRemoved(
-                   [state](Hidden hidden, const Tensor& t) { return *state * hidden(t); }));
-    lib.Fallback(kLogging,
-                 keyway::DestroyWhenRemoved([state](BoxedCall& call) { call.Redispatch(); }));
-    lib.IncludeEverywhere(kLogging);
-  }
-  done = true;
-  caller.join();
-  EXPECT_EQ(state.use_count(), 1);
-}
-
 TEST(WithdrawnLayerTest, IsNotSkippedByARedispatchThatNoCallCanBeBehind) {
   static constexpr auto kTop = keyway::Key::Layer(31, "Top");
   static Unary op{"rules::withdrawn"};
@@ -266,7 +229,7 @@ TEST(SchemaValidationTest, FindsEachKindOfContradiction) {
       problems(
           Op<std::tuple<Tensor, Tensor&>(const std::optional<Tensor>&, const Tensor&,
                                          const std::vector<long>&, float, const char*, Tensor&)>{
-              "s::good(Tensor? a, Tensor(b!)? b, int[2] c, Scalar d, str? e, Tensor(a!) f) -> "
+              "s::good(Tensor? a, Tensor(b!) b, int[2] c, Scalar d, str? e, Tensor(a!) f) -> "
               "(Tensor, Tensor(a!))"}),
       ElementsAre());
   EXPECT_THAT(

@@ -16,7 +16,7 @@ mkdir -p "$bundle"/{bin,lib,src/keyway/profiler_plugin}
   //examples/tinynet:train_cuda //tests/profiler_plugin/cupti:gpu_test
 cp bazel-bin/{profiler_plugin/cli/keyway-trace,examples/tinynet/train_cuda} \
   bazel-bin/tests/profiler_plugin/cupti/gpu_test "$bundle/bin"
-cp bazel-bin/libkeyway.so "$bundle/lib"
+cp -P bazel-bin/libkeyway.so{,.[0-9]} "$bundle/lib"
 
 # Their libraries, but for the C library, which must be the other machine's own.
 ldd bazel-bin/{libkeyway.so,profiler_plugin/cli/keyway-trace,examples/tinynet/train_cuda} \

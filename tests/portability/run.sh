@@ -29,9 +29,9 @@ printf '%s\0' profiler_plugin/{cupti,nvtx}/*.cpp | xargs -0 -n1 -P"$(nproc)" g++
 echo "portability: g++, C++20, AArch64"
 arm=$(conda_env aarch64 --platform=linux-aarch64 libabseil=20260107.1)
 # These are what a program needs to dispatch and to record a session.
-as_one dispatcher dispatcher{,/runtime}/*.cpp
+as_one dispatcher dispatcher{,/*}/*.cpp
 for folder in assemble model recorder usdt; do as_one $folder profiler_plugin/$folder/*.cpp; done
-as_one session profiler_plugin/capture/{device_hold,session}.cpp
+as_one session profiler_plugin/session/*.cpp
 sources=("$work"/*.cpp "$PWD"/support/*.cpp "$PWD/tests/portability/aarch64_smoke.cpp")
 printf '%s\0' "${sources[@]}" | env -C "$work" xargs -0 -n1 -P"$(nproc)" \
   aarch64-linux-gnu-g++ -std=c++20 -DNDEBUG "${flags[@]}" -Wno-subobject-linkage -c

@@ -185,6 +185,37 @@ TEST_P(CarriedTest, AnEventSaysWhichBackendRanItUnderALayer) {
   EXPECT_EQ(RowNamed(kp::KeyAverages(profile), "h::op").count, 3);
 }
 
+TEST_P(CarriedTest, ACallThatFellBackNamesBothBackends) {
+  static keyway::Op<void(const Tensor&)> native{"h::native"};
+  static keyway::Op<void(const Tensor&)> emulated{"h::emulated"};
+  keyway::Library lib;
+  lib.Kernel(native, kGpu, [](const Tensor&) {});
+  lib.Kernel(emulated, kCpu, [](const Tensor&) {});
+  lib.Fallback(kAutograd, [](keyway::BoxedCall& call) { call.Redispatch(); });
+  lib.Fallback(kGpu, [](keyway::BoxedCall& call) {
+    const keyway::Scope scope("copy");
+    native(Tensor({kGpu}));
+    const int way = call.args()[0].As<Tensor>().value;
+    if (way == 0) call.Redispatch();
+    if (way == 1) call.Redispatch({kCpu});
+    if (way == 2) call.op().RedispatchBoxed({kCpu}, {call.args()[0]});
+  });
+  const kp::Profile profile = Record([] {
+    for (const int way : {0, 1, 2, 3}) emulated(Tensor({kCpu, kGpu, kAutograd}, way));
+    emulated(Cpu());
+  });
+  kp::SummaryOptions options;
+  options.group_by_backend = true;
+  const kp::Summary summary = kp::KeyAverages(profile, options);
+  std::string rows;
+  for (const auto& row : summary.rows())
+    absl::StrAppend(&rows, row.name, "/", row.fell_back_from, ">", row.backend, "*", row.count,
+                    " ");
+  EXPECT_THAT(rows, Mentions("h::emulated/GPU>CPU*3", "h::emulated/GPU>GPU*1", "h::emulated/>CPU*1",
+                             "h::native/>GPU*4"));
+  EXPECT_THAT(kp::FormatTable(summary), Mentions("Fell Back From"));
+}
+
 TEST(HandOverTest, NoFileMakesAnEventItsOwnAncestor) {
   const kp::Profile profile = ReadText(
       TraceOf({Slice("user_annotation", "a", 0, 9,

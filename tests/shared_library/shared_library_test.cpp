@@ -147,9 +147,9 @@ TEST(SharedLibraryTest, ASecondCopyOfTheRuntimeIsReported) {
   static const Loaded* const kPlugin =
       new Loaded("with_own_runtime");  // A runtime is never unloaded.
   EXPECT_NE((*kPlugin)->backend(), keyway::Key());
-  EXPECT_THAT(
-      testing::internal::GetCapturedStderr(),
-      testing::ContainsRegex("2 copies.*libkeyway.so and .*libwith_own_runtime.so.*:shared"));
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              testing::ContainsRegex(
+                  "2 copies.*libkeyway.so.[0-9]+ and .*libwith_own_runtime.so.*:shared"));
 
   // Its 64 KiB do not fit in static TLS, so this is the way without an offset.
   ExpectEachThreadsOwnState(*kPlugin);

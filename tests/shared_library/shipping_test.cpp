@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <filesystem>
 #include <string>
 
 #include "gmock/gmock.h"
@@ -37,13 +38,43 @@ TEST(ShippingTest, APluginOfAnotherAbiVersionIsRefusedAtLoad) {
   EXPECT_THAT(LoadPluginOfAbi(99), HasSubstr("built_for_keyway_ABI_version_99_so_rebuild_it"));
 }
 
-TEST(ShippingTest, WhatPluginsOfTheFirstAbiVersionUseIsGone) {
+TEST(ShippingTest, TheSonameHasTheAbiVersion) {
+  const std::string soname = "libkeyway.so." + std::to_string(KEYWAY_ABI_VERSION);
+  EXPECT_NE(dlopen(soname.c_str(), RTLD_LAZY | RTLD_NOLOAD), nullptr);
+}
+
+TEST(ShippingTest, NoSymbolThatDependsOnALayoutIsUnversioned) {
   for (const char* symbol :
        {"_ZN6keyway8internal15process_contextE", "_ZN6keyway8internal13kUnboundTableE",
         "_ZN6keyway12AddCallbacksERKNS_9CallbacksE",
         "_ZN6keyway8profiler7SessionC1ENS0_7OptionsE"}) {
     EXPECT_EQ(dlsym(RTLD_DEFAULT, symbol), nullptr) << symbol;
   }
+}
+
+TEST(ShippingTest, LinkLibraryKeepsASharedLibraryOfKernelsUnderAsNeeded) {
+  Dl_info keyway{};
+  ASSERT_NE(dladdr(dlsym(RTLD_DEFAULT, "_ZN6keyway13ListOperatorsEv"), &keyway), 0);
+  const std::string header = R"(
+      #include "keyway/dispatcher/library.h"
+      inline keyway::Op<int()> which{"which"};
+  )";
+  WriteTempFile("fast.cpp", header + R"(
+      KEYWAY_LIBRARY(fast, lib) { lib.Default(which, [] { return 0; }, keyway::kOverride); })");
+  WriteTempFile("main.cpp", header + R"(
+      KEYWAY_LINK_LIBRARY(fast);
+      KEYWAY_LIBRARY(base, lib) { lib.Default(which, [] { return 1; }); }
+      int main() { return which(); })");
+  const std::string library = std::filesystem::absolute(keyway.dli_fname);
+  const std::string compile =
+      "c++ -std=c++17 -O1 -I. -fvisibility=hidden -ffunction-sections -fdata-sections "
+      "-Wl,--gc-sections,--as-needed,-rpath,$PWD,-rpath,$(dirname " +
+      library + ") ";
+  const Outcome outcome =
+      Shell("ln -s \"$PWD\" " + TempPath("keyway") + " && cd " + TempPath("") + " && " + compile +
+            "-shared -fPIC fast.cpp -o libfast.so " + library + " && " + compile +
+            "main.cpp -L. -lfast " + library + " && ./a.out");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
 }
 
 TEST(ShippingTest, ListsOnlyWhatItUsesAndExportsOnlyItself) {

@@ -117,8 +117,7 @@ class Library {
     const auto kernel = [function](keyway::BoxedCall& call) {
       Types().SetResult(call, FromPython(function(*ArgumentsOf(call))));
     };
-    library_.Kernel(keyway::GetOperator(name), device->backend, keyway::DestroyWhenRemoved(kernel),
-                    keyway::kOverride);
+    library_.Kernel(keyway::GetOperator(name), device->backend, kernel, keyway::kOverride);
   }
 
   // `function(name, args, proceed)` sees every call, and gives its result. `proceed()` runs the
@@ -137,7 +136,7 @@ class Library {
       Types().SetResult(call,
                         FromPython(function(call.op().full_name(), ArgumentsOf(call), proceed)));
     };
-    library_.Fallback(kPython, keyway::DestroyWhenRemoved(fallback), keyway::kOverride);
+    library_.Fallback(kPython, fallback, keyway::kOverride);
     library_.IncludeEverywhere(kPython);
   }
 

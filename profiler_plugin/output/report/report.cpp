@@ -21,9 +21,9 @@
 #include "absl/strings/str_split.h"
 #include "keyway/profiler_plugin/analysis/job.h"
 #include "keyway/profiler_plugin/device_time.h"
-#include "keyway/profiler_plugin/output/folded_stacks.h"
 #include "keyway/profiler_plugin/output/json.h"
 #include "keyway/profiler_plugin/output/report/assets.h"
+#include "keyway/profiler_plugin/output/tables/folded_stacks.h"
 #include "keyway/profiler_plugin/summary.h"
 #include "keyway/support/text.h"
 

@@ -8,7 +8,7 @@
 
 #include "keyway/profiler_plugin/analysis/job.h"
 #include "keyway/profiler_plugin/device_time.h"
-#include "keyway/profiler_plugin/output/folded_stacks.h"
+#include "keyway/profiler_plugin/output/tables/folded_stacks.h"
 #include "keyway/profiler_plugin/summary.h"
 
 namespace keyway::profiler::internal {

@@ -90,8 +90,8 @@ TEST_F(CliTest, TakesEverySpellingOfAnOption) {
   const std::string expected = Trace("summary before.json --sort-by=name --limit=-1").out;
   EXPECT_THAT(expected, Mentions("relu"));
   for (const char* arguments :
-       {"--sort_by name --limit -1 before.json", "--sort-by=count --sort-by=name -- before.json",
-        "--torch_compatible=false before.json --sort-by name"}) {
+       {"--sort-by name --limit -1 before.json", "--sort-by=count --sort-by=name -- before.json",
+        "--torch-compatible=false before.json --sort-by name"}) {
     EXPECT_EQ(Trace(std::string("summary ") + arguments).out, expected) << arguments;
   }
   // A file may have the name of a command.

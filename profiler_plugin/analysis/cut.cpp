@@ -1,0 +1,107 @@
+#include "keyway/profiler_plugin/analysis/cut.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <string_view>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/model/result.h"
+
+namespace keyway::profiler::internal {
+namespace {
+
+// The half-open interval [from, to). A default Range is empty.
+struct Range {
+  void Widen(std::int64_t start, std::int64_t end) {
+    from = std::min(from, start);
+    to = std::max(to, end);
+  }
+  bool Contains(std::int64_t time) const { return from <= time && time < to; }
+  bool Overlaps(const Result& result) const {
+    return Contains(result.start_ns) || (result.start_ns < from && from < result.end_ns);
+  }
+
+  std::int64_t from = INT64_MAX;
+  std::int64_t to = INT64_MIN;
+};
+
+// Keeps what falls within each rank's range. A rank that has no range loses all its events.
+void Cut(ProfileData& data, std::map<int, Range> by_rank) {
+  const auto range_of = [&](const Result& result) {
+    return by_rank[data.tracks[result.track].rank];
+  };
+  KeepResults(data, 0, [&](Index index) {
+    const Result& result = data.results[index];
+    const auto* const activity = result.As<DevicePayload>();
+    if (activity != nullptr && activity->launch != kNone)
+      return range_of(result).Overlaps(data.results[activity->launch]);
+    // If the launch was not recorded, use the start of the operator or scope that owns the work.
+    if (activity != nullptr && result.parent != kNone)
+      return range_of(result).Contains(data.results[result.parent].start_ns);
+    return range_of(result).Overlaps(result);
+  });
+  const auto is_outside = [&](const CounterValue& counter) {
+    return !by_rank[data.tracks[counter.track].rank].Contains(counter.ns);
+  };
+  data.counters.erase(std::remove_if(data.counters.begin(), data.counters.end(), is_outside),
+                      data.counters.end());
+  for (Result& result : data.results) {
+    if (!result.is_cpu_time()) continue;
+    result.start_ns = std::max(result.start_ns, range_of(result).from);
+    result.end_ns = std::min(result.end_ns, range_of(result).to);
+  }
+}
+
+}  // namespace
+
+void CutToSteps(ProfileData& data, std::int64_t first, std::int64_t last) {
+  std::map<int, Range> by_rank;
+  Range step_numbers;
+  for (const Result& result : data.results) {
+    std::string_view name = data.strings[result.name];
+    std::int64_t number = 0;
+    if (!result.can_own() || !absl::ConsumePrefix(&name, kStepPrefix) ||
+        !absl::SimpleAtoi(name, &number))
+      continue;
+    step_numbers.Widen(number, number);
+    if (number >= first && number <= last)
+      by_rank[data.tracks[result.track].rank].Widen(result.start_ns, result.end_ns);
+  }
+  if (step_numbers.from > step_numbers.to)
+    throw Error("keyway: this trace has no steps. Cut it by time.");
+  if (by_rank.empty()) {
+    throw Error(absl::StrCat("keyway: this trace has none of those steps. Choose from ",
+                             step_numbers.from, " to ", step_numbers.to, "."));
+  }
+  for (const Track& track : data.tracks) {
+    if (by_rank.try_emplace(track.rank).second)
+      data.warnings.push_back(absl::StrCat(
+          "Rank ", track.rank, " has none of the steps that were kept, and is left out."));
+  }
+  Cut(data, by_rank);
+}
+
+void CutToTime(ProfileData& data, std::int64_t from_ns, std::int64_t to_ns) {
+  Range whole;
+  for (const Result& result : data.results) whole.Widen(result.start_ns, result.end_ns);
+  for (const CounterValue& counter : data.counters) whole.Widen(counter.ns, counter.ns);
+  const std::int64_t length =
+      data.results.empty() && data.counters.empty() ? 0 : whole.to - whole.from;
+  std::map<int, Range> by_rank;
+  for (const Track& track : data.tracks) {
+    if (from_ns < length)
+      by_rank[track.rank] = {whole.from + from_ns, whole.from + std::min(to_ns, length + 1)};
+  }
+  Cut(data, by_rank);
+  if (data.results.empty() && data.counters.empty()) {
+    throw Error(absl::StrCat("keyway: this trace has nothing at that time. It lasts ",
+                             static_cast<double>(length) / 1e6, " ms."));
+  }
+}
+
+}  // namespace keyway::profiler::internal

@@ -1,0 +1,35 @@
+#ifndef KEYWAY_PROFILER_PLUGIN_SESSION_KEPT_CYCLES_H_
+#define KEYWAY_PROFILER_PLUGIN_SESSION_KEPT_CYCLES_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "keyway/profiler_plugin/profile.h"
+
+namespace keyway::profiler::internal {
+
+// The finished cycles of a schedule that no handler has taken. A copy shares their events.
+class KeptCycles {
+ public:
+  // The cycles together may count for `max_bytes`, by the same measure as a recording's events.
+  explicit KeptCycles(std::size_t max_bytes) : left_bytes_(max_bytes) {}
+
+  // The first cycle is always kept. Once a later one does not fit, it and all after it are dropped
+  // whole, so that every step in the result is complete.
+  void Add(const Profile& cycle);
+  void Clear() { cycles_.clear(); }
+
+  // All the cycles as one profile. It copies their events, unless there is only one cycle.
+  Profile Join() const;
+
+ private:
+  std::vector<Profile> cycles_;
+  std::size_t left_bytes_;
+  std::uint64_t dropped_cycles_ = 0;
+  std::uint64_t dropped_events_ = 0;
+};
+
+}  // namespace keyway::profiler::internal
+
+#endif  // KEYWAY_PROFILER_PLUGIN_SESSION_KEPT_CYCLES_H_
