@@ -10,6 +10,12 @@
 
 namespace keyway {
 
+class Key;
+
+namespace internal {
+constexpr Key KeyOfBit(std::uint64_t bit);
+}  // namespace internal
+
 // A backend, which computes, or a layer, which does something around a call and passes it on.
 // Every layer outranks every backend. A small value, safe to copy between threads.
 //
@@ -55,11 +61,14 @@ class Key {
 
  private:
   friend class KeySet;
+  friend constexpr Key internal::KeyOfBit(std::uint64_t bit);
   constexpr Key(std::uint64_t bit, const char* name) : bit_(bit), name_(name) {}
 
   std::uint64_t bit_ = 0;
   const char* name_ = nullptr;
 };
+
+constexpr Key internal::KeyOfBit(std::uint64_t bit) { return {bit, nullptr}; }
 
 // A set of keys in one word. Each operation is an instruction or two, and safe on any thread.
 class KeySet {

@@ -60,7 +60,7 @@ class Pin {
  public:
   // The value is the first slot that such a pin may take. A brief pin ends on its own thread, and
   // may be waited for. A lasting one may stay for as long as it likes.
-  enum Length : unsigned char { kBrief = 0, kLasting = 3 };
+  enum Length : unsigned char { kBrief = 1, kLasting = 3 };
 
   // `own` is a thread-local pointer, which starts as null.
   [[gnu::always_inline]] Pin(const Retirable& object, PinSlots*& own, Length length)
@@ -93,6 +93,27 @@ class Pin {
 
   const Retirable& object_;
   Slot* slot_;
+};
+
+// A brief pin in the slot that no Pin takes, and so needs no search. The caller sees to it that a
+// thread has only one at a time, even in a signal handler.
+class OutermostPin {
+ public:
+  [[gnu::always_inline]] OutermostPin(const Retirable& object, PinSlots& own) : own_(own) {
+    Set(&object);
+  }
+  OutermostPin(const OutermostPin&) = delete;
+  OutermostPin& operator=(const OutermostPin&) = delete;
+  [[gnu::always_inline]] ~OutermostPin() { Set(nullptr); }
+
+ private:
+  [[gnu::always_inline]] void Set(const Retirable* object) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    own_.slots[0].store(object, std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+
+  PinSlots& own_;
 };
 
 // Makes every thread's pins visible to this one, and this one's Retire visible to them. It costs a

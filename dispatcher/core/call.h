@@ -141,20 +141,20 @@ enum class Entrance : unsigned char {
 
 constexpr bool IsCall(Entrance entrance) { return entrance <= Entrance::kBoxedCall; }
 
-// All that the core knows of callbacks. AddCallbacks sets these before it raises a gate.
-struct ObserverHooks {
-  // Runs a kernel between its callbacks.
-  void (*run)(const KernelCode& kernel, Frame& frame, KeySet keys);
-  // Says that a call now goes to `backend`, or to that backend's fallback.
-  void (*reroute)(const Frame& frame, Key backend, bool falls_back) noexcept;
-};
-extern ObserverHooks observer_hooks;
+// All that the core knows of callbacks. The events layer defines these two, and only it can raise a
+// gate. They are weak, so that a program without callbacks need not link that layer. A pointer that
+// the layer sets would do the same, at the cost of an indirect call for each event.
+
+// Runs a kernel between its callbacks.
+[[gnu::weak]] void RunObserved(const KernelCode& kernel, Frame& frame, KeySet keys);
+// Says that a call now goes to `backend`, or to that backend's fallback.
+[[gnu::weak]] void ObserveReroute(const Frame& frame, Key backend, bool falls_back) noexcept;
 
 // Runs a kernel, which leaves its result in the frame.
 [[gnu::always_inline]] inline void Run(const KernelCode& kernel, Frame& frame, Entrance entrance,
                                        KeySet keys) {
   if (IsCall(entrance) && __builtin_expect(IsWatched(process_context.operator_gate), 1)) {
-    return observer_hooks.run(kernel, frame, keys);
+    return RunObserved(kernel, frame, keys);
   }
   kernel.boxed(kernel, frame, keys);
 }

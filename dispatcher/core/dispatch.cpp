@@ -50,7 +50,6 @@ Place HighestPlace(KeySet keys) {
 
 }  // namespace
 
-ObserverHooks observer_hooks;
 std::atomic<bool> tracing{false};
 
 const DispatchTable& Bind(const Handle& handle, const Signature& signature) {

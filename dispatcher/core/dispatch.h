@@ -37,7 +37,7 @@ struct Decision {
 inline void NoteReroute(const Frame& frame, KeySet keys, bool falls_back = false) {
   if (!IsWatched(process_context.operator_gate)) return;
   const Key backend = (keys & KeySet::Backends()).Highest();
-  if (backend != Key()) observer_hooks.reroute(frame, backend, falls_back);
+  if (backend != Key()) ObserveReroute(frame, backend, falls_back);
 }
 
 // The kernel for `keys`, from which this takes the fallthroughs. Null if only a Decision can tell.

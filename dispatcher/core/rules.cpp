@@ -71,6 +71,13 @@ const Kernel* Rules::HiddenBy(const KernelCode& declining, Key key, Key backend)
   return hidden;
 }
 
+KeySet Rules::NamedKeys() const {
+  KeySet keys = fallbacks_.keys;
+  for (const Registration& r : own_)
+    keys |= r.place == kCompositePlace ? r.kernel->layers : KeySet(KeyAt(r.place.key));
+  return keys;
+}
+
 Key Rules::HighestBackend(KeySet keys) const {
   for (const Key backend : keys& KeySet::Backends()) {
     if (!IsFallthrough(KernelAt(backend, backend))) return backend;

@@ -42,6 +42,10 @@ class Rules {
   // `declining` has been removed, this is the same as KernelAt.
   const Kernel* HiddenBy(const KernelCode& declining, Key key, Key backend) const;
 
+  // The keys that some registration names. Any other backend has the kernel for a call with no key,
+  // and any other layer has none.
+  KeySet NamedKeys() const;
+
   // The highest backend of `keys` that is not a fallthrough.
   Key HighestBackend(KeySet keys) const;
 

@@ -33,15 +33,18 @@ void TableWriter::Publish(KeySet keys) const {
   // The table entries are written before the mask. A call that still has the old mask may stop at a
   // key that has just become a fallthrough, but it finds a null entry there and takes the slow
   // path.
+  const Kernel* const common = rules_.KernelAt(Key(), Key());
+  const KeySet named = rules_.NamedKeys();
   for (std::uint64_t rest = keys.bits(); rest != 0; rest &= rest - 1) {
     const Key key = KeyAt(LowestBit(rest));
-    const Kernel* const kernel = rules_.KernelAt(key, Key());
+    const Kernel* const unnamed = key.is_backend() ? common : nullptr;
+    const Kernel* const kernel = named.Has(key) ? rules_.KernelAt(key, Key()) : unnamed;
     if (IsFallthrough(kernel)) mask -= key;
     Store(key.index(), by_backend.Has(key) ? nullptr : kernel);
   }
   // The kernel for a call with no key also serves every backend, so it can have changed only if
   // `keys` has all the backends.
-  if ((KeySet::Backends() - keys).empty()) Store(kNoKeyIndex, rules_.KernelAt(Key(), Key()));
+  if ((KeySet::Backends() - keys).empty()) Store(kNoKeyIndex, common);
   __atomic_store_n(&entry_.mask, (mask | kept_anyway).bits(), __ATOMIC_RELAXED);
 }
 

@@ -12,11 +12,9 @@
 #include "absl/base/thread_annotations.h"
 #include "keyway/dispatcher/base/locks.h"
 #include "keyway/dispatcher/base/pins.h"
-#include "keyway/dispatcher/core/call.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/dispatcher/events/interest_hook.h"
 #include "keyway/dispatcher/events/observation.h"
-#include "keyway/dispatcher/events/observer.h"
 #include "keyway/dispatcher/events/subscriptions.h"
 #include "keyway/dispatcher/keys/key_registry.h"
 #include "keyway/dispatcher/keys/state.h"
@@ -42,8 +40,6 @@ std::atomic<std::uint64_t> latest_version{0};
 // due, and so serves again only for equal callbacks.
 Subscription* unused ABSL_GUARDED_BY(CallbacksMutex()) = nullptr;
 
-const Subscription kNobody;
-
 auto Identity(const Callbacks& c) {
   return std::tie(c.start, c.end, c.context, c.operators, c.scopes, c.graphs, c.sample_one_in,
                   c.gate, c.reads_inputs, c.reads_stacks, c.may_block, c.missed, c.hand_over,
@@ -67,17 +63,14 @@ Subscription& Subscribe(const Callbacks& callbacks, PairList& list)
     throw Error(support::Concat("keyway: ", kMaxCallbacks, " pairs of callbacks are registered, ",
                                 "which is the limit. Remove one first."));
   }
-  if (observer_hooks.run == nullptr) {
-    observer_hooks = {&Observer::Run, &Observer::Reroute};
-    FindThreadContextOffset();
-  }
+  FindThreadContextOffset();
   const auto can_serve = [&](const Subscription& old) {
     return callbacks.is_immortal ? Identity(old.callbacks) == Identity(callbacks) : !old.is_live();
   };
   Subscription** link = &unused;
   while (*link != nullptr && !can_serve(**link)) link = &(*link)->next_unused;
   Subscription& pair =
-      *link != nullptr ? *std::exchange(*link, (*link)->next_unused) : *new Subscription;
+      *link != nullptr ? *std::exchange(*link, (*link)->next_unused) : *new Subscription(callbacks);
   if (!pair.is_live()) {
     pair.callbacks = callbacks;
     pair.Revive(list.version);
@@ -148,8 +141,6 @@ PairList LivePairsOfThisThread() {
 }
 
 }  // namespace
-
-std::array<std::atomic<const Subscription*>, kChannelCount> sole_pairs{&kNobody, &kNobody};
 
 PairList ProcessPairs() noexcept {
   PairList list;

@@ -32,14 +32,17 @@ struct Overflow {
 
 // A token that needs an Overflow holds this stand-in pair, with the Overflow's address as its
 // state. The stand-in runs the real ends and frees the Overflow, so EndEvent needs no special case.
-const Subscription kOverflowPair(
-    Callbacks{nullptr,
-              [](const Event& event, void* /*context*/, std::uint64_t state) {
-                // NOLINTNEXTLINE(performance-no-int-to-ptr)
-                const std::unique_ptr<Overflow> overflow(reinterpret_cast<Overflow*>(state));
-                Observer::End(event, overflow->observation);
-              }},
-    1);
+constexpr Callbacks OverflowCallbacks() {
+  Callbacks pair;
+  pair.end = [](const Event& event, void* /*context*/, std::uint64_t state) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const std::unique_ptr<Overflow> overflow(reinterpret_cast<Overflow*>(state));
+    Observer::End(event, overflow->observation);
+  };
+  pair.is_immortal = true;
+  return pair;
+}
+const Subscription kOverflowPair(OverflowCallbacks(), 1);
 
 // In the functions below, `subject` is the value for EventToken::subject_.
 EventToken TokenWithOverflow(const Event& event, const void* subject,

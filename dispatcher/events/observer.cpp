@@ -18,6 +18,7 @@
 #include "keyway/dispatcher/events/subscriptions.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/keys/state.h"
+#include "keyway/dispatcher/types/boxing.h"
 #include "keyway/support/fixed_text.h"
 #include "keyway/support/interruptions.h"
 #include "keyway/support/quiet_write.h"
@@ -47,10 +48,10 @@ template <class Visit>
 [[gnu::always_inline]] inline std::uint64_t ForEachPair(ThreadContext& thread, Visit visit) {
   const PairList process = ProcessPairs();
   // The list is copied because a callback may replace it.
-  std::optional<PairList> own;
+  PairList own;
+  own.size = 0;
   if (thread.callbacks != nullptr) own = *thread.callbacks;
-  for (const PairList* list = &process; list != nullptr;
-       list = list == &process && own ? &*own : nullptr) {
+  for (const PairList* list : {&process, &std::as_const(own)}) {
     for (const Subscription* each : list->all()) {
       IfStillRegistered(*each, list->version, thread,
                         [&](const Callbacks& pair) { visit(each, pair); });
@@ -92,6 +93,9 @@ template <class Visit>
 }
 
 }  // namespace
+
+const Subscription kNobody(Callbacks{});
+std::array<std::atomic<const Subscription*>, kChannelCount> sole_pairs{&kNobody, &kNobody};
 
 void ReportException(const Event& event, ThreadContext& thread, std::uintptr_t was_in_callback) {
   absl::Cleanup leave_callback = [&] { thread.in_callback = was_in_callback; };
@@ -137,10 +141,15 @@ void Observer::End(const Event& event, const Observation& observation) noexcept 
     EndOne(event, {observation.pairs[i], observation.version, observation.states[i]});
 }
 
-void Observer::Reroute(const Frame& frame, Key backend, bool falls_back) noexcept {
+void Observer::PinAndEnd(const Event& event, const StartedPair& started) noexcept {
+  IfStillRegistered(*started.pair, started.version, ThisThread(),
+                    [&](const Callbacks& pair) { RunEnd(event, pair, started.state); });
+}
+
+void ObserveReroute(const Frame& frame, Key backend, bool falls_back) noexcept {
   ThreadContext& thread = ThisThread();
   if (thread.in_callback != 0) return;
-  const Event event(&frame, KeySet(backend));
+  const auto event = Access::Make<Event>(&frame, KeySet(backend));
   ForEachPair(thread, [&](const Subscription* /*each*/, const Callbacks& pair) {
     if (pair.rerouted == nullptr || !pair.operators || !IsGateUp(pair)) return;
     const support::CancellationBlocked blocked(pair.may_block);
@@ -169,29 +178,60 @@ class Observer::Call {
   Call(const KernelCode& kernel, Frame& frame, KeySet keys)
       : event_(&frame, keys), kernel_(&kernel) {}
 
-  [[gnu::always_inline]] void Run() {
-    if (!StartSole<kOperators>(event_, started_))
-      return RunWithMany(*kernel_, frame(), event_.keys_);
-    absl::Cleanup on_exception = [this] { EndAfterException(); };
-    kernel_->boxed(*kernel_, frame(), event_.keys_);
-    std::move(on_exception).Cancel();
-    End(Event::Phase::kDone);
+  // For an immortal pair, which is known to be alone.
+  [[gnu::always_inline]] void Run(const Subscription& sole) {
+    if (!Shielded(event_, ThisThread(), 0, [&] { Start(sole); })) return RunKernel();
+    RunKernelUntilEnd();
+    Shielded(event_, ThisThreadAgain(), 0, [this] { End(*started_.pair); });
+  }
+
+  // For any other. Returns false, and runs nothing, if the pair turns out not to be alone. Shielded
+  // keeps a signal handler from taking the same slot.
+  [[gnu::always_inline]] bool RunPinned(const Subscription& sole, PinSlots& slots) {
+    bool is_alone = true;
+    const bool has_returned = Shielded(event_, ThisThread(), 0, [&] {
+      const OutermostPin pin(sole, slots);
+      is_alone = OthersWatch(sole, kOperators) == 0;
+      started_.version = sole.live_since();
+      if (__builtin_expect(is_alone, 1)) Start(sole);
+    });
+    if (!has_returned) return RunKernel(), true;
+    if (!is_alone) return false;
+    RunKernelUntilEnd();
+    ThreadContext& thread = ThisThreadAgain();
+    PinSlots* const slots_now = thread.pins;
+    if (__builtin_expect(slots_now == nullptr, 0)) return PinAndEnd(event_, started_), true;
+    const Subscription& pair = *started_.pair;
+    Shielded(event_, thread, 0, [&] {
+      const OutermostPin pin(pair, *slots_now);
+      if (__builtin_expect(pair.HasLivedSince(started_.version), 1)) End(pair);
+    });
+    return true;
   }
 
  private:
   Frame& frame() const { return const_cast<Frame&>(*event_.frame_); }
 
-  [[gnu::always_inline]] void End(Event::Phase phase) {
-    event_.phase_ = phase;
-    ThreadContext& thread = ThisThreadAgain();
-    IfStillRegistered(*started_.pair, started_.version, thread, [&](const Callbacks& pair) {
-      Shielded(event_, thread, 0, [&] { pair.end(event_, pair.context, started_.state); });
-    });
+  [[gnu::always_inline]] void Start(const Subscription& pair) {
+    started_.pair = &pair;
+    started_.state = pair.callbacks.start(event_, pair.callbacks.context);
   }
+  [[gnu::always_inline]] void End(const Subscription& pair) const {
+    pair.callbacks.end(event_, pair.callbacks.context, started_.state);
+  }
+  [[gnu::always_inline]] void RunKernel() const { kernel_->boxed(*kernel_, frame(), event_.keys_); }
 
+  // Ends the event if the kernel throws, and otherwise leaves that to the caller.
+  [[gnu::always_inline]] void RunKernelUntilEnd() {
+    absl::Cleanup on_exception = [this] { EndAfterException(); };
+    RunKernel();
+    std::move(on_exception).Cancel();
+    event_.phase_ = Event::Phase::kDone;
+  }
   [[gnu::cold, gnu::noinline]] void EndAfterException() noexcept {
     const support::CancellationBlocked blocked;
-    End(Event::Phase::kFailed);
+    event_.phase_ = Event::Phase::kFailed;
+    EndOne(event_, started_);
   }
 
   Event event_;
@@ -199,8 +239,21 @@ class Observer::Call {
   StartedPair started_;
 };
 
-[[gnu::aligned(64)]] void Observer::Run(const KernelCode& kernel, Frame& frame, KeySet keys) {
-  Call(kernel, frame, keys).Run();
+[[gnu::aligned(64), gnu::noinline]] void Observer::RunMortal(const KernelCode& kernel, Frame& frame,
+                                                             KeySet keys,
+                                                             const Subscription& sole) {
+  const ThreadContext& thread = ThisThread();
+  if (__builtin_expect(HasOrRunsCallbacks(thread) != 0 || thread.pins == nullptr, 0))
+    return RunWithMany(kernel, frame, keys);
+  if (!Call(kernel, frame, keys).RunPinned(sole, *thread.pins)) RunWithMany(kernel, frame, keys);
+}
+
+[[gnu::aligned(64)]] void RunObserved(const KernelCode& kernel, Frame& frame, KeySet keys) {
+  const Subscription& sole = *sole_pairs[kOperators];
+  if (!sole.is_immortal) return Observer::RunMortal(kernel, frame, keys, sole);
+  if (__builtin_expect((OthersWatch(sole, kOperators) | HasOrRunsCallbacks(ThisThread())) != 0, 0))
+    return Observer::RunWithMany(kernel, frame, keys);
+  Observer::Call(kernel, frame, keys).Run(sole);
 }
 
 }  // namespace keyway::internal

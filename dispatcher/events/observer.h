@@ -44,47 +44,36 @@ template <class Callback>
   return returned;
 }
 
+// An event may skip the loop over all the pairs if both of these are zero. Removal raises a pair's
+// `others`, so the first is also the test that it is still registered.
+[[gnu::always_inline]] inline std::uint64_t OthersWatch(const Subscription& sole, Channel channel) {
+  return __atomic_load_n(sole.others[channel].load(), __ATOMIC_RELAXED);
+}
+[[gnu::always_inline]] inline std::uint64_t HasOrRunsCallbacks(const ThreadContext& thread) {
+  return reinterpret_cast<std::uintptr_t>(thread.callbacks) | thread.in_callback;
+}
+
 class Observer {
  public:
-  // The two ObserverHooks.
-  static void Run(const KernelCode& kernel, Frame& frame, KeySet keys);
-  static void Reroute(const Frame& frame, Key backend, bool falls_back) noexcept;
-
   // The two halves of any event. Start returns whether End has anything to do.
   static bool Start(const Event& event, Observation& observation) noexcept;
   [[gnu::noinline]] static void End(const Event& event, const Observation& observation) noexcept;
 
   // Starts an event that exactly one pair sees. It returns false, and runs nothing, if Start is
-  // needed instead: other pairs may be active, or the thread is inside a callback. If the start
-  // throws, `started.version` is zero, and no end follows. A thread cancellation unwinds out of
-  // this unless `kIsNoexcept`.
+  // needed instead: other pairs may be active, or the thread is inside a callback. A thread
+  // cancellation unwinds out of this unless `kIsNoexcept`.
   template <Channel kChannel, bool kIsNoexcept = false>
   [[gnu::always_inline]] static bool StartSole(const Event& event, StartedPair& started) {
-    ThreadContext& thread = ThisThread();
     const Subscription& sole = *sole_pairs[kChannel];
-    const Pin pin(sole, thread.pins, Pin::kBrief);
-    // Removal raises `others`, so this is also the test that the pair is still registered.
-    const std::uint64_t unusual = __atomic_load_n(sole.others[kChannel].load(), __ATOMIC_RELAXED) |
-                                  reinterpret_cast<std::uintptr_t>(thread.callbacks) |
-                                  thread.in_callback;
-    if (__builtin_expect(unusual != 0, 0)) return false;
-    started.pair = &sole;
-    started.version = sole.live_since();
-    const Callbacks& pair = sole.callbacks;
-    const support::CancellationBlocked blocked(kIsNoexcept && pair.may_block);
-    if (!Shielded(event, thread, 0, [&] { started.state = pair.start(event, pair.context); }))
-      started.version = 0;
-    return true;
+    if (__builtin_expect(!sole.is_immortal, 0))
+      return PinAndStart<kChannel, kIsNoexcept>(event, sole, started);
+    return StartIfAlone<kChannel, kIsNoexcept>(event, sole, started);
   }
 
   [[gnu::always_inline]] static void EndOne(const Event& event,
                                             const StartedPair& started) noexcept {
-    ThreadContext& thread = ThisThread();
-    IfStillRegistered(*started.pair, started.version, thread, [&](const Callbacks& pair) {
-      const support::CancellationBlocked blocked(pair.may_block);
-      Shielded(event, thread, thread.in_callback,
-               [&] { pair.end(event, pair.context, started.state); });
-    });
+    if (__builtin_expect(!started.pair->is_immortal, 0)) return PinAndEnd(event, started);
+    RunEnd(event, started.pair->callbacks, started.state);
   }
 
   // Returns a copy of a starting event, changed to be what the end callbacks should see.
@@ -113,8 +102,41 @@ class Observer {
   }
 
  private:
+  friend void RunObserved(const KernelCode& kernel, Frame& frame, KeySet keys);
   class Call;
 
+  // These two need the pair to be pinned, or immortal.
+  template <Channel kChannel, bool kIsNoexcept>
+  [[gnu::always_inline]] static bool StartIfAlone(const Event& event, const Subscription& sole,
+                                                  StartedPair& started) {
+    ThreadContext& thread = ThisThread();
+    if (__builtin_expect((OthersWatch(sole, kChannel) | HasOrRunsCallbacks(thread)) != 0, 0))
+      return false;
+    started.pair = &sole;
+    started.version = sole.live_since();
+    const Callbacks& pair = sole.callbacks;
+    const support::CancellationBlocked blocked(kIsNoexcept && pair.may_block);
+    if (!Shielded(event, thread, 0, [&] { started.state = pair.start(event, pair.context); }))
+      started.pair = &kNobody;
+    return true;
+  }
+  [[gnu::always_inline]] static void RunEnd(const Event& event, const Callbacks& pair,
+                                            std::uint64_t state) noexcept {
+    const support::CancellationBlocked blocked(pair.may_block);
+    ThreadContext& thread = ThisThread();
+    Shielded(event, thread, thread.in_callback, [&] { pair.end(event, pair.context, state); });
+  }
+
+  template <Channel kChannel, bool kIsNoexcept>
+  [[gnu::noinline]] static bool PinAndStart(const Event& event, const Subscription& sole,
+                                            StartedPair& started) {
+    const Pin pin(sole, ThisThread().pins, Pin::kBrief);
+    return StartIfAlone<kChannel, kIsNoexcept>(event, sole, started);
+  }
+  [[gnu::noinline]] static void PinAndEnd(const Event& event, const StartedPair& started) noexcept;
+
+  static void RunMortal(const KernelCode& kernel, Frame& frame, KeySet keys,
+                        const Subscription& sole);
   static void RunWithMany(const KernelCode& kernel, Frame& frame, KeySet keys);
 };
 

@@ -21,10 +21,11 @@ namespace keyway::internal {
 enum Channel : unsigned char { kOperators, kScopes, kChannelCount };
 
 struct Subscription : Retirable {
-  constexpr Subscription() = default;
-  constexpr Subscription(const Callbacks& pair, std::uint64_t since)
-      : Retirable(since), callbacks(pair) {}
+  constexpr explicit Subscription(const Callbacks& pair, std::uint64_t since = 0)
+      : Retirable(since), is_immortal(pair.is_immortal), callbacks(pair) {}
 
+  // An immortal pair is never retired or changed, so the shortest paths do not pin it.
+  const bool is_immortal;
   // Most events are seen by one pair, such as a profiler's, while any others are gated off. This
   // gate is down only if this pair is such a one, so the loop over all the pairs can be skipped.
   std::array<std::atomic<Gate>, kChannelCount> others{&kGateUp, &kGateUp};
@@ -50,7 +51,9 @@ struct ThreadCallbacks : PairList {
 // The process's pairs now. It takes no lock, and is async-signal-safe.
 PairList ProcessPairs() noexcept;
 
-// For each channel, the only pair whose `others` may be down. Never null.
+// For each channel, the only pair whose `others` may be down, or else kNobody. They are defined
+// beside RunObserved, so whatever can register a pair also links that weak function.
+extern const Subscription kNobody;
 extern std::array<std::atomic<const Subscription*>, kChannelCount> sole_pairs;
 
 // Runs `use(callbacks)`, unless the pair has been removed since `version`. Removal waits for it.

@@ -15,7 +15,7 @@
 namespace keyway::internal {
 
 inline Key KeyAt(int index) {
-  return index == kNoKeyIndex ? Key() : KeySet::FromBits(std::uint64_t{1} << index).Highest();
+  return index == kNoKeyIndex ? Key() : KeyOfBit(std::uint64_t{1} << index);
 }
 
 // Throws if the key is claimed under another name, or another key under this one. After the last

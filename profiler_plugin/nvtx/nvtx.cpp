@@ -66,6 +66,7 @@ void Install(bool with_shapes) {
   // NVTX has no call that says whether a tool is there, but clears this pointer if none is.
   if (NVTX_VERSIONED_IDENTIFIER(nvtxGlobals).nvtxRangePushA_impl_fnptr == nullptr) return;
   Callbacks callbacks;
+  callbacks.is_immortal = true;
   callbacks.reads_inputs = with_shapes;
   callbacks.start = [](const Event& event, void* /*context*/) {
     return BeginRange(event, event.name().data());

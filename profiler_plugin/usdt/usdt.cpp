@@ -145,6 +145,7 @@ void FireOperatorArgs(Operator op, const Arguments& args) {
 
 Callbacks OperatorCallbacks() {
   Callbacks callbacks;
+  callbacks.is_immortal = true;
   callbacks.scopes = callbacks.graphs = false;
   callbacks.may_block = false;
   callbacks.gate = &keyway_operator_semaphores;
@@ -161,6 +162,7 @@ Callbacks OperatorCallbacks() {
 
 Callbacks ScopeCallbacks() {
   Callbacks callbacks;
+  callbacks.is_immortal = true;
   callbacks.operators = false;
   callbacks.may_block = callbacks.reads_inputs = false;
   callbacks.gate = &keyway_scope_semaphores;
