@@ -144,8 +144,8 @@ class Session::Impl {
       finished.reset();
     if (finished && !options_.on_profile) kept_.Add(*std::exchange(finished, std::nullopt));
     if (!finished) {
-      Profile earlier = ExplainingOutOfMemory(
-          [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return Earlier(); });
+      Profile earlier =
+          ExplainingOutOfMemory([this]() ABSL_NO_THREAD_SAFETY_ANALYSIS { return Earlier(); });
       latest_ = {};
       kept_.Clear();
       return earlier;
