@@ -311,6 +311,9 @@ TEST(AlwaysOnTest, AForkedChildHasItsOwnStream) {
 }
 
 TEST(AlwaysOnTest, StatsPrintsOneTable) {
+#ifdef ABSL_HAVE_THREAD_SANITIZER
+  GTEST_SKIP() << "ThreadSanitizer cannot start a thread in the child of a process with threads.";
+#endif
   for (const char* value : {"stats", "table,t.pftrace,stream,crash"}) {
     const std::string table = Serve(value, "3 fork").err;
     EXPECT_THAT(table, testing::AllOf(Mentions("CPU p99"), testing::ContainsRegex("leaf .* 5\n")));

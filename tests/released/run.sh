@@ -20,5 +20,5 @@ sed -i 's|//:README.md|//docs:README.md|' "$work/tests/docs/BUILD.bazel"
 ./bazelw test --noshow_progress ${KEYWAY_BAZEL_OPTIONS:-} --package_path="$work:%workspace%" "$@" -- \
   //examples/tinynet:{train,puzzle} //tests/docs:docs_test //:keyway-trace
 bazel-bin/examples/tinynet/train --steps=20 | grep -F 'Self CPU time total'
-bazel-bin/examples/tinynet/puzzle >/dev/null
+{ bazel-bin/examples/tinynet/puzzle 2>&1 || true; } | grep -F 'this loss has no gradient'
 python3 -B tests/released/same_summary.py bazel-bin/profiler_plugin/cli/keyway-trace
