@@ -218,9 +218,9 @@ CallbackRegistration AddThreadCallbacks(const Callbacks& callbacks);
 // Removes its callbacks when it is destroyed, or assigned an empty one. None of them runs after
 // that, and their memory serves the next pair. Move-only.
 //
-// Removal waits for those of them that are running on other threads, so do not hold a lock that
-// they take. It never waits for a kernel or a scope. It costs a system call if other threads have
-// run callbacks.
+// Removal waits for those of them that are running on other threads, so two callbacks must not
+// remove each other, and the remover must not hold a lock that they take. It never waits for a
+// kernel or a scope. It costs a system call if other threads have run callbacks.
 class [[nodiscard]] CallbackRegistration {
  public:
   CallbackRegistration() = default;

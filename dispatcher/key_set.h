@@ -104,9 +104,11 @@ class KeySet {
   }
 
   // The keys of this set that rank below `key`: what a layer's kernel redispatches with. Apply it
-  // to the call's own keys: All().Below(key) is no constant, since a plugin may add a layer there.
+  // to the call's own keys: All().Below(key) is no constant, since a plugin may add a key there.
   constexpr KeySet Below(Key key) const {
-    if (__builtin_is_constant_evaluated() && (bits_ & internal::kRunTimeLayerBits) == 0) {
+    const std::uint64_t movable =
+        key.is_backend() ? internal::kRunTimeBits : internal::kRunTimeLayerBits;
+    if (__builtin_is_constant_evaluated() && (bits_ & movable) == 0) {
       return FromBits(bits_ & (0 - key.bit_) & ~key.bit_);
     }
     return FromBits(bits_ &

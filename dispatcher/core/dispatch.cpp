@@ -14,6 +14,7 @@
 #include "keyway/dispatcher/core/table_writer.h"
 #include "keyway/dispatcher/core/trace_hook.h"
 #include "keyway/dispatcher/core/type_check.h"
+#include "keyway/dispatcher/core/wrappers.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/keys/state.h"
 #include "keyway/dispatcher/operator.h"
@@ -37,11 +38,13 @@ namespace {
   return {decision.kernel, decision.keys};
 }
 
-// Runs `kernel` or, if it is a fallthrough, moves on to the next key. Fallthroughs are normally
-// masked off beforehand, but the kernel that a declining kernel hides can be one.
-void RunOrSkip(const Kernel& kernel, Frame& frame, Entrance entrance, KeySet keys) {
-  if (!IsFallthrough(&kernel)) return Run(kernel, frame, entrance, keys);
-  Dispatch(frame, nullptr, keys.Below(keys.Highest()), Entrance::kRedispatch);
+// Runs the kernel that `declining` hides or, if that is a fallthrough, moves on to the next key.
+void RunDeclined(const Kernel& hidden, const KernelCode& declining, Frame& frame, KeySet keys) {
+  if (IsFallthrough(&hidden))
+    return Dispatch(frame, nullptr, keys.Below(keys.Highest()), Entrance::kRedispatch);
+  // An ordinary retry would run the declining kernel a second time.
+  if (!RunUnlessRemoved(hidden, frame, keys))
+    DispatchUnderLock(frame, Entrance::kDecline, keys, &declining);
 }
 
 Place HighestPlace(KeySet keys) {
@@ -118,7 +121,8 @@ void DispatchUnderLock(Frame& frame, Entrance entrance, KeySet wanted,
     level.emplace();
   }
   const auto [kernel, keys] = Decide(frame, entrance, wanted, declining, traced);
-  RunOrSkip(*kernel, frame, entrance, keys);
+  if (declining != nullptr) return RunDeclined(*kernel, *declining, frame, keys);
+  Run(*kernel, frame, entrance, keys);
 }
 
 const KernelCode* FindWithoutLock(const Entry& entry, KeySet& keys) {
@@ -145,7 +149,7 @@ void RunHidden(const KernelCode& declining, Frame& frame, KeySet keys) {
   for (const KnownDecline* known = Entry::Of(frame.op).declines.load(std::memory_order_acquire);
        known != nullptr; known = known->next) {
     if (known->declining == &declining && known->place == place) {
-      return RunOrSkip(*known->hidden, frame, Entrance::kDecline, keys);
+      return RunDeclined(*known->hidden, declining, frame, keys);
     }
   }
   DispatchUnderLock(frame, Entrance::kDecline, keys, &declining);

@@ -31,32 +31,37 @@ using Stage = StatefulKernel::Stage;
   kernel.destroy(state);
 }
 
-void RunWithState(const KernelCode& code, Frame& frame, KeySet keys) {
-  const auto& kernel = static_cast<const StatefulKernel&>(code);
-  {
-    const absl::Cleanup after_unpinning = [&kernel] {
-      if (!kernel.life.is_live()) DestroyIfUnused(kernel);
-    };
-    const Pin pin(kernel.life, ThisThread().pins, Pin::kLasting);
-    if (kernel.life.is_live()) return kernel.unwrapped(code, frame, keys);
-  }
-  DispatchUnderLock(frame, Entrance::kRetry, keys);
+[[gnu::always_inline]] inline void RunUnwrapped(const Kernel& kernel, Frame& frame, KeySet keys) {
+  // The highest key is a backend if no key is a layer.
+  if (kernel.kind == Kernel::Kind::kFallback && (keys - KeySet::Backends()).empty())
+    NoteReroute(frame, keys, /*falls_back=*/true);
+  kernel.unwrapped(kernel, frame, keys);
 }
 
-void RunBackendsFallback(const KernelCode& code, Frame& frame, KeySet keys) {
-  const auto& kernel = static_cast<const Kernel&>(code);
-  NoteReroute(frame, keys, /*falls_back=*/true);
-  (kernel.destroy != nullptr ? &RunWithState : kernel.unwrapped)(code, frame, keys);
+void RunWrapped(const KernelCode& code, Frame& frame, KeySet keys) {
+  if (!RunUnlessRemoved(static_cast<const Kernel&>(code), frame, keys))
+    DispatchUnderLock(frame, Entrance::kRetry, keys);
 }
 
 }  // namespace
 
+// Calls run this, though the file is compiled for size.
+[[gnu::flatten]] bool RunUnlessRemoved(const Kernel& kernel, Frame& frame, KeySet keys) {
+  if (kernel.destroy == nullptr) return RunUnwrapped(kernel, frame, keys), true;
+  const auto& stateful = static_cast<const StatefulKernel&>(kernel);
+  const absl::Cleanup after_unpinning = [&stateful] {
+    if (!stateful.life.is_live()) DestroyIfUnused(stateful);
+  };
+  const Pin pin(stateful.life, ThisThread().pins, Pin::kLasting);
+  if (!stateful.life.is_live()) return false;
+  RunUnwrapped(kernel, frame, keys);
+  return true;
+}
+
 void Wrap(Kernel& kernel, Place place) {
-  if (kernel.kind == Kernel::Kind::kFallback && KeyAt(place.key).is_backend()) {
-    kernel.boxed = &RunBackendsFallback;
-  } else if (kernel.destroy != nullptr) {
-    kernel.boxed = &RunWithState;
-  }
+  const bool is_backends_fallback =
+      kernel.kind == Kernel::Kind::kFallback && KeyAt(place.key).is_backend();
+  if (is_backends_fallback || kernel.destroy != nullptr) kernel.boxed = &RunWrapped;
 }
 
 const Kernel& AdoptState(Kernel& kernel, Place place, StatefulKernel*& of_operator,
@@ -85,6 +90,8 @@ void RetireAll(StatefulKernel* of_library) {
   FlushPins(ThisThread().pins);
   while (of_library != nullptr) {
     const StatefulKernel& kernel = *std::exchange(of_library, of_library->next_of_library);
+    // This thread's own pin may belong to a fiber that is now leaving the kernel on another thread.
+    if (kernel.life.IsPinned()) FlushPins(nullptr);
     {
       const support::MutexLock lock(RegistryMutex());
       kernel.stage = Stage::kAwaitsLastCall;

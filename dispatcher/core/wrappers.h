@@ -30,6 +30,10 @@ struct StatefulKernel : Kernel {
 // Sets `kernel.boxed` to the wrapper that it needs at `place`, if any.
 void Wrap(Kernel& kernel, Place place);
 
+// Does what the wrapper does. But where that would dispatch the call again, because the kernel was
+// removed after the call had found it, this returns false.
+bool RunUnlessRemoved(const Kernel& kernel, Frame& frame, KeySet keys);
+
 // Returns a record in an operator's list that has taken over `kernel`'s state, and adds it to a
 // Library's list. The caller must hold RegistryMutex().
 const Kernel& AdoptState(Kernel& kernel, Place place, StatefulKernel*& of_operator,

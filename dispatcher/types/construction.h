@@ -1,5 +1,5 @@
 // Builds a container or a string from its parts. Only this last step needs the C++ type.
-// runtime/value_builder.h prepares the parts, using type descriptors alone.
+// values/value_builder.h prepares the parts, using type descriptors alone.
 
 #ifndef KEYWAY_DISPATCHER_TYPES_CONSTRUCTION_H_
 #define KEYWAY_DISPATCHER_TYPES_CONSTRUCTION_H_

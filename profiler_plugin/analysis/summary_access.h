@@ -26,6 +26,7 @@ struct SummaryAccess {
     summary.since_start_ = std::make_shared<const Summary>(std::move(since_start));
   }
   static const Summary& SinceStart(const Summary& summary) {
+    // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the result is part of `summary`.
     return summary.since_start_ != nullptr ? *summary.since_start_ : summary;
   }
 

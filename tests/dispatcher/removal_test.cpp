@@ -104,6 +104,24 @@ TEST(KernelRemovalTest, CallsNeverFailOrSeeDestroyedOrForeignStateWhileKernelsCh
   EXPECT_EQ(owners.use_count(), 1);
 }
 
+TEST(KernelRemovalTest, AKernelThatHasDeclinedIsNotRunAgainWhenWhatItHidesGoes) {
+  static Unary op{"removal::declined"};
+  Library base;
+  base.Default(op, [](const Tensor& t) { return t.value; });
+  base.Kernel(
+      op, kCpu,
+      [](keyway::HiddenKernel<int(const Tensor&)> hidden, const Tensor& t) {
+        return hidden(Cpu(t.value + 1));
+      },
+      keyway::kOverride);
+  Race([] { EXPECT_EQ(op(Cpu(0)), 1); },
+       [zero = 0] {
+         Library lib;
+         lib.Kernel(op, kCpu, [zero](const Tensor& t) { return t.value + zero; });
+         std::this_thread::yield();
+       });
+}
+
 // Every hook of this pair writes to its context, which a sanitizer sees if that has been freed.
 struct Watcher {
   static std::uint64_t Touch(void* context) noexcept {

@@ -15,8 +15,6 @@
 
 namespace {
 
-using testing::ElementsAre;
-
 void ExpectSameAfterWriting(const kp::Profile& profile, const char* name) {
   kp::ExportChromeTrace(profile, TempPath(name));
   const kp::Profile back = kp::ReadChromeTrace(TempPath(name));
