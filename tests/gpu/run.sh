@@ -30,7 +30,7 @@ export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} KEYWAY_R
     set -o pipefail
     read -r version torch headers < <("$python" -c 'import sysconfig, torch
 print(torch.__version__.partition("+")[0], torch.__path__[0], sysconfig.get_path("include"))') || exit
-    rm -rf "$package" && mkdir -p "$bundle/site" && cd "$bundle/src" && cp -R keyway/python/keyway "$package" || exit
+    rm -rf "$package" && mkdir -p "$bundle/site" && cd "$bundle/src" && cp -R keyway/python/{keyway,_keyway_follow.py} "$bundle/site" || exit
     # conda-forge keeps PyTorch's headers in the environment's own folder.
     flags=(-fPIC -O1 -DNDEBUG -DNB_DOMAIN=keyway "-DKEYWAY_TORCH_VERSION=\"$version\"" -fno-strict-aliasing -I.
       -Inanobind/{include,ext/robin_map/include} -isystem{"$headers","$torch/include"} -idirafter"$torch/../../../../include")
