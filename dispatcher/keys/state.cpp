@@ -15,6 +15,8 @@ ProcessContext process_context = {0, &kGateDown, &kGateDown, 0};
 }  // namespace KEYWAY_INTERNAL_ABI_NAMESPACE
 
 void FindThreadContextOffset() {
+  // Every call reads this cache line, so it is not written again for each handle that is bound.
+  if (__atomic_load_n(&process_context.thread_context_offset, __ATOMIC_RELAXED) != 0) return;
   __atomic_store_n(&process_context.thread_context_offset,
                    support::FindStaticTlsOffset(&thread_context), __ATOMIC_RELAXED);
 }
