@@ -65,10 +65,10 @@ class Library {
   void Keys(std::initializer_list<Key> keys, SourceLocation where = SourceLocation::Here());
 
   // New keys, for a plugin that cannot know which priorities are free. They never collide with
-  // declared keys. NewBackend outranks the declared backends, and the others rank right next to the
-  // key that they are given. A process can hold four backends and four layers at a time, and a key
-  // must not be used once its Library is gone. A call that stops at a key from one of the last
-  // three takes the slower, boxed path.
+  // declared keys. NewBackend outranks the declared backends. The others rank right next to the key
+  // that they are given, and a call that stops at one of them takes the slower, boxed path. A
+  // process can hold four backends and four layers at a time, and a key must not be used once its
+  // Library is gone.
   Key NewBackend(std::string_view name, SourceLocation where = SourceLocation::Here());
   Key NewBackendBelow(Key declared_backend, std::string_view name,
                       SourceLocation where = SourceLocation::Here());

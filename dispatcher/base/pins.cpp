@@ -22,8 +22,8 @@ namespace {
 // Only the pages in use ever take memory. Threads beyond these count their pins in the objects.
 std::array<PinSlots, std::size_t{1} << 14> all_slots;
 std::atomic<std::size_t> used_count{0};
-// A thread is not told of its own exit, since asking to be may allocate. Instead, the slots of
-// threads that have gone are looked for whenever the number in use has doubled.
+// Slots are not freed when their thread exits, because registering an exit handler may allocate.
+// Instead, those of threads that have gone are freed whenever the number in use has doubled.
 std::atomic<std::size_t> count_at_next_sweep{16};
 pid_t forking_thread = 0;
 

@@ -4,7 +4,7 @@
 // A user pins the object, and then checks that it is live. A remover retires the object, calls
 // FlushPins, and then looks for pins. So either the user sees that the object is retired, or the
 // remover sees the pin. A pin is a plain store to a word of the thread's own. The remover pays for
-// the memory barrier between that store and the check, by having the kernel run one on every core.
+// the memory barrier between that store and the check, by having Linux run one on every core.
 
 #ifndef KEYWAY_DISPATCHER_BASE_PINS_H_
 #define KEYWAY_DISPATCHER_BASE_PINS_H_
@@ -33,6 +33,8 @@ class Retirable {
   // Zero once it is retired.
   std::uint64_t live_since() const { return live_since_; }
   bool is_live() const { return live_since_ != 0; }
+  // Whether it became live at or before `version`, and still is. A retired object's zero wraps
+  // round to the largest number, so one comparison tests both.
   bool HasLivedSince(std::uint64_t version) const { return live_since_ - 1 < version; }
 
   // Whether any thread pins it. The answer holds only after Retire and FlushPins.

@@ -26,8 +26,8 @@ struct Subscription : Retirable {
 
   // An immortal pair is never retired or changed, so the shortest paths do not pin it.
   const bool is_immortal;
-  // Most events are seen by one pair, such as a profiler's, while any others are gated off. This
-  // gate is down only if this pair is such a one, so the loop over all the pairs can be skipped.
+  // For each channel, a gate that is down only while this is the one pair that sees its events, as
+  // a profiler usually is. An event can then skip the loop over all the pairs.
   std::array<std::atomic<Gate>, kChannelCount> others{&kGateUp, &kGateUp};
   // Read it only under a Pin, and after finding that the Subscription is still the same one.
   Callbacks callbacks;

@@ -214,7 +214,8 @@ Key ClaimNewBackend(std::optional<Key> below, std::string_view name, SourceLocat
     Rank(key, *below, /*above=*/false);
     out_of_order |= bit;
   } else if (KeysOutOfOrder().Has(key)) {
-    // Put it back above the next bit that is in order.
+    // Its last owner placed this key lower. Give it back the rank of its bit, which is right above
+    // the next bit whose key was not placed.
     Rank(key, KeyAt(LowestBit(~(out_of_order | (bit - 1)))), /*above=*/true);
     out_of_order &= ~bit;
   }

@@ -37,7 +37,8 @@ std::string Show(KeySet keys) {
 
 std::string Show(SourceLocation where) {
   std::string_view file = StringRef(where.file).data();
-  // Something that std::optional or std::make_unique constructs takes that function for its caller.
+  // An object that std::optional or std::make_unique constructs gets a line of the standard library
+  // as its location, which would only mislead.
   if (absl::StrContains(file, "/c++/") &&
       (absl::StrContains(file, "/bits/") || absl::StrContains(file, "/c++/v1/")))
     return "an unknown line (make the guard directly, with a condition if need be)";
