@@ -26,7 +26,7 @@ endif()
 # keyway::internal_NAME.
 function(keyway_export name)
   set(offered ${name})
-  if(NOT name MATCHES "^(cupti|dispatcher|headers|keyway-trace|nvtx|profiler|shared|trace_reader|usdt)$")
+  if(NOT name MATCHES "^(bring_up|c_api|cupti|dispatcher|headers|keyway-gen|keyway-trace|nvtx|profiler|profiler_c_api|shared|trace_reader|usdt)$")
     set(offered internal_${name})
   endif()
   get_target_property(type keyway_${name} TYPE)
@@ -58,7 +58,7 @@ target_include_directories(keyway_headers INTERFACE
 target_compile_features(keyway_headers INTERFACE cxx_std_17)
 keyway_export(headers)
 
-set(abseil absl::base absl::bits absl::cleanup absl::fixed_array
+set(abseil absl::algorithm_container absl::base absl::bits absl::cleanup absl::fixed_array
   absl::function_ref absl::hash absl::inlined_vector absl::no_destructor absl::span absl::str_format absl::strings absl::symbolize)
 
 # keyway's own files always have exceptions. With the third, GCC can compile Abseil's hash tables
@@ -103,9 +103,8 @@ endfunction()
 
 keyway_library(support SEPARATE SOURCES support/*.cpp
   DEPS ${KEYWAY_BACKTRACE_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
-# Searched last, since the folder may also hold another Abseil than the one that is linked.
-list(TRANSFORM KEYWAY_BOOST_INCLUDE_DIRS PREPEND -idirafter OUTPUT_VARIABLE boost_options)
-target_compile_options(keyway_support PRIVATE ${boost_options} -idirafter${KEYWAY_BACKTRACE_DIR})
+target_include_directories(keyway_support SYSTEM PRIVATE ${KEYWAY_BOOST_INCLUDE_DIRS})
+target_compile_options(keyway_support PRIVATE -idirafter${KEYWAY_BACKTRACE_DIR})
 
 keyway_library(error SOURCES dispatcher/base/error.cpp dispatcher/base/version.cpp)
 
@@ -134,42 +133,66 @@ set_source_files_properties(${small} PROPERTIES COMPILE_OPTIONS ${for_size})
 # A program keeps only the functions that it can reach, as under Bazel's -c opt.
 target_link_options(keyway_dispatcher INTERFACE $<$<NOT:$<CONFIG:Debug>>:LINKER:--gc-sections>)
 
+keyway_library(bring_up SOURCES dispatcher/bring_up/*.cpp DEPS keyway_dispatcher)
+keyway_library(c_functions SOURCES dispatcher/c_api/*.cpp DEPS keyway_dispatcher)
+keyway_linked_whole(c_api c_functions)
+# A plugin that the program loads finds those functions in it.
+target_link_options(keyway_c_api INTERFACE -rdynamic)
+
+file(GLOB sources CONFIGURE_DEPENDS dispatcher/generator/*.cpp)
+add_executable(keyway_keyway-gen ${sources})
+target_link_libraries(keyway_keyway-gen PRIVATE keyway_schema ${abseil})
+target_link_options(keyway_keyway-gen PRIVATE LINKER:--as-needed)
+set_target_properties(keyway_keyway-gen PROPERTIES OUTPUT_NAME keyway-gen)
+keyway_compile_as_one(keyway_keyway-gen)
+keyway_export(keyway-gen)
+include(cmake/keywayOps.cmake)
+
 set(plugin profiler_plugin)
 keyway_library(model SOURCES ${plugin}/model/*.cpp DEPS keyway_error keyway_support)
 keyway_library(analysis SOURCES ${plugin}/analysis/*.cpp DEPS keyway_model)
+keyway_library(explain SOURCES ${plugin}/explain/*.cpp DEPS keyway_analysis)
 keyway_library(output SOURCES ${plugin}/output/*.cpp ${plugin}/output/*/*.cpp EXCEPT "/output/report/"
-  DEPS keyway_analysis ${KEYWAY_ZLIB})
+  DEPS keyway_explain ${KEYWAY_ZLIB})
+set(report ${PROJECT_SOURCE_DIR}/${plugin}/output/report)
+set(assets ${report}/report.html ${report}/report.css ${report}/report.js)
+add_custom_command(OUTPUT assets.cxx COMMAND sh ${report}/embed.sh assets.cxx ${assets}
+  DEPENDS ${report}/embed.sh ${assets} VERBATIM)
+keyway_library(report SOURCES ${report}/*.cpp DEPS keyway_output)
+target_sources(keyway_report PRIVATE ${PROJECT_BINARY_DIR}/assets.cxx)
 keyway_library(recorder SOURCES ${plugin}/recorder/*.cpp DEPS keyway_dispatcher keyway_model)
-keyway_library(assemble SOURCES ${plugin}/assemble/*.cpp DEPS keyway_recorder)
+keyway_library(assemble SOURCES ${plugin}/assemble/*.cpp DEPS keyway_recorder keyway_analysis)
 keyway_library(session SOURCES ${plugin}/session/*.cpp DEPS keyway_assemble keyway_output)
 keyway_library(crash SOURCES ${plugin}/crash/*.cpp DEPS keyway_session)
-keyway_library(capture SOURCES ${plugin}/capture/*.cpp DEPS keyway_crash)
+keyway_library(capture SOURCES ${plugin}/capture/*.cpp DEPS keyway_crash keyway_report)
 keyway_linked_whole(profiler capture)
+keyway_library(c_sessions SOURCES ${plugin}/c_api/*.cpp DEPS keyway_profiler keyway_c_api)
+keyway_linked_whole(profiler_c_api c_sessions)
+target_link_libraries(keyway_profiler_c_api INTERFACE keyway_profiler keyway_c_api)
 
 keyway_library(probes SOURCES ${plugin}/usdt/*.cpp DEPS keyway_dispatcher)
 keyway_linked_whole(usdt probes)
 
-if(KEYWAY_CUPTI_INCLUDE_DIR)
+if(KEYWAY_CUDA_INCLUDE_DIRS)
   keyway_library(cuda_tracer SOURCES ${plugin}/cupti/*.cpp EXCEPT "/no_toolkit[.]cpp$"
     DEPS keyway_profiler)
-  target_include_directories(keyway_cuda_tracer SYSTEM PRIVATE ${KEYWAY_CUPTI_INCLUDE_DIR}
-    ${CUDAToolkit_INCLUDE_DIRS})
-  target_compile_definitions(keyway_cuda_tracer PRIVATE KEYWAY_CUPTI_DIR="${CUDAToolkit_LIBRARY_DIR}")
+  target_include_directories(keyway_cuda_tracer SYSTEM PRIVATE ${KEYWAY_CUDA_INCLUDE_DIRS})
+  target_compile_definitions(keyway_cuda_tracer PRIVATE KEYWAY_CUPTI_DIR="${KEYWAY_CUPTI_DIR}")
 else()
   keyway_library(cuda_tracer SOURCES ${plugin}/cupti/no_toolkit.cpp DEPS keyway_profiler)
 endif()
 keyway_linked_whole(cupti cuda_tracer)
 
 keyway_library(nvtx_ranges SOURCES ${plugin}/nvtx/*.cpp DEPS keyway_dispatcher ${CMAKE_DL_LIBS})
-target_include_directories(keyway_nvtx_ranges SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(keyway_nvtx_ranges SYSTEM PRIVATE ${KEYWAY_CUDA_INCLUDE_DIRS})
 keyway_linked_whole(nvtx nvtx_ranges)
 
 keyway_library(trace_reader SOURCES ${plugin}/trace_reader/*.cpp
   DEPS keyway_output ${KEYWAY_SIMDJSON} ${KEYWAY_ZLIB})
 
 # libkeyway.so is made of the objects of these, so that nothing is compiled twice.
-set(parts support error ${layers} dispatcher model analysis output recorder assemble session crash
-  capture probes cuda_tracer nvtx_ranges)
+set(parts support error ${layers} dispatcher model analysis explain output report recorder assemble
+  session crash capture probes cuda_tracer nvtx_ranges bring_up c_functions c_sessions)
 list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:keyway_\\0>" OUTPUT_VARIABLE objects)
 add_library(keyway_shared SHARED ${objects})
 target_link_libraries(keyway_shared PUBLIC keyway_headers
@@ -179,13 +202,9 @@ target_link_options(keyway_shared PRIVATE
   LINKER:--as-needed,-Bsymbolic-functions,-z,nodelete)
 keyway_export(shared)
 
-set(report ${PROJECT_SOURCE_DIR}/${plugin}/output/report)
-set(assets ${report}/report.html ${report}/report.css ${report}/report.js)
-add_custom_command(OUTPUT assets.cxx COMMAND sh ${report}/embed.sh assets.cxx ${assets}
-  DEPENDS ${report}/embed.sh ${assets} VERBATIM)
-file(GLOB sources CONFIGURE_DEPENDS ${plugin}/cli/*.cpp ${report}/*.cpp)
-add_executable(keyway_keyway-trace ${sources} ${PROJECT_BINARY_DIR}/assets.cxx)
-target_link_libraries(keyway_keyway-trace PRIVATE keyway_trace_reader Threads::Threads ${abseil})
+file(GLOB sources CONFIGURE_DEPENDS ${plugin}/cli/*.cpp)
+add_executable(keyway_keyway-trace ${sources})
+target_link_libraries(keyway_keyway-trace PRIVATE keyway_trace_reader keyway_report Threads::Threads ${abseil})
 target_include_directories(keyway_keyway-trace SYSTEM PRIVATE ${KEYWAY_CLI11_INCLUDE_DIR})
 target_link_options(keyway_keyway-trace PRIVATE LINKER:--as-needed)
 keyway_compile_as_one(keyway_keyway-trace)
@@ -201,7 +220,8 @@ if(SKBUILD)
 endif()
 
 if(KEYWAY_INSTALL)
-  set_target_properties(keyway_shared keyway_keyway-trace PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(keyway_shared keyway_keyway-gen keyway_keyway-trace
+    PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   # The public headers, and all that they include.
   file(GLOB pending CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} dispatcher/*.h ${plugin}/*.h)
   set(headers)
@@ -221,7 +241,7 @@ if(KEYWAY_INSTALL)
   configure_file(cmake/keywayConfig.cmake.in keywayConfig.cmake @ONLY)
   write_basic_package_version_file(keywayConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
   set(package ${CMAKE_INSTALL_LIBDIR}/cmake/keyway)
-  install(FILES ${PROJECT_BINARY_DIR}/keywayConfig.cmake
+  install(FILES ${PROJECT_BINARY_DIR}/keywayConfig.cmake cmake/keywayOps.cmake
     ${PROJECT_BINARY_DIR}/keywayConfigVersion.cmake DESTINATION ${package})
   install(EXPORT keywayTargets NAMESPACE keyway:: DESTINATION ${package})
 endif()

@@ -17,7 +17,7 @@ _COPTS = [
 ]
 
 def _joined_for_unity(name, srcs):
-    """Returns `srcs`. Under //bazel:unity, one generated file stands in for all the .cpp files."""
+    """Returns `srcs`, with one generated file in place of the .cpp files where those are joined."""
     cpp = [src for src in srcs if src.endswith(".cpp")]
     if len(cpp) < 2:
         return srcs
@@ -26,14 +26,16 @@ def _joined_for_unity(name, srcs):
         srcs = cpp,
         outs = [name + "_unity.cpp"],
         # The #line directives keep the real files' names in errors and in the sanitizers' reports.
-        cmd = """for file in $(SRCS); do echo "#line 1 \\"$$file\\"" && cat "$$file"; done >$@""",
+        # GCC then takes them for headers, and would warn about their private types.
+        cmd = """printf '%s\\n' '#ifndef __clang__' '#pragma GCC diagnostic ignored "-Wsubobject-linkage"' '#endif' >$@
+            for file in $(SRCS); do echo "#line 1 \\"$$file\\"" && cat "$$file"; done >>$@""",
         tags = ["manual"],
         visibility = ["//visibility:private"],
     )
-    return [src for src in srcs if src not in cpp] + select({
-        Label("//bazel:unity"): [name + "_unity.cpp"],
-        "//conditions:default": cpp,
-    })
+    others = [src for src in srcs if src not in cpp]
+    if native.package_name().startswith("profiler_plugin"):
+        return others + [name + "_unity.cpp"]
+    return others + select({Label("//bazel:unity"): [name + "_unity.cpp"], "//conditions:default": cpp})
 
 def _optimization(goal):
     if not goal:
@@ -43,11 +45,12 @@ def _optimization(goal):
         "//conditions:default": ["-Og"],
     })
 
-def keyway_library(name, srcs = [], copts = [], unity = True, optimize = None, **kwargs):
+def keyway_library(name, srcs = [], copts = [], features = [], unity = True, optimize = None, **kwargs):
     """A cc_library whose headers are included as keyway/<package>/<file>.
 
-    --config=clang compiles its .cpp files as one (see //bazel:unity), so two of them must not
-    define the same private name. Pass `unity = False` to keep the files apart.
+    A library of the profiler is compiled as one file, which takes a third of the time. So is any
+    other under //bazel:unity. Two of its files must therefore not define the same private name,
+    unless `unity = False` keeps them apart.
 
     `optimize` is for the code that every program links: "speed" if calls run it, and otherwise
     "size". A debug build optimises both a little, since at -O0 an observed call takes twice the stack.
@@ -56,6 +59,7 @@ def keyway_library(name, srcs = [], copts = [], unity = True, optimize = None, *
         name = name,
         srcs = _joined_for_unity(name, srcs) if unity else srcs,
         copts = _COPTS + copts + _optimization(optimize),
+        features = features + select({Label("//bazel:parse_headers"): ["parse_headers"], "//conditions:default": []}),
         strip_include_prefix = "/",
         include_prefix = "keyway",
         **kwargs

@@ -4,6 +4,7 @@
     _ZN6keyway*;
     _ZNK6keyway*;
     _ZT[ISV]N6keyway*;
+    keyway_*;
   local:
     *;
 };

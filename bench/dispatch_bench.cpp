@@ -1,6 +1,7 @@
 // The cost of calling and of registering operators. peers/torch_bench.cpp has the same cases for
 // c10.
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <thread>
@@ -9,6 +10,7 @@
 #include "benchmark/benchmark.h"
 #include "keyway/bench/measure.h"
 #include "keyway/bench/noop.h"
+#include "keyway/dispatcher/c_api.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/library.h"
 
@@ -30,6 +32,22 @@ BENCHMARK(FunctionPointer)->Name("FunctionPointerOnTwoThreads")->Threads(2);
 void Call(benchmark::State& state) { CallNoop(state, {kCpu}); }
 BENCHMARK(Call);
 BENCHMARK(Call)->Name("CallOnTwoThreads")->Threads(2);
+
+void CallIntoC(benchmark::State& state) {
+  const keyway_kernel kernel = {[](void*, keyway_call*, const keyway_value*,
+                                   std::size_t) -> keyway_status { return KEYWAY_OK; },
+                                nullptr, nullptr};
+  keyway_library* library = nullptr;
+  const keyway_operator* op = nullptr;
+  if (keyway_library_new("bench", &library) != KEYWAY_OK ||
+      keyway_find_operator("bench::noop", &op) != KEYWAY_OK ||
+      keyway_add_kernel(library, op, keyway::KeySet(kCpu).bits(), kernel, KEYWAY_OVERRIDE) !=
+          KEYWAY_OK)
+    state.SkipWithError(keyway_last_error());
+  CallNoop(state, {kCpu});
+  keyway_library_free(library);
+}
+BENCHMARK(CallIntoC);
 
 void Layer(benchmark::State& state) { CallNoop(state, {kCpu, kLayer}); }
 BENCHMARK(Layer);

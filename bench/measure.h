@@ -51,20 +51,38 @@ inline double ResidentBytes() {
   return resident * static_cast<double>(sysconf(_SC_PAGESIZE));
 }
 
-// Runs `record`, which must call Loop, and then times `stop` and `write(path)`. It also reports the
-// memory per event, after recording and after stopping.
-template <class Record, class Stop, class Write>
-void MeasureProfile(benchmark::State& state, Record record, Stop stop, Write write) {
+// The most resident memory that the process has had since the last call.
+inline double PeakBytes() {
+  std::ifstream status("/proc/self/status");
+  double kibibytes = 0;
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  status >> kibibytes;
+  std::ofstream("/proc/self/clear_refs") << "5";
+  return kibibytes * 1024;
+}
+
+// Runs `record`, which must call Loop, and then times `stop`. It also reports the memory per event,
+// after recording and at the peak.
+template <class Record, class Stop>
+void MeasureProfile(benchmark::State& state, Record record, Stop stop) {
   const double before = ResidentBytes();
+  PeakBytes();
   record();
   const auto events = static_cast<double>(state.iterations());
   state.counters["bytes_recording"] = (ResidentBytes() - before) / events;
   state.counters["stop_s"] = Seconds(stop);
-  state.counters["bytes_stopped"] = (ResidentBytes() - before) / events;
+  state.counters["bytes_peak"] = (PeakBytes() - before) / events;
+}
+
+// Times `write(path)`, for a temporary file whose name ends in `suffix`.
+template <class Write>
+double SecondsToWrite(const char* suffix, Write write) {
   const std::string path =
-      std::filesystem::temp_directory_path() / ("bench-" + std::to_string(getpid()) + ".json");
-  state.counters["export_s"] = Seconds([&] { write(path); });
+      std::filesystem::temp_directory_path() / ("bench-" + std::to_string(getpid()) + suffix);
+  const double seconds = Seconds([&] { write(path); });
   std::filesystem::remove(path);
+  return seconds;
 }
 
 // 65,536 operators' indices, in a fixed random order.

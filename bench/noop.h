@@ -14,7 +14,8 @@ namespace bench {
 
 inline constexpr auto kCpu = keyway::Key::Backend(0, "CPU");
 inline constexpr auto kGpu = keyway::Key::Backend(1, "CUDA");
-inline constexpr auto kLayer = keyway::Key::Layer(0, "Autograd");
+inline constexpr auto kLayer =
+    keyway::Key::Layer(1, "Autograd");  // As in tinynet, which runs beside it.
 inline constexpr auto kBoxed = keyway::Key::Layer(9, "Boxed");
 
 // As in PyTorch, a handle whose keys are one pointer away, with a shape of [2, 3].

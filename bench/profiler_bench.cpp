@@ -52,13 +52,12 @@ void Record(benchmark::State& state, bool shapes) {
       state.SkipWithError("some events were lost");
     }
   };
-  MeasureProfile(
-      state, [&] { CallNoop(state); }, stop,
-      [&](const std::string& path) { kp::ExportChromeTrace(profile, path); });
-  const std::string path =
-      std::filesystem::temp_directory_path() / ("bench-" + std::to_string(getpid()) + ".pftrace");
-  state.counters["perfetto_s"] = Seconds([&] { kp::ExportChromeTrace(profile, path); });
-  std::filesystem::remove(path);
+  MeasureProfile(state, [&] { CallNoop(state); }, stop);
+  // Kineto builds its events as it stops, so its exports do not include that either.
+  state.counters["events_s"] = Seconds([&] { benchmark::DoNotOptimize(profile.events()); });
+  const auto write = [&](const std::string& path) { kp::ExportChromeTrace(profile, path); };
+  state.counters["export_s"] = SecondsToWrite(".json", write);
+  state.counters["perfetto_s"] = SecondsToWrite(".pftrace", write);
   state.counters["null_s"] = Seconds([&] { kp::ExportChromeTrace(profile, "/dev/null"); });
 }
 BENCHMARK_CAPTURE(Record, plain, false)->Name("Record")->Iterations(kMillion);
@@ -86,8 +85,8 @@ void RecordScope(benchmark::State& state) {
 }
 BENCHMARK(RecordScope)->Iterations(kMillion);
 
-// Times Stop() after a million scopes, of which a thousand are open at a time, with a step after
-// every thousand. Nested scopes end newest first, and overlapping ones oldest first.
+// Times Stop() and the summary after a million scopes, of which a thousand are open at a time, with
+// a step after every thousand. Nested scopes end newest first, and overlapping ones oldest first.
 void StopRequests(benchmark::State& state, bool overlapping) {
   constexpr int kOpen = 1000;
   for ([[maybe_unused]] auto iteration : state) {
@@ -102,7 +101,7 @@ void StopRequests(benchmark::State& state, bool overlapping) {
       session.Step();
     }
     state.ResumeTiming();
-    benchmark::DoNotOptimize(session.Stop());
+    benchmark::DoNotOptimize(kp::KeyAverages(session.Stop()));
   }
 }
 BENCHMARK_CAPTURE(StopRequests, nested, false)->Name("StopNested")->Iterations(1);
@@ -150,20 +149,29 @@ void Stream(benchmark::State& state) {
 }
 BENCHMARK(Stream)->Iterations(kMillion);
 
-// Five million events a second, for five seconds.
-void StreamPaced(benchmark::State& state) {
-  const Tensor tensor = MakeTensor({kCpu});
+// Streams for five seconds, with `each_ms` events in every millisecond.
+template <class Raise>
+void StreamPaced(benchmark::State& state, int each_ms, const Raise& raise) {
   for ([[maybe_unused]] auto iteration : state) {
     kp::Session session(StreamOptions());
     const auto start = std::chrono::steady_clock::now();
-    for (int ms = 1; ms <= 5000; ++ms) {
-      for (int i = 0; i < 5000; ++i) noop(tensor, tensor);
-      std::this_thread::sleep_until(start + std::chrono::milliseconds(ms));
+    for (int ms = 0; ms < 5000; ++ms) {
+      for (int i = 0; i < each_ms; ++i) raise((ms * each_ms) + i);
+      std::this_thread::sleep_until(start + std::chrono::milliseconds(ms + 1));
     }
     state.counters["lost_events"] = static_cast<double>(StopStream(session));
   }
 }
-BENCHMARK(StreamPaced)->Iterations(1);
+
+void StreamCalls(benchmark::State& state) {
+  StreamPaced(state, 5000, [tensor = MakeTensor({kCpu})](int /*id*/) { noop(tensor, tensor); });
+}
+BENCHMARK(StreamCalls)->Iterations(1);
+
+void StreamArguments(benchmark::State& state) {
+  StreamPaced(state, 2000, [](int id) { const keyway::Scope scope("request", {{"id", id}}); });
+}
+BENCHMARK(StreamArguments)->Iterations(1);
 
 // Times the first 200 training steps, so that every run does the same work. The profiled case
 // records FLOPs and memory, but no stacks.

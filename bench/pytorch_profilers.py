@@ -21,8 +21,8 @@ from transformers import GPT2Config, GPT2LMHeadModel
 
 # The options to record with, and the most that keyway may add as a share of what Kineto adds.
 MODES = {
-    "plain": ({}, 40),
-    "shapes": ({"record_shapes": True}, 60),
+    "plain": ({}, 42),
+    "shapes": ({"record_shapes": True}, 50),
     "stacks": ({"with_stack": True}, 30),
 }
 CASES = ["off"] + [f"{tool} {mode}" for mode in MODES for tool in ("keyway", "kineto", "floor")]
@@ -70,9 +70,9 @@ def profiler(case: str) -> Any:
     return keyway.profile(**options)
 
 
-def child(*words: str, prefix: tuple[str, ...] = ()) -> str:
+def child(*words: str, prefix: tuple[str, ...] = (), launcher: tuple[str, ...] = ()) -> str:
     """Runs a part of this script in a process of its own."""
-    command = [*prefix, sys.executable, __file__, "--part", *words]
+    command = [*prefix, sys.executable, *launcher, __file__, "--part", *words]
     environment = os.environ | {"PYTHONHASHSEED": "0"}
     return subprocess.run(
         command, env=environment, check=True, capture_output=True, text=True
@@ -149,6 +149,124 @@ def finish_a_million(tool: str, output: str) -> dict[str, float]:
     return {"s": seconds, "MiB": (kibibytes("VmHWM") - before) / 1024}
 
 
+def time_steps(model: str, seconds: float) -> dict[str, float]:
+    """The median and mean times of ten steps, and the peak memory, in a process of its own."""
+    step = make_step() if model == "tiny" else make_distilgpt2_step()
+    times: list[float] = []
+    while sum(times) < seconds:
+        start = time.perf_counter()
+        for _ in range(10):
+            step()
+        times.append(time.perf_counter() - start)
+    return {
+        "s": statistics.median(times),
+        "mean": statistics.mean(times),
+        "MiB": kibibytes("VmHWM") / 1024,
+    }
+
+
+def make_distilgpt2_step() -> Callable[[], None]:
+    """Eight tokens through distilgpt2, on PyTorch's own number of threads."""
+    torch.set_grad_enabled(False)
+    model = GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2").eval()
+    tokens = torch.zeros(1, 8, dtype=torch.long)
+
+    def step() -> None:
+        model(tokens)
+
+    return step
+
+
+def report_explaining() -> None:
+    """The rows for `python -m keyway` with no option: medians of pairs of processes."""
+
+    def run(model: str, seconds: int, is_explained: bool) -> dict[str, float]:
+        launcher = ("-m", "keyway") if is_explained else ()
+        figures: dict[str, float] = json.loads(
+            child("steps", model, str(seconds), launcher=launcher)
+        )
+        return figures
+
+    for model, target in (("tiny", 12), ("distilgpt2", 3)):
+        added = statistics.median(
+            run(model, 10, True)["s"] / run(model, 10, False)["s"] - 1 for _ in range(5)
+        )
+        met = "yes" if 100 * added <= target else "NO"
+        row(f"explaining, {model}", f"{added:+.1%}", "", "", f"at most {target}%", met)
+    growth = run("tiny", 30, True)["MiB"] - run("tiny", 3, True)["MiB"]
+    row(
+        "explaining, memory at ten times the steps",
+        f"{growth:+.1f} MiB",
+        "",
+        "",
+        "flat",
+        "yes" if growth < 8 else "NO",
+    )
+
+
+def report_sampling() -> None:
+    """The rows for sample=10. Most steps are in no window, so a process's time is its mean."""
+
+    def run(items: str, seconds: int) -> tuple[float, dict[str, float]]:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "m.prom")
+            prefix = ("env", f"KEYWAY_PROFILE=metrics={path}{items}")
+            launcher = ("-m", "keyway")
+            mean = json.loads(
+                child("steps", "tiny", str(seconds), prefix=prefix, launcher=launcher)
+            )["mean"]
+            times = re.findall(
+                r'^keyway_self_seconds_total.*name="(.*?)".* (\S+)$', path.read_text(), re.MULTILINE
+            )
+        total = sum(float(own) for _, own in times)
+        return mean, {name: 100 * float(own) / total for name, own in times}
+
+    added = statistics.median(
+        run(",sample=10", 3)[0] / json.loads(child("steps", "tiny", "3"))["mean"] - 1
+        for _ in range(9)
+    )
+    row("sample=10, tiny", f"{added:+.1%}", "", "", "at most 2%", "yes" if added <= 0.02 else "NO")
+    full, sampled = run("", 20)[1], run(",sample=10", 20)[1]
+    error = max(
+        abs(full[name] - sampled.get(name, 0)) for name in sorted(full, key=full.__getitem__)[-10:]
+    )
+    row(
+        "sample=10, worst of the ten largest shares",
+        f"{error:.1f} points off",
+        "",
+        "",
+        "at most 2",
+        "yes" if error <= 2 else "NO",
+    )
+
+
+def report_memory() -> None:
+    """The rows for an allocation with its free, and for keyway's own memory under --memory."""
+    script = str(Path(__file__).with_name("pytorch_memory.py"))
+
+    def run(*words: str) -> list[float]:
+        done = subprocess.run([sys.executable, *words], check=True, capture_output=True, text=True)
+        return [float(word) for word in done.stdout.split()]
+
+    off, ours, theirs = run(script)
+    (watched,) = run("-m", "keyway", "--memory", script, "alone")
+    most = max(80, (theirs - off) / 2)
+    for label, ns in (("profile_memory", ours - off), ("--memory, with its line", watched - off)):
+        cells = (f"+{ns:.0f} ns", f"+{theirs - off:.0f} ns", f"{ns / (theirs - off):.0%} of it")
+        row(
+            f"an allocation and its free, {label}",
+            *cells,
+            f"at most {most:.0f} ns",
+            "yes" if ns <= most else "NO",
+        )
+    long, short = (
+        json.loads(child("steps", "tiny", seconds, launcher=("-m", "keyway", "--memory")))["MiB"]
+        for seconds in ("20", "2")
+    )
+    met = "yes" if long - short < 8 else "NO"
+    row("--memory, at ten times the steps", f"{long - short:+.1f} MiB", "", "", "flat", met)
+
+
 def row(*cells: str) -> None:
     """Prints a row of a Markdown table."""
     print("|", " | ".join(cells), "|", flush=True)
@@ -214,6 +332,9 @@ def main() -> None:
     parts: dict[str, Callable[[], None]] = {
         "time": lambda: report_times(args.rounds),
         "instructions": report_instructions,
+        "explain": report_explaining,
+        "sample": report_sampling,
+        "memory": report_memory,
         "table": lambda: report_finishing("table", {"s": 200, "MiB": 30}),
         "export": lambda: report_finishing("export", {"s": 10}),
     }
@@ -224,6 +345,8 @@ def main() -> None:
     args = parser.parse_args()
     if args.part == ["callgrind"]:
         run_for_callgrind()
+    elif args.part and args.part[0] == "steps":
+        print(json.dumps(time_steps(args.part[1], float(args.part[2]))))
     elif args.part:
         print(json.dumps(finish_a_million(*args.part)))
     else:

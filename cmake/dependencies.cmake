@@ -2,6 +2,9 @@
 # installed package that is new enough, and the pinned upstream archive. A machine that cannot
 # download the archives gets the same versions from conda-forge, as bazelw does.
 #
+# A wheel takes no installed package. It must not depend on the environment that it was built in,
+# whose Abseil may be PyTorch's.
+#
 # It sets KEYWAY_SIMDJSON and KEYWAY_ZLIB to targets, KEYWAY_BOOST_INCLUDE_DIRS and
 # KEYWAY_CLI11_INCLUDE_DIR to folders, and KEYWAY_PACKAGES to the lines with which an installed
 # keyway finds them again. Abseil's targets are absl::*.
@@ -74,6 +77,9 @@ endfunction()
 # Finds a package of at least this version. Abseil's and simdjson's own version files accept only
 # the very version that is asked for, so this asks for none that exists, and reads what was on offer.
 function(keyway_find_at_least name version)
+  if(SKBUILD AND NOT ARGN)
+    return()
+  endif()
   if(${name}_DIR)
     set(hint HINTS ${${name}_DIR})
   endif()
@@ -96,6 +102,14 @@ function(keyway_vendored name folder)
   keyway_export(${name})
 endfunction()
 
+# Sets `out` to an include folder that has only `name` from `folder`. The rest of that may be the
+# headers of another Abseil than the one that is linked.
+function(keyway_only_headers name folder out)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/only_${name})
+  file(CREATE_LINK ${folder}/${name} ${PROJECT_BINARY_DIR}/only_${name}/${name} SYMBOLIC)
+  set(${out} ${PROJECT_BINARY_DIR}/only_${name} PARENT_SCOPE)
+endfunction()
+
 find_package(Threads REQUIRED)
 set(KEYWAY_PACKAGES "find_dependency(Threads)\n")
 
@@ -112,7 +126,7 @@ if(NOT TARGET absl::no_destructor)
     add_subdirectory(${folder} abseil ${unless_needed})
   else()
     keyway_need_offline_prefix("Abseil 20240722 or later")
-    keyway_find_at_least(absl 20240722 PATHS ${KEYWAY_OFFLINE_PREFIX})
+    keyway_find_at_least(absl 20240722 PATHS ${KEYWAY_OFFLINE_PREFIX} NO_DEFAULT_PATH)
   endif()
 endif()
 string(APPEND KEYWAY_PACKAGES
@@ -129,7 +143,7 @@ if(NOT TARGET simdjson::simdjson)
     set(KEYWAY_SIMDJSON keyway_simdjson)
   else()
     keyway_need_offline_prefix("simdjson 3.12 or later")
-    keyway_find_at_least(simdjson 3.12 PATHS ${KEYWAY_OFFLINE_PREFIX})
+    keyway_find_at_least(simdjson 3.12 PATHS ${KEYWAY_OFFLINE_PREFIX} NO_DEFAULT_PATH)
   endif()
 endif()
 if(TARGET simdjson::simdjson)
@@ -140,7 +154,9 @@ set(KEYWAY_ZLIB ZLIB::ZLIB)
 if(KEYWAY_OFFLINE_PREFIX)
   set(ZLIB_ROOT ${KEYWAY_OFFLINE_PREFIX})  # Its zlib would hide the system's at run time.
 endif()
-find_package(ZLIB QUIET GLOBAL)
+if(NOT SKBUILD)
+  find_package(ZLIB QUIET GLOBAL)
+endif()
 if(NOT TARGET ZLIB::ZLIB)
   keyway_unpack(zlib folder)
   if(folder)
@@ -162,13 +178,13 @@ endif()
 # Boost.Stacktrace is used as headers alone, which not every package gives a CMake file.
 find_path(KEYWAY_BOOST_DIR boost/stacktrace/safe_dump_to.hpp HINTS ${Boost_INCLUDE_DIRS} ${Boost_ROOT})
 if(KEYWAY_BOOST_DIR)
-  set(KEYWAY_BOOST_INCLUDE_DIRS ${KEYWAY_BOOST_DIR})
+  keyway_only_headers(boost ${KEYWAY_BOOST_DIR} KEYWAY_BOOST_INCLUDE_DIRS)
 else()
   foreach(part config container_hash core predef stacktrace)
     keyway_unpack(boost_${part} folder)
     if(NOT folder)
       keyway_need_offline_prefix("Boost's headers")
-      set(KEYWAY_BOOST_INCLUDE_DIRS ${KEYWAY_OFFLINE_PREFIX}/include)
+      keyway_only_headers(boost ${KEYWAY_OFFLINE_PREFIX}/include KEYWAY_BOOST_INCLUDE_DIRS)
       break()
     endif()
     list(APPEND KEYWAY_BOOST_INCLUDE_DIRS ${folder}/include)
@@ -185,6 +201,7 @@ if(NOT KEYWAY_CLI11_INCLUDE_DIR)
   endif()
   set(KEYWAY_CLI11_INCLUDE_DIR ${folder}/include)
 endif()
+keyway_only_headers(CLI ${KEYWAY_CLI11_INCLUDE_DIR} KEYWAY_CLI11_INCLUDE_DIR)
 
 # Upstream libbacktrace has no releases and no CMake build, and GCC ships it ready-made.
 execute_process(COMMAND gcc -print-file-name= OUTPUT_VARIABLE gcc_folder
@@ -195,12 +212,42 @@ if(NOT KEYWAY_BACKTRACE_LIBRARY OR NOT KEYWAY_BACKTRACE_DIR)
   message(FATAL_ERROR "keyway needs libbacktrace. Install it, or a g++ that comes with it.")
 endif()
 
-# Without CUDA's headers, keyway::cupti still builds, and says so when it is asked for a GPU.
-if(DEFINED ENV{CUDA_HOME} AND NOT DEFINED CUDAToolkit_ROOT)
-  set(CUDAToolkit_ROOT $ENV{CUDA_HOME})
+# Only CUDA's headers are needed, which find_package(CUDAToolkit) does not accept. They are looked for
+# where Bazel looks. Without them keyway::cupti still builds, and says so when it is asked for a GPU.
+set(cuda_roots ${CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH})
+if(SKBUILD AND NOT cuda_roots)
+  # pip has installed them for this build, unless it was told not to isolate that.
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import nvidia.cu13 as m; print(*m.__path__, sep=';')"
+    OUTPUT_VARIABLE cuda_roots OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 endif()
-find_package(CUDAToolkit 12 QUIET)
-if(CUDAToolkit_FOUND)
-  find_path(KEYWAY_CUPTI_INCLUDE_DIR cupti.h NO_DEFAULT_PATH
-    HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_ROOT}/extras/CUPTI/include)
+if(NOT cuda_roots)
+  find_program(KEYWAY_NVCC nvcc)
+  if(KEYWAY_NVCC)
+    file(REAL_PATH ${KEYWAY_NVCC} nvcc)
+    get_filename_component(cuda_roots ${nvcc}/../.. ABSOLUTE)
+  endif()
+  list(APPEND cuda_roots /usr/local/cuda)
+endif()
+set(cuda_places "")
+foreach(root IN LISTS cuda_roots)
+  list(APPEND cuda_places ${root} ${root}/extras/CUPTI ${root}/targets/x86_64-linux ${root}/targets/sbsa-linux)
+endforeach()
+find_path(KEYWAY_CUDA_INCLUDE_DIR cuda.h NO_DEFAULT_PATH HINTS ${cuda_places} PATH_SUFFIXES include)
+find_path(KEYWAY_CUPTI_INCLUDE_DIR cupti.h NO_DEFAULT_PATH HINTS ${cuda_places} PATH_SUFFIXES include)
+find_path(KEYWAY_CUPTI_DIR libcupti.so NO_DEFAULT_PATH HINTS ${cuda_places}
+  PATH_SUFFIXES lib64 lib lib/${CMAKE_LIBRARY_ARCHITECTURE})
+if(SKBUILD OR NOT KEYWAY_CUPTI_DIR)
+  set(KEYWAY_CUPTI_DIR /usr/local/cuda/lib64)
+endif()
+set(KEYWAY_CUDA_INCLUDE_DIRS "")
+if(KEYWAY_CUDA_INCLUDE_DIR AND KEYWAY_CUPTI_INCLUDE_DIR)
+  file(STRINGS ${KEYWAY_CUDA_INCLUDE_DIR}/cuda.h is_recent REGEX "^#define CUDA_VERSION +1[2-9][0-9][0-9][0-9]")
+  if(is_recent)
+    set(KEYWAY_CUDA_INCLUDE_DIRS ${KEYWAY_CUPTI_INCLUDE_DIR} ${KEYWAY_CUDA_INCLUDE_DIR})
+  endif()
+endif()
+if(KEYWAY_CUDA_INCLUDE_DIRS)
+  message(STATUS "keyway: with GPU support, from ${KEYWAY_CUDA_INCLUDE_DIR}")
+else()
+  message(NOTICE "keyway: without GPU support. For that, set CUDA_HOME to a folder with the headers of CUDA 12 or 13.")
 endif()

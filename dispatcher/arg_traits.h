@@ -95,15 +95,70 @@ class ArgWriter {
   virtual void EndList() = 0;
 
   // `strides` is empty if they are not known.
-  void Tensor(StringRef dtype, Extents sizes, Extents strides = {}) {
-    WriteTensor(dtype, sizes, strides);
+  [[gnu::always_inline]] void Tensor(StringRef dtype, Extents sizes, Extents strides = {}) {
+    const std::size_t count = sizes.size();
+    if (__builtin_expect(digest_ == 0 || (strides.size() != count && strides.size() != 0), 0))
+      return PassOn(dtype, sizes, strides);
+    std::uint64_t digest = Mix(digest_, dtype, count);
+    // Extents are small numbers, and few, so a plain polynomial keeps them apart.
+    if (__builtin_expect(strides.size() == count, 1)) {
+      for (std::size_t i = 0; i < count; ++i) digest = Next(Next(digest, sizes[i]), strides[i]);
+    } else {
+      for (std::size_t i = 0; i < count; ++i) digest = Next(digest, sizes[i]);
+    }
+    digest_ = digest;
   }
 
  protected:
+  ArgWriter() = default;
   ~ArgWriter() = default;
 
+  // For a writer that wants only a 64-bit digest of the values, to tell whether it has seen them
+  // before. It starts from a `seed` that is not zero, and calls Mix for whatever it is given.
+  // Tensor() mixes the usual tensors in by itself, which takes half as long as passing them on.
+  explicit ArgWriter(std::uint64_t seed) : digest_(seed) {}
+  std::uint64_t& digest() { return digest_; }
+  [[gnu::always_inline]] static std::uint64_t Mix(std::uint64_t digest, std::uint64_t a,
+                                                  std::uint64_t b) {
+    const __uint128_t product = static_cast<__uint128_t>(a ^ digest) * (b ^ kOdd);
+    return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
+  }
+  [[gnu::always_inline]] static std::uint64_t Mix(std::uint64_t digest, StringRef text,
+                                                  std::uint64_t tag) {
+    const std::size_t size = text.size();
+    // The four bytes at `at`, or the last four if fewer are left.
+    const auto four = [&](std::size_t at) {
+      std::uint32_t bytes = 0;
+      __builtin_memcpy(&bytes, text.data() + (at + 4 <= size ? at : size - 4), 4);
+      return std::uint64_t{bytes};
+    };
+    tag += size << 24;
+    if (size >= 4) {
+      for (std::size_t at = 0; at < size; at += 8)
+        digest = Mix(digest, four(at) | (four(at + 4) << 32), tag);
+      return digest;
+    }
+    std::uint64_t bytes = 0;
+    for (std::size_t at = 0; at < size; ++at)
+      bytes = (bytes << 8) | static_cast<unsigned char>(text.data()[at]);
+    return Mix(digest, bytes, tag);
+  }
+
  private:
+  static constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15U;
+
+  [[gnu::always_inline]] static std::uint64_t Next(std::uint64_t digest, std::int64_t extent) {
+    return (digest + static_cast<std::uint64_t>(extent)) * kOdd;
+  }
+
   virtual void WriteTensor(StringRef dtype, const Extents& sizes, const Extents& strides) = 0;
+
+  // Passes copies, so that the originals need not be in memory.
+  [[gnu::always_inline]] void PassOn(StringRef dtype, Extents sizes, Extents strides) {
+    WriteTensor(dtype, sizes, strides);
+  }
+
+  std::uint64_t digest_ = 0;
 };
 
 }  // namespace keyway

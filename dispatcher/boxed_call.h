@@ -43,7 +43,7 @@ class BoxedCall {
   // that is a non-const reference, span or pointer to a class, whose caller would lose the kernel's
   // writes.
   void SetArg(std::size_t index, ValueView value);
-  // The same, and the call keeps whatever the value's spans refer to.
+  // SetArg for an OwnedValue. The call also keeps whatever the value's spans refer to.
   template <class Owned, class = std::enable_if_t<std::is_same_v<Owned, OwnedValue>>>
   void SetArg(std::size_t index, Owned&& value) {
     SetOwnedArg(index, std::forward<Owned>(value));
@@ -81,7 +81,8 @@ class BoxedCall {
   // Supplies the result: moved or copied from `value` or, if the operator returns a reference, that
   // very object. Throws for another type. An empty view suits an operator that returns void.
   void SetResult(ValueView value);
-  // The same. It also throws if the result would be a view of something that `value` owns.
+  // SetResult for an OwnedValue. It also throws if the result would be a view of something that
+  // `value` owns.
   template <class Owned, class = std::enable_if_t<std::is_same_v<Owned, OwnedValue>>>
   void SetResult(Owned&& value) {
     SetOwnedResult(std::forward<Owned>(value));

@@ -54,7 +54,7 @@ class Event {
   std::uint32_t scope_id() const { return kind_ == Kind::kOperator ? 0 : label_->id; }
 
   // For operators: which one, the keys that its kernel gets, and the highest of them. An external
-  // operator has no keys.
+  // operator has only the backend that its host gave at its start, if any.
   std::optional<Operator> op() const {
     if (kind_ != Kind::kOperator) return std::nullopt;
     return internal::Access::Make<Operator>(frame_->op);
@@ -68,6 +68,10 @@ class Event {
   // Library has gone and another key has its place.
   std::uint8_t key_name_id() const { return NameIdOf(key()); }
   std::uint8_t backend_name_id() const { return NameIdOf(backend()); }
+  // Events with equal stamps have equal ids, which may therefore be cached.
+  std::uint64_t key_stamp() const {
+    return keys_.bits() + __atomic_load_n(&internal::key_name_ids.salt, __ATOMIC_RELAXED);
+  }
 
   // An operator's arguments, to read at the start. Empty at the end, when they may be consumed.
   Arguments args() const {
@@ -91,6 +95,12 @@ class Event {
   // At the start of an external event, the stack that its host gave. Otherwise null.
   const StackFrame* stack() const { return has_stack_ ? stack_ : nullptr; }
 
+  // At the start of an external operator, the digest of its inputs that its host gave. Otherwise
+  // zero.
+  std::uint64_t inputs_digest() const {
+    return has_stack_ && kind_ == Kind::kOperator ? inputs_digest_ : 0;
+  }
+
   // At an operator's end, whether its kernel threw.
   bool failed() const { return phase_ == Phase::kFailed; }
 
@@ -101,8 +111,14 @@ class Event {
 
   Event(const internal::Frame* frame, KeySet keys)
       : kind_(Kind::kOperator), keys_(keys), frame_(frame) {}
-  Event(const internal::Frame* frame, const StackFrame* stack)
-      : kind_(Kind::kOperator), has_stack_(true), frame_(frame), stack_(stack) {}
+  Event(const internal::Frame* frame, KeySet keys, const StackFrame* stack,
+        std::uint64_t inputs_digest)
+      : kind_(Kind::kOperator),
+        has_stack_(true),
+        keys_(keys),
+        frame_(frame),
+        stack_(stack),
+        inputs_digest_(inputs_digest) {}
   Event(const internal::ScopeLabel* label, const StackFrame* stack, const ScopeArguments* arguments)
       : kind_(label->is_graph ? Kind::kGraph : Kind::kScope),
         has_stack_(true),
@@ -125,7 +141,10 @@ class Event {
     const internal::ScopeLabel* label_;  // Of a scope or a graph.
   };
   const StackFrame* stack_;
-  const ScopeArguments* scope_arguments_;  // May be null. An operator leaves it uninitialised.
+  union {
+    const ScopeArguments* scope_arguments_;  // Of a scope or a graph. May be null.
+    std::uint64_t inputs_digest_;            // Of an operator, if `has_stack_`.
+  };
 };
 
 // What an Event::key_name_id() stands for. It takes no lock, and the name is never freed. Once keys
@@ -199,6 +218,9 @@ struct Callbacks {
   // Removal then waits for nothing, and the events that are under way still get their ends. Each
   // distinct pair of this kind keeps 150 bytes.
   bool is_immortal = false;
+
+  // For an immortal pair, a quicker form of `start` and `end`. See inlined_callbacks.h.
+  internal::CallRunner inlined = nullptr;
 };
 
 }  // namespace KEYWAY_INTERNAL_ABI_NAMESPACE

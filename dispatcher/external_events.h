@@ -18,6 +18,7 @@
 #include "keyway/dispatcher/arg_traits.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/events/observation.h"
+#include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/scope_arguments.h"
 
@@ -36,10 +37,16 @@ struct ExternalParameter {
 // whose id, names and argument types work as usual. It cannot be called, and ListOperators and
 // FindOperator leave it out.
 //
+// `nests` promises that each of its events ends on its own thread, after any other such event that
+// began inside it. Tools such as Nsight can then take it as a push and a pop.
+//
 // This takes a lock and keeps about half a kilobyte for ever, so call it once for each operator and
 // keep the result. Throws Error for over 255 parameters, or past Operator::kMaxCount.
 Operator DeclareOperator(std::string_view name, std::string_view overload = {},
-                         const std::vector<ExternalParameter>& parameters = {});
+                         const std::vector<ExternalParameter>& parameters = {}, bool nests = false);
+
+// Whether the operator was declared with `nests`, or is one of the dispatcher's own.
+bool AlwaysNests(Operator op);
 
 // What a host may add to an event. It need give only what CurrentInterest() asks for.
 struct EventDetails {
@@ -65,9 +72,15 @@ class EventToken {
 // come from DeclareOperator; any other raises no event. A scope's or a graph's name is treated as
 // by Scope and GraphScope.
 //
+// `inputs_digest`, unless it is zero, is a good 64-bit hash of all that the inputs' `describe`
+// functions would write. A recording then calls those only for inputs that it has not lately seen.
+//
 // They take no lock, and cost about what an observed operator call does. They allocate only if
 // several pairs of callbacks see the event, or for a scope whose name is not a repeated one.
-[[nodiscard]] EventToken BeginOperator(Operator op, EventDetails details = {});
+[[nodiscard]] EventToken BeginOperator(Operator op, EventDetails details = {},
+                                       std::uint64_t inputs_digest = 0);
+// BeginOperatorOn also names the backend that runs the operator. A Library must know that key.
+[[nodiscard]] EventToken BeginOperatorOn(Key backend, Operator op, EventDetails details = {});
 [[nodiscard]] EventToken BeginScope(std::string_view name, EventDetails details = {},
                                     ScopeArguments arguments = {});
 [[nodiscard]] EventToken BeginGraph(std::int64_t graph_id, std::string_view name,

@@ -7,6 +7,9 @@ visibility("//dispatcher/...")
 # A layer may use only those before it.
 LAYERS = ["base", "keys", "types", "values", "schema", "core", "events", "interpreter", "debug"]
 
+# These may use every layer, and are no part of //:dispatcher.
+ADD_ONS = ["bring_up", "c_api", "generator"]
+
 def dispatcher_layer(name, api, inlined = [], exclude = [], optimize = "size", **kwargs):
     """A library of this folder's files, which only the later layers can see.
 
@@ -19,7 +22,7 @@ def dispatcher_layer(name, api, inlined = [], exclude = [], optimize = "size", *
       **kwargs: Passed to keyway_library.
     """
     public = ["//dispatcher:" + file for file in api]
-    later = LAYERS[LAYERS.index(name) + 1:]
+    later = LAYERS[LAYERS.index(name) + 1:] + ADD_ONS
     keyway_library(
         name = name,
         srcs = native.glob(["*.cpp"], exclude = exclude),

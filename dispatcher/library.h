@@ -28,6 +28,7 @@ namespace keyway {
 class Library;
 
 namespace internal {
+struct CKernel;
 struct Owner;
 bool RunLibraryBlock(const char* name, void (*block)(Library&));
 }  // namespace internal
@@ -92,16 +93,20 @@ class Library {
   // `T`. Or it is a boxed kernel, `void(BoxedCall&)`. Given as a template argument it can be
   // inlined into the function that calls jump to.
   template <auto Function, class Signature>
-  void Kernel(const Op<Signature>& op, KernelPlace place, Conflict conflict = Conflict::kRefuse,
-              SourceLocation where = SourceLocation::Here()) {
-    const Operator target = op;
-    Add(target, place, internal::MakeKernel<Function, Signature>(), conflict, where);
+  [[gnu::always_inline]] void Kernel(const Op<Signature>& op, const KernelPlace& place,
+                                     Conflict conflict = Conflict::kRefuse,
+                                     SourceLocation where = SourceLocation::Here()) {
+    using Thunk = internal::KernelThunk<internal::NamedFunction<Function>, Signature>;
+    constexpr auto kBoxed = Thunk::BoxedEntry();
+    constexpr auto kTyped = Thunk::TypedEntry();
+    AddFunction(op, place, kBoxed, kTyped, where.file, where.line, conflict);
   }
 
-  // The same for any callable. A lambda that captures nothing is as fast. A function pointer or a
-  // callable with state is reached through the boxed path, may run on many threads at once, and is
-  // destroyed once this Library has gone and the last call has left it. That happens outside
-  // keyway's locks, on the thread that destroys the Library or on that of the last call.
+  // Registers any callable as the kernel. A lambda that captures nothing is as fast as a template
+  // argument. A function pointer or a callable with state is reached through the boxed path, may
+  // run on many threads at once, and is destroyed once this Library has gone and the last call has
+  // left it. That happens outside keyway's locks, on the thread that destroys the Library or on
+  // that of the last call.
   template <class Signature, class F>
   void Kernel(const Op<Signature>& op, KernelPlace place, F callable,
               Conflict conflict = Conflict::kRefuse,
@@ -110,9 +115,9 @@ class Library {
     Add(target, place, internal::MakeKernel<Signature>(std::move(callable)), conflict, where);
   }
 
-  // The same by an operator's full name, for code that cannot see its handle. The signatures are
-  // compared here or when the operator is defined, whichever is later. ValidateOperators() finds
-  // misspelt names.
+  // Registers a kernel by the operator's full name, for code that cannot see its handle. The
+  // signatures are compared here or when the operator is defined, whichever is later.
+  // ValidateOperators() finds misspelt names.
   template <auto Function>
   void Kernel(std::string_view name, KernelPlace place, Conflict conflict = Conflict::kRefuse,
               SourceLocation where = SourceLocation::Here()) {
@@ -159,7 +164,8 @@ class Library {
                  where);
   }
 
-  // The same three, with a boxed kernel, for an operator whose C++ signature is not at hand.
+  // Kernel, Default and Composite with a boxed kernel, for an operator whose C++ signature is not
+  // at hand.
   template <class F>
   void Kernel(Operator op, KernelPlace place, F callable, Conflict conflict = Conflict::kRefuse,
               SourceLocation where = SourceLocation::Here()) {
@@ -192,7 +198,17 @@ class Library {
 
  private:
   friend bool internal::RunLibraryBlock(const char* name, void (*block)(Library&));
+  friend struct internal::CKernel;
 
+  // A framework registers thousands of kernels, so all that can be is kept out of each call site.
+  template <class Signature, class Typed>
+  [[gnu::noinline]] void AddFunction(const Op<Signature>& op, const KernelPlace& place,
+                                     decltype(internal::KernelCode::boxed) boxed, Typed typed,
+                                     const char* file, int line, Conflict conflict) {
+    const Operator target = op;
+    Add(target, place, {{boxed, reinterpret_cast<internal::ErasedFunction>(typed)}}, conflict,
+        {file, line});
+  }
   void Add(Operator op, KernelPlace place, const internal::NewKernel& kernel, Conflict conflict,
            SourceLocation where);
   void Add(std::string_view name, KernelPlace place, const internal::NewKernel& kernel,

@@ -20,6 +20,10 @@ class Operator;
 template <class Signature>
 class Op;
 
+// How keyway-gen and TypeMap pass a T: by value if it is small and trivial, or else as a const T&.
+template <class T>
+using In = std::conditional_t<internal::PassingOf<T>() == internal::Passing::kCopy, T, const T&>;
+
 // A typed handle to an operator.
 //
 //   inline keyway::Op<Tensor(const Tensor&, const Tensor&)> add{
@@ -89,26 +93,17 @@ class Op<R(Args...)> {
   }
 
   // Handles a call that is watched, or whose table entry is null. It is out of line, so a program
-  // has one copy for each signature rather than for each operator or call site.
-  template <internal::Entrance kEntrance>
+  // has one copy for each signature rather than for each operator or call site. `kIsRare` says that
+  // no table has an entry for the call. Each case is a function of its own, so that none saves
+  // registers for another.
+  template <internal::Entrance kEntrance, bool kIsRare = false>
   [[gnu::noinline]] static R SlowPath(internal::Passed<Args>... args, KeySet keys,
                                       const internal::Handle& handle) {
     const internal::DispatchTable& table = *handle.Table();
     const KeySet left = table.WithoutFallthroughs(keys);
-    const internal::KernelCode* const kernel = table.KernelFor(left);
-    if (kernel == nullptr) {
-      // If the kernel depends on the call's backend, that backend's own table may have a function
-      // to jump to, and the call need not be boxed.
-      const internal::JumpTable* const own = table.ForBackendOf(left);
-      if (own != nullptr &&
-          !(IsCall(kEntrance) &&
-            IsWatched(internal::process_context.operator_gate, internal::ThisThread()))) {
-        const KeySet own_keys = own->WithoutFallthroughs(left);
-        if (const internal::ErasedFunction function = own->FunctionFor(own_keys)) {
-          return Typed(function)(static_cast<Args&&>(args)..., own_keys);
-        }
-      }
-    }
+    const internal::KernelCode* const kernel = kIsRare ? nullptr : table.KernelFor(left);
+    if (!kIsRare && kernel == nullptr)
+      return ByBackend<kEntrance>(static_cast<Args&&>(args)..., keys, handle);
     // Box the call: put the arguments' addresses and their types' descriptors in a Frame.
     void* arguments[sizeof...(Args) == 0 ? 1 : sizeof...(Args)] = {internal::AddressOf(args)...};
     internal::ResultStorage<R> result;
@@ -119,12 +114,30 @@ class Op<R(Args...)> {
     if constexpr (!std::is_void_v<R>) frame.result = result.address();
     frame.result_type = nullptr;
     frame.result_ownership = nullptr;
-    if (__builtin_expect(kernel == nullptr, 0)) {
+    if constexpr (kIsRare) {
       internal::DispatchRare(frame, &handle, keys, kEntrance);
     } else {
       internal::Run(*kernel, frame, kEntrance, left);
     }
     return result.Take();
+  }
+
+  // If the kernel depends on the call's backend, that backend's own table may have a function to
+  // jump to, and the call need not be boxed.
+  template <internal::Entrance kEntrance>
+  [[gnu::noinline]] static R ByBackend(internal::Passed<Args>... args, KeySet keys,
+                                       const internal::Handle& handle) {
+    const internal::DispatchTable& table = *handle.Table();
+    const KeySet left = table.WithoutFallthroughs(keys);
+    if (!IsCall(kEntrance) ||
+        !IsWatched(internal::process_context.operator_gate, internal::ThisThread())) {
+      if (const internal::JumpTable* const own = table.ForBackendOf(left)) {
+        const KeySet own_keys = own->WithoutFallthroughs(left);
+        if (const internal::ErasedFunction function = own->FunctionFor(own_keys))
+          return Typed(function)(static_cast<Args&&>(args)..., own_keys);
+      }
+    }
+    return SlowPath<kEntrance, true>(static_cast<Args&&>(args)..., keys, handle);
   }
 
   internal::Handle handle_;

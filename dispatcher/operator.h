@@ -88,7 +88,7 @@ class Operator {
   }
   OwnedValue CallBoxed(std::vector<OwnedValue>& args, ResultRoom* room = nullptr) const;
 
-  // The same for Op::Redispatch: it goes by `keys` alone, and is not an event.
+  // The boxed form of Op::Redispatch. It dispatches on `keys` alone, and raises no event.
   OwnedValue RedispatchBoxed(KeySet keys, const ValueView* args, std::size_t count,
                              ResultRoom* room = nullptr) const;
   OwnedValue RedispatchBoxed(KeySet keys, std::initializer_list<ValueView> args,

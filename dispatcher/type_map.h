@@ -9,11 +9,13 @@
 #ifndef KEYWAY_DISPATCHER_TYPE_MAP_H_
 #define KEYWAY_DISPATCHER_TYPE_MAP_H_
 
+#include <cstddef>
 #include <functional>
 #include <new>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -34,21 +36,22 @@ class TypeMap {
   using Keyword = std::pair<std::string_view, LooseValue>;
 
   // It starts with int64_t for `int`, double for `float`, bool for `bool` and std::string for
-  // `str`.
+  // `str`, and the same for `SymInt` and its kin.
   TypeMap();
 
-  // Maps a Schema::Argument::PlainType() to T. It also maps `name?` to std::optional<T> and
-  // `name[]` to std::vector<T>. The latest mapping of a name is the one that Define uses.
+  // Maps a Schema::Argument::PlainType() to T. The types with one or two of `?` and `[]` after the
+  // name follow, as std::optional and std::vector. For a T that carries keys, so do two to four
+  // results of it, as a std::tuple. The latest mapping of a name is the one that Define uses.
   //
   // A parameter is a T if that is small and trivial, and otherwise a `const T&`. A parameter or a
   // result with a write mark is a `T&`. To have another, add the name with a '!' after it, as in
-  // Add<const Tensor&>("Tensor!"). Several results go by one name, as "(Tensor, Tensor!)".
+  // Add<const Tensor&>("Tensor!"). Other tuples go by one name, as "(Tensor, int)".
   template <class T>
   void Add(std::string_view name) {
     AddWithContainers<T>(std::string(name), nullptr);
   }
 
-  // The same for a type that can also be made from a loose value, as a Scalar from a number or an
+  // Maps a type that can also be made from a loose value, such as a Scalar from a number or an
   // enum from its name. `convert` takes a `const LooseValue&`, and returns std::optional<T>.
   template <class T, class Function>
   void Add(std::string_view name, Function convert) {
@@ -58,6 +61,18 @@ class TypeMap {
       if (to != nullptr) ::new (to) T(*std::move(converted));
       return true;
     });
+  }
+
+  // Maps a name, and that name with a `?`, for arguments alone. It is for a view of what a result
+  // must own: AddForArguments<absl::Span<const Tensor>>("Tensor[]"). A write mark does not make
+  // such a parameter a reference.
+  template <class T>
+  void AddForArguments(std::string_view name) {
+    for (const char* mark : {"", "!"}) {
+      argument_types_.push_back(internal::MapType<T>(std::string(name) + mark, nullptr));
+      argument_types_.push_back(
+          internal::MapType<std::optional<T>>(std::string(name) + "?" + mark, nullptr));
+    }
   }
 
   // Defines an operator, as a typed handle with the mapped signature would, so such a handle can
@@ -71,9 +86,9 @@ class TypeMap {
   std::vector<OwnedValue> Complete(Operator op, const std::vector<LooseValue>& positional,
                                    const std::vector<Keyword>& keywords = {}) const;
 
-  // Converts `value` likewise, and makes it the call's result. If the operator returns a reference,
-  // `value` is not read: the result is the argument that has its alias mark, or else what a
-  // redispatch gave.
+  // Converts `value` likewise, and makes it the call's result. If the operator returns references,
+  // `value` is not read: each is the argument that has its alias mark, or else what a redispatch
+  // gave.
   void SetResult(BoxedCall& call, const LooseValue& value) const;
 
  private:
@@ -83,10 +98,33 @@ class TypeMap {
     if constexpr (!std::is_reference_v<T> && internal::IsSureToMove<internal::Bare<T>>()) {
       types_.push_back(internal::MapType<std::optional<T>>(name + "?", nullptr));
       types_.push_back(internal::MapType<std::vector<T>>(name + "[]", nullptr));
+      AddBeneath<std::vector<std::optional<T>>>(name + "?[]");
+      AddBeneath<std::optional<std::vector<T>>>(name + "[]?");
+      AddBeneath<std::vector<std::vector<T>>>(name + "[][]");
+      if constexpr (internal::CarriesKeys<T>() && !internal::kIsContainer<T>) {
+        AddTuples<T>(name);
+        AddTuples<T&>(name + "!");
+      }
     }
   }
 
+  template <class T>
+  void AddTuples(const std::string& name) {
+    const std::string two = "(" + name + ", " + name;
+    AddBeneath<std::tuple<T, T>>(two + ")");
+    AddBeneath<std::tuple<T, T, T>>(two + ", " + name + ")");
+    AddBeneath<std::tuple<T, T, T, T>>(two + ", " + name + ", " + name + ")");
+  }
+
+  // A type that is added under this very name wins, whether that comes before or after.
+  template <class T>
+  void AddBeneath(std::string name) {
+    types_.insert(types_.begin() + beneath_++, internal::MapType<T>(std::move(name), nullptr));
+  }
+
   std::vector<internal::MappedType> types_;
+  std::ptrdiff_t beneath_ = 0;  // How many of those AddBeneath has added.
+  std::vector<internal::MappedType> argument_types_;
 };
 
 }  // namespace keyway

@@ -58,7 +58,7 @@ class ValueView {
     return *static_cast<const T*>(box_.address);
   }
 
-  // The same, to change it. Throws too if the value is const.
+  // The value, to be changed. Throws Error if it is not a T, or is const.
   template <class T>
   T& AsMutable() const {
     if (box_.passing == internal::Passing::kConstRef) FailConst();
@@ -97,7 +97,7 @@ class ValueView {
   // One line for people, such as `float[2, 3]` or `[1, 2]`, cut short at 200 bytes.
   std::string ToString() const;
 
-  // The same without allocating: writes at most `size` bytes to `buffer`, and returns those.
+  // ToString without allocating: writes at most `size` bytes to `buffer`, and returns those.
   std::string_view Print(char* buffer, std::size_t size) const;
 
  private:
@@ -182,7 +182,7 @@ class OwnedValue {
   enum class Holding : unsigned char {
     kReference,  // The value is someone else's, or there is none.
     kValue,      // The value is in the first block. Its views may point anywhere.
-    kWhole,      // The same, but its views point only into the other blocks.
+    kWhole,      // Like kValue, but its views point only into the other blocks.
   };
 
   bool is_owner() const { return holding_ != Holding::kReference; }

@@ -6,7 +6,7 @@
 #include "keyway/dispatcher/base/require_cxx17.h"
 
 #define KEYWAY_VERSION_MAJOR 0
-#define KEYWAY_VERSION_MINOR 2
+#define KEYWAY_VERSION_MINOR 3
 #define KEYWAY_VERSION_PATCH 0
 
 // One number for #if: 1.2.3 is 10203.

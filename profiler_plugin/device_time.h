@@ -24,7 +24,8 @@ struct DeviceTime {
   double idle_us = 0;  // The rest of the span.
 
   double compute_us = 0;  // Kernels other than collectives.
-  // Kernels of NCCL and similar libraries. This includes their time waiting for other ranks.
+  // Kernels of collectives and of sends, from any library. This includes their time waiting for
+  // other ranks.
   double communication_us = 0;
   double memory_us = 0;      // Copies and memsets.
   double overlapped_us = 0;  // Time in which communication and compute both ran.

@@ -58,9 +58,8 @@ struct DeviceTrace {
 };
 
 struct DeviceOptions {
-  // Whether stopping waits for device work that is still running, which is otherwise lost. Turn it
-  // off if, at the stop, a thread may be in a CUDA graph capture that began before the session. The
-  // tracer cannot see such a capture, and waiting would invalidate it.
+  // Whether stopping waits for device work that is still running, which is otherwise lost. The wait
+  // never disturbs the program. Turn it off if some kernel runs for ever.
   bool wait_at_stop = true;
   // Whether stopping also detaches the vendor's library, which otherwise can go on slowing
   // launches. No other thread may use the device meanwhile.

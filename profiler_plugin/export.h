@@ -29,6 +29,8 @@ struct TraceOptions {
   // Extra top-level keys, with string values. The export fails if a key is repeated, or is one that
   // the format itself uses.
   std::vector<std::pair<std::string, std::string>> metadata;
+  // More such keys, whose values are written as they are, and so must be valid JSON.
+  std::vector<std::pair<std::string, std::string>> json_metadata = {};
 };
 
 // Writes Kineto's Chrome trace JSON, for Perfetto, HolisticTraceAnalysis and keyway-trace. If
@@ -57,10 +59,10 @@ void ExportFoldedStacks(const Profile& profile, const std::string& path,
 // Writes the output of FormatPrometheus to a file, for node_exporter's textfile collector. The
 // collector reads only files whose names end in ".prom".
 void ExportPrometheus(const Summary& summary, const std::string& path,
-                      const MetricLabels& labels = {});
+                      const MetricLabels& labels = {}, const MetricOptions& options = {});
 [[nodiscard]] bool TryExportPrometheus(const Summary& summary, const std::string& path,
-                                       std::string* error,
-                                       const MetricLabels& labels = {}) noexcept;
+                                       std::string* error, const MetricLabels& labels = {},
+                                       const MetricOptions& options = {}) noexcept;
 
 }  // namespace keyway::profiler
 

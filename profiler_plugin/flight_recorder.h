@@ -38,8 +38,12 @@ class [[nodiscard]] SnapshotOnSignal {
 
 // Prints a report to stderr when the process crashes with SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP
 // or SIGABRT. The report has the crashing thread's open operators and scopes, its last few finished
-// ones and its C++ stack, and then the events of up to eight other threads. A fault that a
-// previously installed handler recovers from is not reported.
+// ones and its C++ stack, and then the events of up to eight other threads.
+//
+// A handler that was installed earlier is asked first, and a fault that it recovers from, as a
+// JVM's does, is not reported. So there is no report if that handler calls _exit. A handler without
+// SA_SIGINFO cannot know the fault's address, and is assumed to exit. The report therefore comes
+// before such a handler, once, unless mprotect could repair the fault.
 //
 // The events come from a session that is recording, preferably one with a ring. The signal handler
 // makes only async-signal-safe calls. A stack overflow can be reported only on a thread that has an

@@ -25,6 +25,12 @@ struct FormatOptions {
   // In a table, adds columns for the minimum, median, 90th and 99th percentile and maximum. Sorting
   // by one of those columns also adds them.
   bool with_percentiles = false;
+  // In a table, the widths for a stack's frames and for shapes.
+  std::size_t max_frame_width = 100;
+  std::size_t max_shapes_width = 100;
+  // In a table, the unit of all times. By default each time has the one that suits it.
+  enum class TimeUnit : unsigned char { kAny, kSeconds, kMilliseconds, kMicroseconds };
+  TimeUnit time_unit = TimeUnit::kAny;
 };
 
 // A table laid out like PyTorch's. The columns for devices, memory, FLOPs and groupings appear only
@@ -39,13 +45,23 @@ std::string FormatCsv(const Summary& summary, const FormatOptions& options = {})
 // {"rows": [{...}, ...], "totals": {...}}, with a key for each field.
 std::string FormatJson(const Summary& summary, const FormatOptions& options = {});
 
+struct MetricOptions {
+  // If there are any, only names that match one have series. A pattern is as in the shell:
+  // "aten::*".
+  std::vector<std::string> names = {};
+  // The bounds of the histogram, of which there may be 100. They must rise. By default they are 1,
+  // 3, 10, 30 and so on, from a microsecond to ten seconds.
+  std::vector<double> bucket_seconds = {};
+};
+
 // Prometheus's text format. Its counters must never go down, so a summary from a Statistics gives
 // the figures since that object was constructed, whether or not it has been reset. Rows that share
 // a name, a kind and is_async are added up. `labels` are put on every series, to tell one process's
 // metrics from another's. Throws Error if a label's name is invalid in Prometheus, is repeated, or
-// is one that keyway uses: "name", "kind", "async" or "le".
+// is one that keyway uses: "name", "kind", "async" or "le", or if the bounds make no sense.
 using MetricLabels = std::vector<std::pair<std::string, std::string>>;
-std::string FormatPrometheus(const Summary& summary, const MetricLabels& labels = {});
+std::string FormatPrometheus(const Summary& summary, const MetricLabels& labels = {},
+                             const MetricOptions& options = {});
 
 }  // namespace keyway::profiler
 

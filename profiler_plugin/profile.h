@@ -188,17 +188,19 @@ struct CounterSample {
   double value;
 };
 
-// A tree of recorded events, which take about 70 bytes each. A Profile never changes, so any thread
-// may read it, and copies share the same data. It may outlive its session. It needs the binaries of
-// the recorded code only to symbolise stacks.
+// A tree of recorded events. A Profile never changes, so any thread may read it, and copies share
+// the same data. It may outlive its session. It needs the binaries of the recorded code only to
+// symbolise stacks.
 class Profile {
  public:
   // An empty profile.
   Profile() = default;
 
+  // A session's profile holds only its records, at 8 bytes for a plain event. The first call builds
+  // the events, in about 30 ns and 70 bytes each, and throws Error if memory runs out.
   EventRange events() const;
 
-  // The samples of all counters, sorted by time.
+  // The samples of all counters, sorted by time. It builds the events too.
   std::vector<CounterSample> counters() const;
 
   // How many events were lost: past the memory cap, overwritten in a ring, or dropped by a device.

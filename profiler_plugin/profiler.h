@@ -12,7 +12,9 @@
 
 // IWYU pragma: begin_exports
 #include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/attach.h"
 #include "keyway/profiler_plugin/device_time.h"
+#include "keyway/profiler_plugin/explain.h"
 #include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/format.h"
 #include "keyway/profiler_plugin/profile.h"

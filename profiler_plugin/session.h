@@ -58,11 +58,13 @@ struct Options {
   // cannot be done, the profile is otherwise complete, and its warnings say why.
   std::string device;
 
-  // The cap on all threads' buffers together. An event counts as 24 bytes, or as its size if that
-  // is more, although a plain event takes only 8. Past the cap, new events are dropped and counted.
-  // Events that were open still get their ends, which may take a kilobyte more for each thread. A
-  // thread that is below an equal share of the cap takes the oldest memory of threads that are
-  // above it. Stop() needs about three times the memory that is counted.
+  // The cap on all threads' buffers together. A plain event takes 8 bytes. Past the cap, new events
+  // are dropped and counted. Events that were open still get their ends, which may take a kilobyte
+  // more for each thread. A thread that is below an equal share of the cap takes the oldest memory
+  // of threads that are above it.
+  //
+  // Stop(), KeyAverages() and ExportChromeTrace() need little more. Profile::events() takes 70
+  // bytes for each event, and so does anything that reads a profile with a device.
   std::size_t max_bytes = std::size_t{1} << 30;
 
   // If not zero, the session is a flight recorder: each thread keeps only its latest events, in a
@@ -80,15 +82,21 @@ struct Options {
   std::function<StepAction(std::int64_t step)> custom_schedule;
 
   // If not empty, the session writes its events to this .pftrace file as it goes, and keeps none.
-  // The buffers take at most 64 MiB. An operator never waits for the disk: if that is slow or full,
-  // events are dropped and counted, and Stop() returns only those counts. It cannot go with a ring,
-  // a schedule, a device or Snapshot().
+  // The buffers take at most 128 MiB, or max_bytes. An operator never waits: if the file cannot
+  // keep up, events are dropped and counted, and Stop() returns only those counts and their causes.
+  // It cannot go with a ring, a schedule, a device or Snapshot().
   //
   // A rank of a job adds its rank to the name. A forked child adds its process id, and so does a
   // session that finds the file in use. To place them yourself, put %r and %p in the name.
   std::string stream_to;
 
   DeviceOptions device_options;  // For `device`.
+
+  // If not zero, a stream keeps only its newest part, in files that together take at most this many
+  // bytes (at least 32 MiB). For "t.pftrace" they are that file, and before it "t.old1.pftrace" up
+  // to "t.old7.pftrace". Each can be opened alone. An earlier stream's files of those names are
+  // deleted.
+  std::size_t stream_max_bytes = 0;
 };
 
 }  // namespace KEYWAY_INTERNAL_ABI_NAMESPACE
@@ -117,8 +125,8 @@ class Session {
   // Ends the session and returns its profile. Events that are still running are kept, and marked
   // unfinished. With `on_profile`, outside a schedule's active steps, it returns the last finished
   // profile. If the schedule never became active, the profile has a warning that says so.
-  // It takes about 50 ns an event, and throws Error if memory runs out. If `on_profile` throws, the
-  // session has still stopped, and the next Stop() returns the profile.
+  // It takes a few nanoseconds an event, and throws Error if memory runs out. If `on_profile`
+  // throws, the session has still stopped, and the next Stop() returns the profile.
   Profile Stop();
 
  private:

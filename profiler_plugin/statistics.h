@@ -23,7 +23,7 @@ struct CaptureAccess;
 // any method, and no method waits for a running operator.
 //
 // The process counts up to 4,096 operator names and 1,024 scope and graph names, the latter of up
-// to 4 MiB in all. Any other names share the row "(other names)". A name takes 4 to 16 KiB for each
+// to 4 MiB in all. Any other names share the row "(other names)". A name takes 4 to 32 KiB for each
 // thread that uses it. That memory is never freed, but when a thread ends, the next new thread
 // reuses it. A forked child counts from zero.
 class Statistics {
@@ -35,8 +35,8 @@ class Statistics {
   ~Statistics();
 
   // Summarises the events that have ended since construction or the last reset, with a row for each
-  // name, kind and is_async. Counts are exact, and percentiles are within 2%. A minimum or a
-  // maximum is exact, unless an event before this period was more extreme; it is then within 2%.
+  // name, kind and is_async. Counts are exact, and percentiles are within 1%. A minimum or a
+  // maximum is exact, unless an event before this period was more extreme; it is then within 1%.
   //
   // A call takes microseconds for each name on each thread. To measure the clock's rate, the
   // process's first call waits until 10 ms have passed since its first Statistics was constructed.

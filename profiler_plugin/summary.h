@@ -18,7 +18,7 @@ namespace keyway::profiler {
 
 namespace internal {
 struct SummaryAccess;
-class SummaryBuilder;
+class RowTable;
 struct Durations;
 }  // namespace internal
 
@@ -40,7 +40,8 @@ struct FunctionEvent {
 
   // A self time leaves out the event's children, and a total includes them. If an event is nested
   // in another of the same row, as in recursion, a total counts that time only once. An operator's
-  // device time is the duration of the device work that it launched.
+  // device time is the duration of the device work that it launched. A device total also has the
+  // work of a backward pass that the event waited for, on autograd's own thread.
   double self_cpu_us = 0;
   double cpu_total_us = 0;
   double cpu_avg_us = 0;
@@ -62,11 +63,13 @@ struct FunctionEvent {
   std::int64_t self_device_memory_bytes = 0;
   std::int64_t device_memory_bytes = 0;
 
+  // An operator's FLOPs are all that it does. So of operators that are inside each other, only the
+  // outermost that has a formula counts.
   std::uint64_t flops = 0;
 
   // The distribution of the total times of the row's events. The Nth percentile is the shortest of
-  // those times that at least N% of the events do not exceed. All are exact, except that
-  // percentiles are within 1% once summaries have been added together.
+  // those times that at least N% of the events do not exceed. The minimum and maximum are exact. So
+  // are the percentiles of up to 1,024 events, and those of more are within 1%.
   double cpu_min_us = 0;
   double cpu_max_us = 0;
   double cpu_p50_us = 0;
@@ -81,6 +84,22 @@ struct FunctionEvent {
   // As on KinetoEvent. They are set by group_by_backend, and in a row for each event.
   std::string backend;
   std::string fell_back_from;
+
+  // `flops` over the total time of the events that had any: their device time if they have that,
+  // and otherwise their CPU time.
+  double flops_per_second = 0;
+  // The part of an operator's self time that no FLOPs stand for. It is device time if the summary
+  // has any.
+  double self_us_without_flops = 0;
+
+  // Each is set only if SummaryOptions groups by it. A backward event has the first three of its
+  // forward one.
+  std::string line;  // The innermost Python frame that is the user's own, if stacks were recorded.
+  std::string module;  // The innermost module's path, or without Python the names of the scopes,
+                       // with dots between.
+  std::string label;   // The innermost scope's argument "label", or else its name.
+  std::string dtype;   // That of the first tensor, if shapes were recorded.
+  std::optional<std::int64_t> rank;
 
   // Internal: histograms of the events' times, from which percentiles are recomputed when rows are
   // added together.
@@ -104,9 +123,15 @@ struct SummaryOptions {
   //   - Time in Python functions is not part of any row's self time.
   //   - Collectives are async.
   //   - A backward event has the stack of its forward event.
+  //   - The device work of autograd's thread counts for no scope or step of another.
   bool torch_compatible = false;
 
   bool group_by_backend = false;
+  bool group_by_line = false;
+  bool group_by_module = false;
+  bool group_by_label = false;
+  bool group_by_dtype = false;
+  bool group_by_rank = false;
 };
 
 // Rows and their totals. A Summary is a plain value, which needs no Profile. Several threads may
@@ -122,10 +147,18 @@ class Summary {
   double self_cpu_us() const { return self_cpu_us_; }
   double self_device_us() const { return self_device_us_; }
 
+  // The time of the steps or, if there are none, from the start of the first event on a thread to
+  // the end of the last; and what is left of that after all operators' self time. With operators on
+  // several threads at once, more than that is in no operator. Statistics cover the time for which
+  // they have been counting. Adding summaries adds these, as it does all times.
+  double wall_us() const { return wall_us_; }
+  double outside_operators_us() const { return outside_us_; }
+
   // These describe the profile that was summarised.
   std::uint64_t dropped_events() const { return dropped_events_; }
   std::uint64_t unfinished_events() const { return unfinished_events_; }
-  std::vector<std::string> warnings() const { return warnings_; }
+  // With FLOPs, one of these names the operators that have a tenth of the time and no FLOPs.
+  std::vector<std::string> warnings() const;
   std::string device_name() const { return device_name_; }  // Such as "CUDA".
 
   // Sorts the rows stably, text in ascending order and numbers in descending order. `column` is the
@@ -139,15 +172,20 @@ class Summary {
   Summary& operator+=(const Summary& other);
 
  private:
-  friend class internal::SummaryBuilder;
+  friend class internal::RowTable;
   friend struct internal::SummaryAccess;
 
   void ComputePercentages();
+  // Call it once the rows are there.
+  void SetWallTime(double wall_us);
 
   std::vector<FunctionEvent> rows_;
   bool is_torch_compatible_ = false;
+  bool with_flops_ = false;
   double self_cpu_us_ = 0;
   double self_device_us_ = 0;
+  double wall_us_ = 0;
+  double outside_us_ = 0;
   std::uint64_t dropped_events_ = 0;
   std::uint64_t unfinished_events_ = 0;
   std::vector<std::string> warnings_;
@@ -156,12 +194,15 @@ class Summary {
   std::shared_ptr<const Summary> since_start_;
 };
 
-// Returns a row for each group of events. All steps share the row "ProfilerStep*". It makes one
-// pass over the profile, and is safe on any thread.
+// Returns a row for each group of events. All steps share the row "ProfilerStep*". It is safe on
+// any thread. A session's records are folded straight into rows, in about 10 ns an event and with
+// no memory for each. A profile with a device, `torch_compatible`, and grouping by graph or by line
+// to rank need the events to be built: see Profile::events().
 Summary KeyAverages(const Profile& profile, const SummaryOptions& options = {});
 
 // Returns a row for each event other than an allocation. A row takes about 400 bytes. Of the
-// options, only `torch_compatible` and `group_by_stack` have any effect. Safe on any thread.
+// options, those for the overload, shapes, graph, thread and backend are always on. Safe on any
+// thread.
 Summary FunctionEvents(const Profile& profile, const SummaryOptions& options = {});
 
 }  // namespace keyway::profiler

@@ -2,9 +2,9 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
-#include <semaphore.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -151,8 +151,18 @@ ABSL_NO_THREAD_SAFETY_ANALYSIS void HelperThread::RestartAllInChild() {
   }
 }
 
+void Bell::Ring() {
+  if (has_rung_.exchange(1) == 0) syscall(SYS_futex, &has_rung_, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void Bell::Wait(const timespec& deadline) {
+  syscall(SYS_futex, &has_rung_, FUTEX_WAIT_BITSET_PRIVATE, 0, &deadline, nullptr,
+          FUTEX_BITSET_MATCH_ANY);
+  has_rung_.exchange(0);
+}
+
 int HelperThread::Start() {
-  sem_init(&bell_.semaphore_, 0, 0);
+  bell_.has_rung_ = 0;
   is_running_ = true;
   sigset_t all;
   sigset_t previous_mask;
@@ -177,7 +187,7 @@ void HelperThread::Run() {
   // The clock is the monotonic one, so that setting the date neither stalls nor hurries the work.
   timespec deadline = OnePeriodFromNow();
   do {
-    sem_clockwait(&bell_.semaphore_, CLOCK_MONOTONIC, &deadline);
+    bell_.Wait(deadline);
     if (stopping_) break;
     deadline = OnePeriodFromNow();
     work_();

@@ -2,10 +2,10 @@
 #define KEYWAY_SUPPORT_HELPER_THREAD_H_
 
 #include <pthread.h>
-#include <semaphore.h>
 
 #include <atomic>
 #include <chrono>
+#include <ctime>
 #include <functional>
 #include <string>
 
@@ -15,12 +15,16 @@ namespace keyway::support {
 // handler can ring it without knowing whether the thread still exists.
 class Bell {
  public:
-  // Async-signal-safe, once a HelperThread has been made with this.
-  void Ring() { sem_post(&semaphore_); }
+  // Async-signal-safe.
+  void Ring();
 
  private:
   friend class HelperThread;
-  sem_t semaphore_{};
+  // Returns once it has rung since the last call, or at `deadline` on the monotonic clock. A
+  // semaphore can wait by that clock only from glibc 2.30 on.
+  void Wait(const timespec& deadline);
+
+  std::atomic<int> has_rung_{0};  // A futex.
 };
 
 // A background thread that its host program cannot tell is there. It takes none of the program's

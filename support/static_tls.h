@@ -46,7 +46,7 @@ namespace keyway::support {
 #endif
 }
 
-// One zero-initialised T for each thread, which is never destroyed.
+// One T for each thread, which is initialised with constants and never destroyed.
 template <class T>
 class FastThreadLocal {
  public:

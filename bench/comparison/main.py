@@ -25,6 +25,8 @@ def case_of(name: str) -> str:
 def measure(bench: Bench, case: str) -> Round:
     """Runs one case."""
     program, name = case.split("/", 1)
+    if name == "Kernels":
+        return bench.compile_kernels()
     if name.startswith("Compile"):
         return bench.compile(program, int(name.removeprefix("Compile")))
     return bench.run(program, name)

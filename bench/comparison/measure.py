@@ -124,8 +124,9 @@ class Bench:
             sys.exit(f"bench/compare: {program}/{case}: {result['error_message']}")
         counters = (
             "bytes_recording",
-            "bytes_stopped",
+            "bytes_peak",
             "stop_s",
+            "events_s",
             "export_s",
             "perfetto_s",
             "null_s",
@@ -138,12 +139,37 @@ class Bench:
         """Compiles the call header and that many call sites. Both libraries get C++20."""
         header, setup, call_site = CALL_SITES[library]
         calls = [call_site.format(i=i) for i in range(operators)]
-        source = self.work / "call_sites.cpp"
-        source.write_text("\n".join([header, setup if calls else "", *calls]))
-        output = source.with_suffix(".o")
-        start = time.perf_counter()
-        output_of([*self.compiler, *self.torch_headers, "-c", source, "-o", output])
-        seconds = time.perf_counter() - start
-        size = output_of(["size", output]).splitlines()[1].split()[3]
+        ns, size = self._compile([header, setup if calls else "", *calls])
         name = f"{library}/Compile{operators}"
-        return {name: seconds * 1e9, f"{name}/bytes": float(size)}
+        return {name: ns, f"{name}/bytes": size}
+
+    def compile_kernels(self) -> Round:
+        """What each of 200 more kernels adds to a file that registers them."""
+
+        def with_kernels(count: int) -> tuple[float, float]:
+            lines = ['#include "keyway/dispatcher/library.h"', CALL_SITES["keyway"][1]]
+            signature = "(const Tensor&, const Tensor&)"
+            lines += [
+                f"extern keyway::Op<Tensor{signature}> op{i}; Tensor F{i}{signature};"
+                for i in range(count)
+            ]
+            lines += [
+                'constexpr auto kCpu = keyway::Key::Backend(0, "CPU");',
+                "KEYWAY_LIBRARY(n, lib) {",
+            ]
+            lines += [f"lib.Kernel<&F{i}>(op{i}, kCpu);" for i in range(count)]
+            return self._compile([*lines, "}"])
+
+        ns, size = (
+            (more - one) / 200 for one, more in zip(with_kernels(1), with_kernels(201), strict=True)
+        )
+        return {"keyway/Kernels": ns, "keyway/Kernels/bytes": size}
+
+    def _compile(self, lines: list[str]) -> tuple[float, float]:
+        source = self.work / "compiled.cpp"
+        source.write_text("\n".join(lines))
+        output = source.with_suffix(".o")
+        start = time.perf_counter_ns()
+        output_of([*self.compiler, *self.torch_headers, "-c", source, "-o", output])
+        ns = time.perf_counter_ns() - start
+        return ns, float(output_of(["size", output]).splitlines()[1].split()[3])

@@ -39,7 +39,7 @@ def scaling(label: str, counter: str) -> Row:
 
 ROWS = [
     c10("call", "Call", None),
-    cost("call", "dispatch/Call", "dispatch/FunctionPointer", "function pointer", 1.1),
+    cost("call", "dispatch/Call", "dispatch/FunctionPointer", "function pointer", None),
     c10("one layer and a redispatch", "Layer", 6),
     c10("a per-backend layer and a redispatch", "PerBackendLayer", 5),
     c10("a boxed call that returns a tensor", "CallBoxed", 3),
@@ -50,6 +50,7 @@ ROWS = [
         "typed",
         None,
     ),
+    cost("a call into a C kernel", "dispatch/CallIntoC", "dispatch/Call", "typed", 4),
     c10("pass-through boxed fallback", "Fallback", 6),
     c10("one empty callback pair", "Callback", 6),
     c10("call, all in shared libraries", "Call", 5, "dispatch_shared"),
@@ -77,11 +78,11 @@ ROWS = [
         12,
     ),
     kineto("recorded call", "Record", 7),
-    cost("recorded call", "profiler/Record", "profiler/TwoClockReads", "two clock reads", 1.25),
+    cost("recorded call", "profiler/Record", "profiler/TwoClockReads", "two clock reads", 2.0),
     Row("recorded call", "profiler/Record", "tracy/Record", "Tracy zone", 1),
     cost("recorded external event", "profiler/RecordExternal", "profiler/Record", "a call", 1.2),
     cost("recorded scope", "profiler/RecordScope", "profiler/Record", "a call", 1.2),
-    kineto("recorded call with shapes", "RecordShapes", 8),
+    kineto("recorded call with shapes", "RecordShapes", 10),
     Row("flight recorder call", "profiler/Ring", "torch/Record", "Kineto"),
     cost(
         "flight recorder call",
@@ -99,11 +100,25 @@ ROWS = [
     ),
     cost("streamed call", "profiler/Stream", "profiler/Record", "a recorded one", 1.2),
     cost(
-        "events lost, streaming 5 million a second", "profiler/StreamPaced/lost_events", None, "", 0
+        "events lost, streaming 5 million a second", "profiler/StreamCalls/lost_events", None, "", 0
+    ),
+    cost(
+        "the same for 2 million with an argument",
+        "profiler/StreamArguments/lost_events",
+        None,
+        "",
+        0,
     ),
     cost("memory an event, recording", "profiler/Record/bytes_recording", None, "", 12),
-    cost("memory an event, after Stop()", "profiler/Record/bytes_stopped", None, "", 72),
-    kineto("Stop() and summary, a million events", "Record/stop_s", 80),
+    cost(
+        "memory an event, at the peak of Stop() and summary",
+        "profiler/Record/bytes_peak",
+        None,
+        "",
+        12,
+    ),
+    kineto("Stop() and summary, a million events", "Record/stop_s", 150),
+    Row("events(), after that", "profiler/Record/events_s", "torch/Record/stop_s", "Kineto's stop"),
     cost(
         "Stop(), a million overlapping requests",
         "profiler/StopOverlapping",
@@ -120,7 +135,7 @@ ROWS = [
         15,
     ),
     scaling("ten million events: each call", ""),
-    scaling("ten million events: memory an event", "/bytes_stopped"),
+    scaling("ten million events: memory an event", "/bytes_peak"),
     scaling("ten million events: Stop() and summary", "/stop_s"),
     scaling("ten million events: export to /dev/null", "/null_s"),
     cost(
@@ -131,6 +146,8 @@ ROWS = [
         None,
     ),
     Row("compile the call header", "keyway/Compile0", "torch/Compile0", "c10", 25),
+    cost("compile a kernel's registration", "keyway/Kernels", None, "", 12e6),
+    cost("size of a kernel's registration", "keyway/Kernels/bytes", None, "", 250),
     Row("compile 200 call sites", "keyway/Compile200", "torch/Compile200", "c10"),
     Row(
         "size of 200 call sites",

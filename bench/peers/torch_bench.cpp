@@ -162,8 +162,9 @@ void Record(benchmark::State& state, bool shapes) {
   kineto::enableProfiler(config, activities);
   std::unique_ptr<kineto::ProfilerResult> result;
   MeasureProfile(
-      state, [&] { CallNoop(state, a, b); }, [&] { result = kineto::disableProfiler(); },
-      [&](const std::string& path) { result->save(path); });
+      state, [&] { CallNoop(state, a, b); }, [&] { result = kineto::disableProfiler(); });
+  state.counters["export_s"] =
+      SecondsToWrite(".json", [&](const std::string& path) { result->save(path); });
   if (static_cast<std::int64_t>(result->events().size()) != state.iterations()) {
     state.SkipWithError("some events were lost");
   }

@@ -80,14 +80,15 @@ struct DispatchTable : OperatorHead, JumpTable {
   // followed by one for calls that have no backend.
   const JumpTable* const* by_backend;
 
-  // The table for the highest backend in `keys`, or null if the operator has no tables by backend.
-  // The fallthroughs must already have been removed from `keys`.
+  // The table for the highest backend in `keys`, from which the fallthroughs must have been
+  // removed. Null if the operator has no tables by backend. Null too if a run-time backend must be
+  // ranked against another, since the code for that would make every caller save registers.
   const JumpTable* ForBackendOf(KeySet keys) const {
     const JumpTable* const* const tables = __atomic_load_n(&by_backend, __ATOMIC_ACQUIRE);
-    if (tables == nullptr) return nullptr;
-    int index = __builtin_ctzll((keys.bits() >> kFirstBackendIndex) | (1U << kBackendCount));
-    if (__builtin_expect(index < kRunTimeKeysOfAKind, 0))
-      index = HighestByRank(keys.bits() & kBackendBits) - kFirstBackendIndex;
+    const std::uint64_t backends = keys.bits() >> kFirstBackendIndex;
+    const auto index = static_cast<unsigned>(__builtin_ctzll(backends | (1U << kBackendCount)));
+    if (tables == nullptr || (index < kRunTimeKeysOfAKind && (backends & (backends - 1)) != 0))
+      return nullptr;
     return __atomic_load_n(&tables[index], __ATOMIC_ACQUIRE);
   }
   const KernelCode* KernelFor(KeySet keys) const {
@@ -141,21 +142,26 @@ enum class Entrance : unsigned char {
 
 constexpr bool IsCall(Entrance entrance) { return entrance <= Entrance::kBoxedCall; }
 
-// All that the core knows of callbacks. The events layer defines these two, and only it can raise a
-// gate. They are weak, so that a program without callbacks need not link that layer. A pointer that
-// the layer sets would do the same, at the cost of an indirect call for each event.
+// The core knows callbacks only through `call_runner` and ObserveReroute.
 
-// Runs a kernel between its callbacks.
-[[gnu::weak]] void RunObserved(const KernelCode& kernel, Frame& frame, KeySet keys);
-// Says that a call now goes to `backend`, or to that backend's fallback.
+// Runs a boxed call's kernel between the callbacks that want to see it, if there are any. The
+// events layer replaces it, with release, whenever it knows a quicker one.
+using CallRunner = void (*)(const KernelCode& kernel, Frame& frame, KeySet keys);
+inline namespace KEYWAY_INTERNAL_ABI_NAMESPACE {
+extern CallRunner call_runner;
+}  // namespace KEYWAY_INTERNAL_ABI_NAMESPACE
+
+// Says that a call now goes to `backend`, or to that backend's fallback. The events layer defines
+// it, and only that layer can raise a gate. It is weak, so that a program without callbacks need
+// not link the layer.
 [[gnu::weak]] void ObserveReroute(const Frame& frame, Key backend, bool falls_back) noexcept;
 
 // Runs a kernel, which leaves its result in the frame.
 [[gnu::always_inline]] inline void Run(const KernelCode& kernel, Frame& frame, Entrance entrance,
                                        KeySet keys) {
-  if (IsCall(entrance) && __builtin_expect(IsWatched(process_context.operator_gate), 1)) {
-    return RunObserved(kernel, frame, keys);
-  }
+  // A typed call is seldom boxed unless it is watched, so it does not ask first.
+  if (entrance == Entrance::kCall || (IsCall(entrance) && IsWatched(process_context.operator_gate)))
+    return __atomic_load_n(&call_runner, __ATOMIC_ACQUIRE)(kernel, frame, keys);
   kernel.boxed(kernel, frame, keys);
 }
 

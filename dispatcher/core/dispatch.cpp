@@ -22,6 +22,7 @@
 #include "keyway/dispatcher/string_ref.h"
 #include "keyway/dispatcher/types/boxing.h"
 #include "keyway/dispatcher/types/type_info.h"
+#include "keyway/dispatcher/version.h"
 #include "keyway/support/concat.h"
 
 namespace keyway::internal {
@@ -54,6 +55,12 @@ Place HighestPlace(KeySet keys) {
 }  // namespace
 
 std::atomic<bool> tracing{false};
+
+inline namespace KEYWAY_INTERNAL_ABI_NAMESPACE {
+CallRunner call_runner = [](const KernelCode& kernel, Frame& frame, KeySet keys) {
+  kernel.boxed(kernel, frame, keys);
+};
+}  // namespace KEYWAY_INTERNAL_ABI_NAMESPACE
 
 const DispatchTable& Bind(const Handle& handle, const Signature& signature) {
   StartTraceFromEnvironment();  // No operator can be called before some handle is bound.
@@ -127,7 +134,8 @@ void DispatchUnderLock(Frame& frame, Entrance entrance, KeySet wanted,
 
 const KernelCode* FindWithoutLock(const Entry& entry, KeySet& keys) {
   keys = entry.WithoutFallthroughs(keys);
-  const auto* const own = static_cast<const BackendTable*>(entry.ForBackendOf(keys));
+  const Key backend = (keys & KeySet::Backends()).Highest();
+  const auto* const own = static_cast<const BackendTable*>(entry.ForBackendOf(KeySet(backend)));
   if (own != nullptr) keys = own->WithoutFallthroughs(keys);
   const Key key = keys.Highest();
   if (own != nullptr) return own->kernels[key.index()].load(std::memory_order_acquire);

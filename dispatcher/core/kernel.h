@@ -160,6 +160,24 @@ struct FallbackRunner {
   }
 };
 
+// What a kernel takes before the operator's arguments, or in place of them.
+enum class Form : unsigned char { kPlain, kWithKeys, kWithHidden, kBoxed, kMisfit };
+
+// It is outside KernelThunk, so that all the functions of one type share the work.
+template <class Callable, class R, class... Args>
+constexpr Form FormOf() {
+  if constexpr (IsBoxed<Callable>()) {
+    return Form::kBoxed;
+  } else if constexpr (Accepts<Callable, R, Args&&...>()) {
+    return Form::kPlain;
+  } else if constexpr (Accepts<Callable, R, KeySet, Args&&...>()) {
+    return Form::kWithKeys;
+  } else {
+    return Accepts<Callable, R, HiddenKernel<R(Args...)>, Args&&...>() ? Form::kWithHidden
+                                                                       : Form::kMisfit;
+  }
+}
+
 // Generates the typed and the boxed entry point of one kernel.
 template <class Source, class OpSignature>
 struct KernelThunk;
@@ -169,22 +187,12 @@ struct KernelThunk<Source, R(Args...)> {
   using Callable = Bare<decltype(Source::Get(nullptr))>;
   using Hidden = HiddenKernel<R(Args...)>;
 
-  // What the kernel takes before the operator's arguments.
-  enum class Form : unsigned char { kPlain, kWithKeys, kWithHidden, kMisfit };
-  static constexpr Form FormOf() {
-    if constexpr (Accepts<Callable, R, Args&&...>()) {
-      return Form::kPlain;
-    } else if constexpr (Accepts<Callable, R, KeySet, Args&&...>()) {
-      return Form::kWithKeys;
-    } else {
-      return Accepts<Callable, R, Hidden, Args&&...>() ? Form::kWithHidden : Form::kMisfit;
-    }
-  }
+  static constexpr Form kForm = FormOf<Callable, R, Args...>();
 
   // This and Unbox are inlined even in a debug build, where their frames would only be in the way.
   [[gnu::always_inline]] static R Run(void* state, Passed<Args>... args,
                                       [[maybe_unused]] KeySet keys) {
-    if constexpr (FormOf() == Form::kPlain) {
+    if constexpr (kForm == Form::kPlain) {
       return Source::Get(state)(static_cast<Args&&>(args)...);
     } else {
       return Source::Get(state)(keys, static_cast<Args&&>(args)...);
@@ -199,7 +207,7 @@ struct KernelThunk<Source, R(Args...)> {
   [[gnu::always_inline]] static R Unbox([[maybe_unused]] const KernelCode& code,
                                         [[maybe_unused]] const Frame& frame, KeySet keys,
                                         std::index_sequence<I...> /*indices*/) {
-    if constexpr (FormOf() == Form::kWithHidden) {
+    if constexpr (kForm == Form::kWithHidden) {
       return Source::Get(code.state)(Access::Make<Hidden>(&code, &frame.table(), keys),
                                      TakePart<Args>(frame.arguments[I])...);
     } else if constexpr (Source::kStateless) {
@@ -225,24 +233,34 @@ struct KernelThunk<Source, R(Args...)> {
     }
   }
 
-  static NewKernel Make() {
-    if constexpr (IsBoxed<Callable>()) {
-      return {{&FallbackRunner::Run<Source>}};
+  using TypedPointer = R (*)(Passed<Args>..., KeySet);
+
+  static constexpr auto BoxedEntry() -> decltype(KernelCode::boxed) {
+    if constexpr (kForm == Form::kBoxed) {
+      return &FallbackRunner::Run<Source>;
+    } else if constexpr (kForm != Form::kMisfit) {
+      return &Boxed;
     } else {
-      constexpr Form kForm = FormOf();
-      // With a plain bool, clang adds no note that spells the comparison out.
-      constexpr bool kFits = kForm != Form::kMisfit;
-      static_assert(kFits,
-                    "keyway: this kernel does not fit the operator. It must take the operator's "
-                    "argument types, after an optional keyway::KeySet, and return its result type. "
-                    "It must not take by value what the operator takes by non-const reference");
-      NewKernel kernel{{}, &kSignature<R, Args...>};
-      if constexpr (kForm != Form::kMisfit) kernel.code.boxed = &Boxed;
-      if constexpr (kForm < Form::kWithHidden && Source::kStateless) {
-        kernel.code.typed = reinterpret_cast<ErasedFunction>(&Typed);
-      }
-      return kernel;
+      return nullptr;
     }
+  }
+  static constexpr TypedPointer TypedEntry() {
+    if constexpr (kForm < Form::kWithHidden && Source::kStateless) {
+      return &Typed;
+    } else {
+      return nullptr;
+    }
+  }
+
+  static NewKernel Make() {
+    // With a plain bool, clang adds no note that spells the comparison out.
+    constexpr bool kFits = kForm != Form::kMisfit;
+    static_assert(kFits,
+                  "keyway: this kernel does not fit the operator. It must take the operator's "
+                  "argument types, after an optional keyway::KeySet, and return its result type. "
+                  "It must not take by value what the operator takes by non-const reference");
+    return {{BoxedEntry(), reinterpret_cast<ErasedFunction>(TypedEntry())},
+            kForm == Form::kBoxed ? nullptr : &kSignature<R, Args...>};
   }
 };
 

@@ -43,7 +43,7 @@ Subscription* unused ABSL_GUARDED_BY(CallbacksMutex()) = nullptr;
 auto Identity(const Callbacks& c) {
   return std::tie(c.start, c.end, c.context, c.operators, c.scopes, c.graphs, c.sample_one_in,
                   c.gate, c.reads_inputs, c.reads_stacks, c.may_block, c.missed, c.hand_over,
-                  c.take_over, c.rerouted, c.is_immortal);
+                  c.take_over, c.rerouted, c.is_immortal, c.inlined);
 }
 
 // Fills in a missing start or end with a function that does nothing, so that events need not test
@@ -56,14 +56,25 @@ Callbacks Completed(Callbacks callbacks) {
   return callbacks;
 }
 
+void ChooseCallRunner() ABSL_EXCLUSIVE_LOCKS_REQUIRED(CallbacksMutex()) {
+  const Subscription& sole = *sole_pairs[kOperators];
+  const bool is_inlined =
+      sole.callbacks.inlined != nullptr && sole.others[kOperators] == &kGateDown;
+  __atomic_store_n(&call_runner, is_inlined ? sole.callbacks.inlined : &RunObserved,
+                   __ATOMIC_RELEASE);
+}
+
 // Appends a Subscription that is live from `list.version` on.
 Subscription& Subscribe(const Callbacks& callbacks, PairList& list)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(CallbacksMutex()) {
+  if (callbacks.inlined != nullptr && !callbacks.is_immortal)
+    throw Error("keyway: only immortal callbacks can be inlined. Set is_immortal.");
   if (list.size == kMaxCallbacks) {
     throw Error(support::Concat("keyway: ", kMaxCallbacks, " pairs of callbacks are registered, ",
                                 "which is the limit. Remove one first."));
   }
   FindThreadContextOffset();
+  ChooseCallRunner();
   const auto can_serve = [&](const Subscription& old) {
     return callbacks.is_immortal ? Identity(old.callbacks) == Identity(callbacks) : !old.is_live();
   };
@@ -117,6 +128,7 @@ void PublishForProcess(const PairList& list) ABSL_EXCLUSIVE_LOCKS_REQUIRED(Callb
   latest_version = list.version;
   ChooseSolePair(list, kOperators);
   ChooseSolePair(list, kScopes);
+  ChooseCallRunner();
   const auto follows = [](const Subscription* each) {
     return each->callbacks.hand_over != nullptr;
   };

@@ -14,6 +14,7 @@
 #include "keyway/dispatcher/events/observer.h"
 #include "keyway/dispatcher/events/scope_labels.h"
 #include "keyway/dispatcher/events/subscriptions.h"
+#include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/keys/state.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/types/boxing.h"
@@ -90,23 +91,31 @@ EventToken BeginRange(const ScopeName& name, EventDetails details, ScopeArgument
   return TokenWithOverflow(event, label, std::move(overflow));
 }
 
-}  // namespace
-}  // namespace internal
-
-EventToken BeginOperator(Operator op, EventDetails details) {
+[[gnu::always_inline]] inline EventToken BeginExternal(Operator op, EventDetails details,
+                                                       std::uint64_t inputs_digest, KeySet keys) {
   if (!op.is_external()) return {};
-  const auto& external =
-      *static_cast<const internal::ExternalOperator*>(internal::Access::HeadOf(op));
-  const internal::Frame* frame = &external.without_inputs;
-  internal::Frame with_inputs;
+  const auto& external = *static_cast<const ExternalOperator*>(Access::HeadOf(op));
+  const Frame* frame = &external.without_inputs;
+  Frame with_inputs;
   if (details.inputs != nullptr) {
     with_inputs.arguments = const_cast<void**>(details.inputs);
     with_inputs.op = &external;
     with_inputs.signature = external.input_types;
     frame = &with_inputs;
   }
-  return internal::Begin<internal::kOperators>(internal::Access::Make<Event>(frame, details.stack),
-                                               &external.without_inputs);
+  return Begin<kOperators>(Access::Make<Event>(frame, keys, details.stack, inputs_digest),
+                           &external.without_inputs);
+}
+
+}  // namespace
+}  // namespace internal
+
+EventToken BeginOperator(Operator op, EventDetails details, std::uint64_t inputs_digest) {
+  return internal::BeginExternal(op, details, inputs_digest, {});
+}
+
+EventToken BeginOperatorOn(Key backend, Operator op, EventDetails details) {
+  return internal::BeginExternal(op, details, 0, KeySet(backend));
 }
 
 EventToken BeginScope(std::string_view name, EventDetails details, ScopeArguments arguments) {

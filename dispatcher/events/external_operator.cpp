@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -98,19 +99,21 @@ const Signature& ExternalSignature(const std::vector<ExternalParameter>& paramet
 }
 
 const ExternalOperator& Declare(std::string_view name, std::string_view overload,
-                                const std::vector<ExternalParameter>& parameters) {
-  // The key is the parameters' types, and a list of the name, the overload and their names.
-  using Identity = std::pair<const Signature*, std::vector<std::string>>;
+                                const std::vector<ExternalParameter>& parameters, bool nests) {
+  // The key is the parameters' types, `nests`, and a list of the name, the overload and their
+  // names.
+  using Identity = std::tuple<const Signature*, bool, std::vector<std::string>>;
   static absl::NoDestructor<support::HashMap<Identity, std::unique_ptr<ExternalOperator>>> declared;
   const support::MutexLock lock(RegistryMutex());
   const Signature& signature = ExternalSignature(parameters);
   std::vector<std::string> names = {std::string(name), std::string(overload)};
   for (const ExternalParameter& parameter : parameters) names.emplace_back(parameter.name);
-  std::unique_ptr<ExternalOperator>& known = (*declared)[{&signature, names}];
+  std::unique_ptr<ExternalOperator>& known = (*declared)[{&signature, nests, names}];
   if (known != nullptr) return *known;
 
   auto op = std::make_unique<ExternalOperator>();
   op->is_external = true;
+  op->nests = nests;
   op->Begin(*op, name, overload);
   op->SetSignature(*op, Keep(signature));
   op->input_types = &signature;
@@ -133,13 +136,18 @@ const ExternalOperator& Declare(std::string_view name, std::string_view overload
 }  // namespace internal
 
 Operator DeclareOperator(std::string_view name, std::string_view overload,
-                         const std::vector<ExternalParameter>& parameters) {
+                         const std::vector<ExternalParameter>& parameters, bool nests) {
   if (parameters.size() > internal::kMaxExternalParameters) {
     throw Error(support::Concat("keyway: ", support::Printable(name), " has ", parameters.size(),
                                 " parameters, and the limit is ", internal::kMaxExternalParameters,
                                 ". Pass some of them as one list."));
   }
-  return internal::Access::Make<Operator>(&internal::Declare(name, overload, parameters));
+  return internal::Access::Make<Operator>(&internal::Declare(name, overload, parameters, nests));
+}
+
+bool AlwaysNests(Operator op) {
+  return !op.is_external() ||
+         static_cast<const internal::ExternalOperator*>(internal::Access::HeadOf(op))->nests;
 }
 
 }  // namespace keyway

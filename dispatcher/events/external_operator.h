@@ -11,6 +11,7 @@ namespace keyway::internal {
 // inputs have type descriptors, so callbacks read them as they read the arguments of any other
 // call. Immutable and never freed.
 struct ExternalOperator : OperatorHead, OperatorRecord {
+  bool nests;
   const Signature* input_types;
   Frame without_inputs;  // What callbacks see if the host gives no inputs: a None for each.
 };

@@ -160,14 +160,14 @@ void ObserveReroute(const Frame& frame, Key backend, bool falls_back) noexcept {
 // If the kernel throws, a destructor ends the event. A catch block would unwind the stack even for
 // an exception that nobody else catches, and the core dump would no longer show where it was
 // thrown.
-[[gnu::noinline]] void Observer::RunWithMany(const KernelCode& kernel, Frame& frame, KeySet keys) {
-  Event event(&frame, keys);
+[[gnu::noinline]] void RunWithAnyPairs(const KernelCode& kernel, Frame& frame, KeySet keys) {
+  const auto event = Access::Make<Event>(&frame, keys);
   Observation observation;
-  if (!Start(event, observation)) return kernel.boxed(kernel, frame, keys);
-  const absl::Cleanup end = [&] { End(event, observation); };
-  event.phase_ = Event::Phase::kFailed;
+  if (!Observer::Start(event, observation)) return kernel.boxed(kernel, frame, keys);
+  bool failed = true;
+  const absl::Cleanup end = [&] { Observer::End(Observer::AtEnd(event, failed), observation); };
   kernel.boxed(kernel, frame, keys);
-  event.phase_ = Event::Phase::kDone;
+  failed = false;
 }
 
 // An operator call that a single pair of callbacks observes. Everything needed afterwards is kept
@@ -178,16 +178,9 @@ class Observer::Call {
   Call(const KernelCode& kernel, Frame& frame, KeySet keys)
       : event_(&frame, keys), kernel_(&kernel) {}
 
-  // For an immortal pair, which is known to be alone.
-  [[gnu::always_inline]] void Run(const Subscription& sole) {
-    if (!Shielded(event_, ThisThread(), 0, [&] { Start(sole); })) return RunKernel();
-    RunKernelUntilEnd();
-    Shielded(event_, ThisThreadAgain(), 0, [this] { End(*started_.pair); });
-  }
-
-  // For any other. Returns false, and runs nothing, if the pair turns out not to be alone. Shielded
-  // keeps a signal handler from taking the same slot.
-  [[gnu::always_inline]] bool RunPinned(const Subscription& sole, PinSlots& slots) {
+  // Returns false, and runs nothing, if the pair turns out not to be alone. Shielded keeps a signal
+  // handler from taking the same slot.
+  [[gnu::always_inline]] bool Run(const Subscription& sole, PinSlots& slots) {
     bool is_alone = true;
     const bool has_returned = Shielded(event_, ThisThread(), 0, [&] {
       const OutermostPin pin(sole, slots);
@@ -239,26 +232,21 @@ class Observer::Call {
   StartedPair started_;
 };
 
-[[gnu::aligned(64), gnu::noinline]] void Observer::RunMortal(const KernelCode& kernel, Frame& frame,
-                                                             KeySet keys,
-                                                             const Subscription& sole) {
-  const ThreadContext& thread = ThisThread();
-  if (__builtin_expect(HasOrRunsCallbacks(thread) != 0 || thread.pins == nullptr, 0))
-    return RunWithMany(kernel, frame, keys);
-  if (!Call(kernel, frame, keys).RunPinned(sole, *thread.pins)) RunWithMany(kernel, frame, keys);
-}
-
 [[gnu::aligned(64)]] void RunObserved(const KernelCode& kernel, Frame& frame, KeySet keys) {
+  const ThreadContext& thread = ThisThread();
+  if (!IsWatched(process_context.operator_gate, thread)) return kernel.boxed(kernel, frame, keys);
   const Subscription& sole = *sole_pairs[kOperators];
-  if (!sole.is_immortal) return Observer::RunMortal(kernel, frame, keys, sole);
-  if (__builtin_expect((OthersWatch(sole, kOperators) | HasOrRunsCallbacks(ThisThread())) != 0, 0))
-    return Observer::RunWithMany(kernel, frame, keys);
-  Observer::Call(kernel, frame, keys).Run(sole);
+  if (sole.is_immortal && sole.callbacks.inlined != nullptr && OthersWatch(sole, kOperators) == 0)
+    return sole.callbacks.inlined(kernel, frame, keys);
+  if (__builtin_expect(HasOrRunsCallbacks(thread) != 0 || thread.pins == nullptr, 0) ||
+      !Observer::Call(kernel, frame, keys).Run(sole, *thread.pins))
+    RunWithAnyPairs(kernel, frame, keys);
 }
 
 }  // namespace keyway::internal
 
 bool keyway::HasInterruptedACallback() noexcept {
   const std::uintptr_t callback = internal::ThisThread().in_callback;
-  return callback != 0 && support::IsInSignalHandlerBelow(callback);
+  return callback == internal::kInClosedCallback ||
+         (callback != 0 && support::IsInSignalHandlerBelow(callback));
 }

@@ -17,6 +17,7 @@
 #include "keyway/dispatcher/events/observation.h"
 #include "keyway/dispatcher/events/subscriptions.h"
 #include "keyway/dispatcher/external_events.h"
+#include "keyway/dispatcher/inlined_callbacks.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/keys/state.h"
 #include "keyway/support/interruptions.h"
@@ -44,13 +45,10 @@ template <class Callback>
   return returned;
 }
 
-// An event may skip the loop over all the pairs if both of these are zero. Removal raises a pair's
-// `others`, so the first is also the test that it is still registered.
+// An event may skip the loop over all the pairs if this and HasOrRunsCallbacks are zero. Removal
+// raises a pair's `others`, so this is also the test that it is still registered.
 [[gnu::always_inline]] inline std::uint64_t OthersWatch(const Subscription& sole, Channel channel) {
   return __atomic_load_n(sole.others[channel].load(), __ATOMIC_RELAXED);
-}
-[[gnu::always_inline]] inline std::uint64_t HasOrRunsCallbacks(const ThreadContext& thread) {
-  return reinterpret_cast<std::uintptr_t>(thread.callbacks) | thread.in_callback;
 }
 
 class Observer {
@@ -134,10 +132,6 @@ class Observer {
     return StartIfAlone<kChannel, kIsNoexcept>(event, sole, started);
   }
   [[gnu::noinline]] static void PinAndEnd(const Event& event, const StartedPair& started) noexcept;
-
-  static void RunMortal(const KernelCode& kernel, Frame& frame, KeySet keys,
-                        const Subscription& sole);
-  static void RunWithMany(const KernelCode& kernel, Frame& frame, KeySet keys);
 };
 
 }  // namespace keyway::internal

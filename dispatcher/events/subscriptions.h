@@ -51,8 +51,11 @@ struct ThreadCallbacks : PairList {
 // The process's pairs now. It takes no lock, and is async-signal-safe.
 PairList ProcessPairs() noexcept;
 
-// For each channel, the only pair whose `others` may be down, or else kNobody. They are defined
-// beside RunObserved, so whatever can register a pair also links that weak function.
+// The CallRunner for when no `inlined` pair is known to be alone. Whatever can register a pair
+// names it, and so also links the weak ObserveReroute, which is in the same file.
+void RunObserved(const KernelCode& kernel, Frame& frame, KeySet keys);
+
+// For each channel, the only pair whose `others` may be down, or else kNobody.
 extern const Subscription kNobody;
 extern std::array<std::atomic<const Subscription*>, kChannelCount> sole_pairs;
 

@@ -26,6 +26,7 @@
 #include "keyway/dispatcher/types/type_info.h"
 #include "keyway/dispatcher/value.h"
 #include "keyway/dispatcher/values/ownership.h"
+#include "keyway/dispatcher/values/value_builder.h"
 #include "keyway/support/concat.h"
 #include "keyway/support/text.h"
 
@@ -77,15 +78,16 @@ std::string ShowKind(const LooseValue& value) {
 // Returns `value` as the type `wanted`, converting it if need be. `place()` names the argument or
 // the result for an error message.
 template <class Place>
-OwnedValue Fit(const Types& types, const Entry& entry, const internal::KeptType& wanted,
-               const LooseValue& value, Place place) {
+OwnedValue Fit(const Types& types, const Types& views, const Entry& entry,
+               const internal::KeptType& wanted, const LooseValue& value, Place place) {
   const internal::Box& box = Access::BoxOf(value.object);
   if (value.kind == LooseValue::Kind::kObject && wanted.Is(box.type)) {
     if (box.passing == Passing::kRvalueRef) return ShallowCopy(box);
     return internal::ValueAccess::Make(box, nullptr, internal::ValueAccess::Holding::kReference);
   }
-  const MappedType* const mapped =
-      FindLatest(types, [&](const MappedType& type) { return wanted.Is(type.type); });
+  const auto is_wanted = [&](const MappedType& type) { return wanted.Is(type.type); };
+  const MappedType* mapped = FindLatest(types, is_wanted);
+  if (mapped == nullptr) mapped = FindLatest(views, is_wanted);
   std::optional<OwnedValue> converted;
   if (mapped != nullptr) converted = Convert(value, *mapped->type, mapped->ownership, types);
   if (converted) return *std::move(converted);
@@ -127,16 +129,57 @@ std::vector<const LooseValue*> Arrange(const Entry& entry, const Schema& schema,
   return given;
 }
 
+// For each of the results, the argument that has its alias mark. Empty unless all have one.
+std::vector<ValueView> AliasedArguments(const BoxedCall& call) {
+  const Schema& schema = call.op().schema();
+  std::vector<ValueView> aliased;
+  for (const Schema::Argument& result : schema.returns) {
+    const std::string alias = result.Alias();
+    if (alias.empty()) return {};
+    const auto found = std::find_if(schema.arguments.begin(), schema.arguments.end(),
+                                    [&](const auto& each) { return each.Alias() == alias; });
+    if (found == schema.arguments.end()) return {};
+    aliased.push_back(call.args()[found - schema.arguments.begin()]);
+  }
+  return aliased;
+}
+
+// Returns false unless the operator returns a tuple of references that these arguments fit.
+bool TryReturnReferences(const Types& types, const std::vector<ValueView>& arguments,
+                         BoxedCall& call) {
+  const internal::KeptType& wanted = Entry::Of(call.op()).signature->result.type;
+  const MappedType* const tuple =
+      FindLatest(types, [&](const MappedType& each) { return wanted.Is(each.type); });
+  if (tuple == nullptr || tuple->type->kind != internal::TypeKind::kTuple ||
+      !tuple->type->is_view || tuple->type->assemble == nullptr || tuple->ownership == nullptr)
+    return false;
+  std::vector<void*> parts;
+  const internal::TypeInfo* const* element = tuple->type->elements;
+  for (const ValueView argument : arguments) {
+    const internal::Box& box = Access::BoxOf(argument);
+    if (*element == nullptr || box.passing != Passing::kMutableRef ||
+        !IsSameType(box.type, **element))
+      return false;
+    parts.push_back(box.address);
+    ++element;
+  }
+  if (*element != nullptr) return false;
+  call.SetResult(internal::ValueBuilder().Build(*tuple->type, tuple->ownership, [&](void* to) {
+    tuple->type->assemble(to, parts.data(), parts.size());
+  }));
+  return true;
+}
+
 }  // namespace
 
 TypeMap::TypeMap() {
   // Define uses the last type added under each name. The earlier ones are added so that Complete
   // can convert to them.
   Add<std::int32_t>("int");
-  Add<std::int64_t>("int");
   Add<float>("float");
-  Add<double>("float");
-  Add<bool>("bool");
+  for (const char* name : {"int", "SymInt"}) Add<std::int64_t>(name);
+  for (const char* name : {"float", "SymFloat"}) Add<double>(name);
+  for (const char* name : {"bool", "SymBool"}) Add<bool>(name);
   Add<std::string_view>("str");
   Add<std::string>("str");
 }
@@ -150,7 +193,10 @@ Operator TypeMap::Define(std::string_view schema_text) const {
   }
   std::vector<internal::Parameter> parameters;
   for (const Schema::Argument& argument : schema.arguments) {
-    const MappedType type = LookUp(types_, MarkedName(argument), schema);
+    const std::string name = MarkedName(argument);
+    const MappedType* const view =
+        FindLatest(argument_types_, [&](const MappedType& each) { return each.name == name; });
+    const MappedType type = view != nullptr ? *view : LookUp(types_, name, schema);
     parameters.push_back(
         {type.type, type.passing == Passing::kValue ? Passing::kConstRef : type.passing, nullptr});
   }
@@ -186,7 +232,7 @@ std::vector<OwnedValue> TypeMap::Complete(Operator op, const std::vector<LooseVa
       default_value = schema.arguments[i].Default();
     if (given[i] == nullptr && !default_value)
       FailCall(entry, place() + " is missing, and has no default.");
-    arguments.push_back(Fit(types_, entry, entry.signature->parameters[i].type,
+    arguments.push_back(Fit(types_, argument_types_, entry, entry.signature->parameters[i].type,
                             default_value ? *default_value : *given[i], place));
   }
   return arguments;
@@ -194,14 +240,11 @@ std::vector<OwnedValue> TypeMap::Complete(Operator op, const std::vector<LooseVa
 
 void TypeMap::SetResult(BoxedCall& call, const LooseValue& value) const {
   const Entry& entry = Entry::Of(call.op());
-  const Schema& schema = call.op().schema();
   if (entry.returns_void) return;
-  if (entry.signature->result.is_reference() && schema.returns.size() == 1) {
-    const std::string alias = schema.returns[0].Alias();
-    for (std::size_t i = 0; i < schema.arguments.size() && !alias.empty(); ++i) {
-      if (schema.arguments[i].Alias() == alias) return call.SetResult(call.args()[i]);
-    }
-  }
+  const std::vector<ValueView> aliased = AliasedArguments(call);
+  if (entry.signature->result.is_reference() && aliased.size() == 1)
+    return call.SetResult(aliased[0]);
+  if (aliased.size() > 1 && TryReturnReferences(types_, aliased, call)) return;
   if (entry.signature->result.is_reference()) {
     if (call.result().has_value()) return;
     FailCall(
@@ -209,7 +252,7 @@ void TypeMap::SetResult(BoxedCall& call, const LooseValue& value) const {
         "it returns a reference, but its schema does not say to what. Mark both, as Tensor(a!).");
   }
   call.SetResult(
-      Fit(types_, entry, entry.signature->result.type, value, [] { return "the result"; }));
+      Fit(types_, {}, entry, entry.signature->result.type, value, [] { return "the result"; }));
 }
 
 }  // namespace keyway

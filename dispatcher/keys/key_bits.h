@@ -75,6 +75,7 @@ inline int HighestByRank(std::uint64_t bits) noexcept {
 // reason as in KeyOrder.
 struct KeyNameIds {
   std::uint8_t by_index[kKeyCount + 1];
+  std::uint64_t salt;  // Changes with the ids. See Event::key_stamp().
 };
 extern KeyNameIds key_name_ids;
 

@@ -106,6 +106,8 @@ void Claim(int index, std::string_view name, SourceLocation where)
     const char* const interned = Intern(name);
     names_by_index[index].store(interned, std::memory_order_release);
     __atomic_store_n(&key_name_ids.by_index[index], IdOfName(index, interned), __ATOMIC_RELAXED);
+    // No two key sets of a real program differ by a small multiple of this.
+    __atomic_fetch_add(&key_name_ids.salt, 0x9E3779B97F4A7C15U, __ATOMIC_RELAXED);
     state.claimed_at = Intern(where);
   }
   ++state.claims;

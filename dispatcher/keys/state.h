@@ -15,6 +15,9 @@ struct PinSlots;
 struct ThreadCallbacks;
 class KeyGuard;
 
+// Stands for a callback that calls nothing, so that only a signal handler can find it running.
+inline constexpr std::uintptr_t kInClosedCallback = 1;
+
 // Constant-initialised and never destroyed, so that using it needs no initialisation check, and
 // operators still work in thread-exit and static destructors.
 struct ThreadContext {
@@ -24,7 +27,7 @@ struct ThreadContext {
   KeyGuard* newest_guard = nullptr;
   // The state of the random number generator behind Callbacks::sample_one_in.
   std::uint64_t sampler = 0;
-  // While a callback runs, the address of its Event, which is on the stack. Otherwise zero.
+  // While a callback runs, an address in its caller's frame, or kInClosedCallback. Otherwise zero.
   std::uintptr_t in_callback = 0;
   PinSlots* pins = nullptr;  // See base/pins.h.
 };

@@ -113,7 +113,7 @@ bool AssembleRange(void* to, void* const* parts, std::size_t count) {
     if constexpr (kHas<PushBack, T>) {
       for (std::size_t i = 0; i < count; ++i) range.push_back(TakePart<E>(parts[i]));
     } else {
-      if (count != std::tuple_size_v<T>) return false;
+      if (count != kTupleSize<T>) return false;
       for (E& element : range) element = TakePart<E>(*parts++);
     }
     Lifetime<T>::Move(to, __builtin_addressof(range));

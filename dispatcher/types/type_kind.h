@@ -19,6 +19,11 @@
 
 namespace keyway::internal {
 
+// Before GCC 12, std::tuple_size_v needs <tuple>, which is heavy.
+template <class T>
+inline constexpr std::size_t kTupleSize =
+    std::tuple_size<T>::value;  // NOLINT(modernize-type-traits)
+
 template <class T>
 using Bare = std::remove_cv_t<std::remove_reference_t<T>>;
 
@@ -231,7 +236,7 @@ constexpr auto ElementTypes() {
   } else if constexpr (kKind<T> == TypeKind::kVariant || kKind<T> == TypeKind::kReference) {
     return typename TemplateArguments<T>::Types();
   } else if constexpr (kKind<T> == TypeKind::kTuple) {
-    return decltype(TupleElements<T>(std::make_index_sequence<std::tuple_size_v<T>>()))();
+    return decltype(TupleElements<T>(std::make_index_sequence<kTupleSize<T>>()))();
   } else if constexpr (kKind<T> == TypeKind::kRange && !std::is_array_v<T>) {
     return TypeList<Bare<RangeElement<T>>>();
   } else {
@@ -260,7 +265,7 @@ void VisitTuple([[maybe_unused]] const T& tuple, [[maybe_unused]] Visitor visit,
 template <class T, class Visitor>
 void VisitElements(const T& container, Visitor visit) {
   if constexpr (kKind<T> == TypeKind::kTuple) {
-    VisitTuple(container, visit, std::make_index_sequence<std::tuple_size_v<T>>());
+    VisitTuple(container, visit, std::make_index_sequence<kTupleSize<T>>());
   } else if constexpr (kKind<T> == TypeKind::kVariant) {
     VisitVariant(container, visit, std::make_index_sequence<ElementTypes<T>().kSize>());
   } else if constexpr (kKind<T> == TypeKind::kReference) {

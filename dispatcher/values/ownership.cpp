@@ -42,19 +42,7 @@ bool IsOnlyViews(const void* value, const TypeInfo& type) {
   return is_only_views;
 }
 
-}  // namespace
-
-Blocks NewBlock(std::size_t bytes, std::size_t alignment) {
-  alignment = std::max(alignment, alignof(Block));
-  const std::size_t header = (sizeof(Block) + alignment - 1) & ~(alignment - 1);
-  void* const memory = alignment <= __STDCPP_DEFAULT_NEW_ALIGNMENT__
-                           ? ::operator new(header + bytes)
-                           : ::operator new(header + bytes, std::align_val_t{alignment});
-  return Blocks(::new (memory)
-                    Block{nullptr, static_cast<char*>(memory) + header, nullptr, 0, alignment});
-}
-
-void Release(Block* blocks) noexcept {
+[[gnu::noinline]] void ReleaseList(Block* blocks) noexcept {
   while (blocks != nullptr) {
     Block* const block = std::exchange(blocks, blocks->next);
     for (std::size_t i = block->ownership != nullptr ? block->count : 0; i-- > 0;) {
@@ -70,6 +58,28 @@ void Release(Block* blocks) noexcept {
       ::operator delete(block, std::align_val_t{block->heap_alignment});
     }
   }
+}
+
+}  // namespace
+
+Blocks NewBlock(std::size_t bytes, std::size_t alignment) {
+  alignment = std::max(alignment, alignof(Block));
+  const std::size_t header = (sizeof(Block) + alignment - 1) & ~(alignment - 1);
+  void* const memory = alignment <= __STDCPP_DEFAULT_NEW_ALIGNMENT__
+                           ? ::operator new(header + bytes)
+                           : ::operator new(header + bytes, std::align_val_t{alignment});
+  return Blocks(::new (memory)
+                    Block{nullptr, static_cast<char*>(memory) + header, nullptr, 0, alignment});
+}
+
+void Release(Block* blocks) noexcept {
+  // The result of a boxed call is usually alone in a ResultRoom.
+  if (blocks == nullptr || blocks->heap_alignment != 0 || blocks->next != nullptr ||
+      blocks->count != 1 || blocks->ownership == nullptr)
+    return ReleaseList(blocks);
+  blocks->ownership->destroy(blocks->values);
+  blocks->values = nullptr;
+  blocks->count = 0;
 }
 
 void Prepend(Blocks front, Blocks& list) noexcept {

@@ -1,9 +1,10 @@
 // The CPU backend: memory, copies and a loop.
 
 #include <algorithm>
-#include <cstddef>
+#include <atomic>
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <vector>
 
 #include "keyway/dispatcher/library.h"
@@ -25,15 +26,23 @@ struct Cpu {
   }
 };
 
+std::atomic<std::int64_t> allocated_bytes{0};
+
+// With the total, a profile that begins late can tell how much was allocated before it.
 Tensor Empty(Device device, const Shape& sizes, DType dtype) {
-  const auto count = static_cast<std::size_t>(Numel(sizes));
-  const auto release = [count](const float* data) {
-    keyway::profiler::ReportFree(data, count * sizeof(float));
+  namespace kp = keyway::profiler;
+  const std::int64_t bytes = Numel(sizes) * std::int64_t{sizeof(float)};
+  const auto release = [bytes](const float* data) {
+    kp::ReportFree(data, bytes, kp::kHost, {allocated_bytes -= bytes});
     delete[] data;
   };
-  const std::shared_ptr<float> data(new float[count](), release);
-  keyway::profiler::ReportAllocation(data.get(), count * sizeof(float));
-  return {device, sizes, dtype, data};
+  auto* const memory = new (std::nothrow) float[Numel(sizes)]();
+  if (memory == nullptr) {
+    kp::ReportOutOfMemory(bytes);
+    throw std::bad_alloc();
+  }
+  kp::ReportAllocation(memory, bytes, kp::kHost, {allocated_bytes += bytes});
+  return {device, sizes, dtype, std::shared_ptr<float>(memory, release)};
 }
 
 Tensor& Copy(Tensor& self, const Tensor& source) {

@@ -1,11 +1,14 @@
 // A minimal new backend. It can only allocate and copy, and one fallback runs every other operator
-// on the CPU. The device is simulated: its memory is the host's.
+// on the CPU. The device is simulated: its memory is the host's. As it gains kernels,
+// including the key kCheck compares each with the CPU's.
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <memory>
-#include <set>
+#include <string>
 
+#include "keyway/dispatcher/bring_up.h"
 #include "keyway/dispatcher/library.h"
 #include "keyway/examples/tinynet/meta.h"
 #include "keyway/examples/tinynet/ops.h"
@@ -26,34 +29,25 @@ Tensor& Copy(Tensor& self, const Tensor& source) {
   return self;
 }
 
-keyway::OwnedValue MoveTensors(keyway::ValueView value, keyway::Key backend) {
-  return value.Replace<Tensor>([backend](const Tensor& tensor) {
-    Tensor moved = empty({backend}, tensor.sizes(), tensor.dtype());
-    return Tensor(copy_(moved, tensor));
-  });
-}
+const keyway::Transfers<Tensor> kTransfers = {
+    [](const Tensor& tensor, keyway::Key backend) {
+      Tensor moved = empty({backend}, tensor.sizes(), tensor.dtype());
+      return Tensor(copy_(moved, tensor));
+    },
+    [](Tensor& to, const Tensor& from) { copy_(to, from); }, &Tensor::id};
 
-void RunOnCpu(keyway::BoxedCall& call) {
-  // The layers have already seen this call, and must not see the copies that it makes.
-  const keyway::ExcludeKeys layers(keyway::KeySet::All() - keyway::KeySet::Backends());
-  std::set<const Tensor*> callers;
-  for (std::size_t i = 0; i < call.args().size(); ++i) {
-    call.args()[i].ForEach<Tensor>([&](const Tensor& tensor) { callers.insert(&tensor); });
-    if (!call.args()[i].keys().Has(kNpu)) continue;
-    if (call.op().writes_arg(i)) {
-      call.SetWrittenArg(i, MoveTensors(call.args()[i], kCpu));
-    } else {
-      call.SetArg(i, MoveTensors(call.args()[i], kCpu));
-    }
-  }
-  call.Redispatch({kCpu});
-  call.WriteBack<Tensor>([](Tensor& original, const Tensor& written) { copy_(original, written); });
-  // Move new results to the NPU. A result that refers to one of the caller's own tensors, as an
-  // in-place operator's does, is left alone.
-  bool is_new = false;
-  call.result().ForEach<Tensor>(
-      [&](const Tensor& tensor) { is_new |= callers.count(&tensor) == 0; });
-  if (is_new) call.SetResult(MoveTensors(call.result(), kNpu));
+std::string Difference(const Tensor& actual, const Tensor& expected) {
+  if (actual.sizes() != expected.sizes()) return "the shapes";
+  if (actual.dtype() != expected.dtype()) return "the dtypes";
+  const auto is_close = [](float a, float b) {
+    if (!std::isfinite(b)) return a == b || (std::isnan(a) && std::isnan(b));
+    return std::abs(a - b) <= 1e-5F * (1 + std::abs(b));
+  };
+  const auto [a, b] =
+      std::mismatch(actual.data(), actual.data() + actual.numel(), expected.data(), is_close);
+  return a == actual.data() + actual.numel()
+             ? ""
+             : std::to_string(*a) + " against " + std::to_string(*b);
 }
 
 }  // namespace
@@ -61,7 +55,8 @@ void RunOnCpu(keyway::BoxedCall& call) {
 KEYWAY_LIBRARY(tinynet_npu, lib) {
   lib.Kernel<&Empty>(empty, kNpu);
   lib.Kernel<&Copy>(copy_, kNpu);
-  lib.Fallback(kNpu, &RunOnCpu);
+  lib.Fallback(kNpu, keyway::FallBackTo(kCpu, kTransfers));
+  lib.Fallback(kCheck, keyway::CompareWith<Tensor>(kCpu, kTransfers, &Difference));
 }
 
 }  // namespace tinynet

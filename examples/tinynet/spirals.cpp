@@ -51,6 +51,7 @@ SpiralModel::SpiralModel(Device device, unsigned seed) {
       velocities_.push_back(FromValues(device, sizes, values));
       const float scale = sizes.size() == 2 ? std::sqrt(6 / static_cast<float>(in)) : 0.1F;
       for (float& value : values) value = scale * Uniform(random);
+      const keyway::Scope scope("parameters");
       parameters_.push_back(RequireGrad(FromValues(device, sizes, values)));
     }
   }

@@ -15,10 +15,11 @@ inline constexpr auto kCpu = keyway::Key::Backend(0, "CPU");
 inline constexpr auto kCuda = keyway::Key::Backend(1, "CUDA");
 inline constexpr auto kMeta = keyway::Key::Backend(2, "Meta");  // Shapes, and no data.
 inline constexpr auto kNpu = keyway::Key::Backend(3, "NPU");    // A new backend. See npu.cpp.
-inline constexpr auto kAutograd = keyway::Key::Layer(0, "Autograd");
-inline constexpr auto kAutocast = keyway::Key::Layer(1, "Autocast");
-inline constexpr auto kLogging = keyway::Key::Layer(2, "Logging");
-inline constexpr auto kCapture = keyway::Key::Layer(3, "Capture");
+inline constexpr auto kCheck = keyway::Key::Layer(0, "Check");  // See npu.cpp.
+inline constexpr auto kAutograd = keyway::Key::Layer(1, "Autograd");
+inline constexpr auto kAutocast = keyway::Key::Layer(2, "Autocast");
+inline constexpr auto kLogging = keyway::Key::Layer(3, "Logging");
+inline constexpr auto kCapture = keyway::Key::Layer(4, "Capture");
 
 using Shape = std::vector<std::int64_t>;
 

@@ -56,12 +56,15 @@ void Train(int steps) {
     if (step % 50 != 0 && step != steps) continue;
     absl::PrintF("step %4d  loss %.4f  accuracy %.1f%%\n", step, tinynet::ToValues(loss)[0],
                  100 * model.Accuracy());
+    std::cout << std::flush;
   }
   const kp::Profile profile = session.Stop();
 
   kp::Summary summary = kp::KeyAverages(profile);
   summary.SortBy("cpu_total_us");
-  std::cout << "\n" << kp::FormatTable(summary);
+  std::cout << "\n"
+            << kp::FormatTable(summary) << "\n"
+            << kp::FormatExplanation(kp::Explain(profile));
 
   if (const std::string name = absl::GetFlag(FLAGS_trace); !name.empty()) {
     // `bazel run` changes the working directory, and puts the user's own in this variable.

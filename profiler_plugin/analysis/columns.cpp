@@ -78,6 +78,12 @@ constexpr Column kColumns[] = {
     {"device_p99_us", "", Get<&Row::device_p99_us>},
     {"backend", "", Get<&Row::backend>},
     {"fell_back_from", "", Get<&Row::fell_back_from>},
+    {"flops_per_second", "", Get<&Row::flops_per_second>},
+    {"line", "", Get<&Row::line>},
+    {"module", "", Get<&Row::module>},
+    {"label", "", Get<&Row::label>},
+    {"dtype", "", Get<&Row::dtype>},
+    {"rank", "", Get<&Row::rank>},
 };
 
 }  // namespace

@@ -15,35 +15,25 @@
 namespace keyway::profiler::internal {
 namespace {
 
-// The half-open interval [from, to). A default Range is empty.
-struct Range {
-  void Widen(std::int64_t start, std::int64_t end) {
-    from = std::min(from, start);
-    to = std::max(to, end);
-  }
-  bool Contains(std::int64_t time) const { return from <= time && time < to; }
-  bool Overlaps(const Result& result) const {
-    return Contains(result.start_ns) || (result.start_ns < from && from < result.end_ns);
-  }
-
-  std::int64_t from = INT64_MAX;
-  std::int64_t to = INT64_MIN;
-};
+std::int64_t LengthOf(Range range) { return range.from > range.to ? 0 : range.to - range.from; }
 
 // Keeps what falls within each rank's range. A rank that has no range loses all its events.
 void Cut(ProfileData& data, std::map<int, Range> by_rank) {
   const auto range_of = [&](const Result& result) {
     return by_rank[data.tracks[result.track].rank];
   };
+  const auto overlaps = [](Range range, const Result& result) {
+    return range.Overlaps(result.start_ns, result.end_ns);
+  };
   KeepResults(data, 0, [&](Index index) {
     const Result& result = data.results[index];
     const auto* const activity = result.As<DevicePayload>();
     if (activity != nullptr && activity->launch != kNone)
-      return range_of(result).Overlaps(data.results[activity->launch]);
+      return overlaps(range_of(result), data.results[activity->launch]);
     // If the launch was not recorded, use the start of the operator or scope that owns the work.
     if (activity != nullptr && result.parent != kNone)
       return range_of(result).Contains(data.results[result.parent].start_ns);
-    return range_of(result).Overlaps(result);
+    return overlaps(range_of(result), result);
   });
   const auto is_outside = [&](const CounterValue& counter) {
     return !by_rank[data.tracks[counter.track].rank].Contains(counter.ns);
@@ -86,21 +76,24 @@ void CutToSteps(ProfileData& data, std::int64_t first, std::int64_t last) {
   Cut(data, by_rank);
 }
 
-void CutToTime(ProfileData& data, std::int64_t from_ns, std::int64_t to_ns) {
-  Range whole;
+Range ExtentOf(const ProfileData& data, Range whole) {
   for (const Result& result : data.results) whole.Widen(result.start_ns, result.end_ns);
   for (const CounterValue& counter : data.counters) whole.Widen(counter.ns, counter.ns);
-  const std::int64_t length =
-      data.results.empty() && data.counters.empty() ? 0 : whole.to - whole.from;
+  return whole;
+}
+
+Range PartOf(Range whole, std::int64_t from_ns, std::int64_t to_ns) {
+  if (from_ns >= LengthOf(whole)) return {};
+  return {whole.from + from_ns, whole.from + std::min(to_ns, LengthOf(whole) + 1)};
+}
+
+void CutToTime(ProfileData& data, Range part, Range whole) {
   std::map<int, Range> by_rank;
-  for (const Track& track : data.tracks) {
-    if (from_ns < length)
-      by_rank[track.rank] = {whole.from + from_ns, whole.from + std::min(to_ns, length + 1)};
-  }
+  for (const Track& track : data.tracks) by_rank[track.rank] = part;
   Cut(data, by_rank);
   if (data.results.empty() && data.counters.empty()) {
     throw Error(absl::StrCat("keyway: this trace has nothing at that time. It lasts ",
-                             static_cast<double>(length) / 1e6, " ms."));
+                             static_cast<double>(LengthOf(whole)) / 1e6, " ms."));
   }
 }
 

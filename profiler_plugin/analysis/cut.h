@@ -3,13 +3,35 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_ANALYSIS_CUT_H_
 #define KEYWAY_PROFILER_PLUGIN_ANALYSIS_CUT_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "keyway/profiler_plugin/model/profile_data.h"
 
 namespace keyway::profiler::internal {
 
-// Both functions must be called before ProfileData::Finish. An event on a thread that extends
+// The half-open interval [from, to). A default Range is empty.
+struct Range {
+  void Widen(std::int64_t start, std::int64_t end) {
+    from = std::min(from, start);
+    to = std::max(to, end);
+  }
+  bool Contains(std::int64_t time) const { return from <= time && time < to; }
+  bool Overlaps(std::int64_t start, std::int64_t end) const {
+    return Contains(start) || (start < from && from < end);
+  }
+
+  std::int64_t from = INT64_MAX;
+  std::int64_t to = INT64_MIN;
+};
+
+// Widens `whole` to take in all of the data's events and counters.
+Range ExtentOf(const ProfileData& data, Range whole = {});
+
+// The part of `whole` from `from_ns` to `to_ns`, both measured from its start.
+Range PartOf(Range whole, std::int64_t from_ns, std::int64_t to_ns);
+
+// Both functions below must be called before ProfileData::Finish. An event on a thread that extends
 // outside the range is clipped to it. Device work is never clipped, and is kept if its launch is
 // kept. Both throw Error if nothing would be left.
 
@@ -17,8 +39,8 @@ namespace keyway::profiler::internal {
 // times of its own steps.
 void CutToSteps(ProfileData& data, std::int64_t first, std::int64_t last);
 
-// Keeps the time from `from_ns` to `to_ns`, both measured from the start of the profile.
-void CutToTime(ProfileData& data, std::int64_t from_ns, std::int64_t to_ns);
+// Keeps the time in `part`. `whole` is the extent of the trace, for the error.
+void CutToTime(ProfileData& data, Range part, Range whole);
 
 }  // namespace keyway::profiler::internal
 

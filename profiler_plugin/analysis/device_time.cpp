@@ -1,15 +1,14 @@
 #include "keyway/profiler_plugin/device_time.h"
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <string_view>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
+#include "keyway/profiler_plugin/analysis/device_time.h"
+#include "keyway/profiler_plugin/analysis/device_work.h"
 #include "keyway/profiler_plugin/device_tracer.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -19,14 +18,6 @@ namespace keyway::profiler {
 namespace {
 
 using internal::Result;
-
-bool IsCollective(std::string_view kernel) {
-  constexpr std::array<std::string_view, 7> kPrefixes = {"nccl",  "void nccl", "rccl",  "void rccl",
-                                                         "msccl", "hcom",      "oneccl"};
-  return std::any_of(kPrefixes.begin(), kPrefixes.end(), [kernel](std::string_view prefix) {
-    return absl::StartsWithIgnoreCase(kernel, prefix);
-  });
-}
 
 // The length of a union of intervals, which are added in the order of their starts.
 class IntervalUnion {
@@ -58,13 +49,21 @@ double Microseconds(std::int64_t ns) { return static_cast<double>(ns) / 1000; }
 }  // namespace
 
 std::vector<DeviceTime> DeviceTimes(const Profile& profile) {
-  const auto& data = internal::ProfileData::Of(profile);
+  return internal::DeviceTimesFrom(internal::ProfileData::Of(profile), {});
+}
+
+std::vector<DeviceTime> internal::DeviceTimesFrom(const ProfileData& data,
+                                                  const std::map<int, std::int64_t>& from_ns) {
   std::map<std::pair<int, std::int64_t>, DeviceIntervals> by_device;
+  internal::WorkSorter sorter(data);
   for (const internal::Index index : data.order) {
     const Result& work = data.results[index];
     const auto* const activity = work.As<internal::DevicePayload>();
     if (activity == nullptr) continue;
     const internal::Track& stream = data.tracks[work.track];
+    if (const auto from = from_ns.find(stream.rank);
+        from != from_ns.end() && work.start_ns < from->second)
+      continue;
     DeviceIntervals& intervals =
         by_device.try_emplace({stream.rank, stream.pid}, DeviceIntervals{work.start_ns})
             .first->second;
@@ -73,7 +72,8 @@ std::vector<DeviceTime> DeviceTimes(const Profile& profile) {
       intervals.memory.Add(work);
     } else {
       intervals.kernels.Add(work);
-      (IsCollective(data.strings[work.name]) ? intervals.communication : intervals.compute)
+      (sorter.Of(work) == internal::Work::kCommunication ? intervals.communication
+                                                         : intervals.compute)
           .Add(work);
     }
   }

@@ -51,8 +51,9 @@ Diff Compare(const Summary& before, const Summary& after, const DiffOptions& opt
   Diff diff;
   diff.rows = ChangedRows(before, after, options.min_us.value_or(0));
   for (const Change& total :
-       {Change{"CPU", {before.self_cpu_us(), 1}, {after.self_cpu_us(), 1}},
-        Change{"device", {before.self_device_us(), 1}, {after.self_device_us(), 1}}}) {
+       {Change{"Self CPU time total", {before.self_cpu_us(), 1}, {after.self_cpu_us(), 1}},
+        Change{"Self device time total", {before.self_device_us(), 1}, {after.self_device_us(), 1}},
+        Change{"Wall time", {before.wall_us(), 1}, {after.wall_us(), 1}}}) {
     if (total.before.us != 0 || total.after.us != 0) diff.totals.push_back(total);
   }
   const auto judge = [&](Change& change, double default_min_us) {
@@ -62,6 +63,13 @@ Diff Compare(const Summary& before, const Summary& after, const DiffOptions& opt
     if (change.is_over_threshold) ++diff.count_over_threshold;
   };
   for (Change& total : diff.totals) judge(total, 0);
+  // This may be a sliver of the whole, so its growth is held against the wall time too.
+  if (before.outside_operators_us() != 0 || after.outside_operators_us() != 0) {
+    diff.totals.push_back(
+        {"In no operator", {before.outside_operators_us(), 1}, {after.outside_operators_us(), 1}});
+    judge(diff.totals.back(),
+          std::max(kNoiseShare, options.threshold_percent.value_or(0) / 100) * before.wall_us());
+  }
   for (Change& row : diff.rows)
     judge(row, kNoiseShare * (row.on_device ? before.self_device_us() : before.self_cpu_us()));
   for (const auto& [label, summary] : {std::pair("Before: ", &before), {"After: ", &after}}) {

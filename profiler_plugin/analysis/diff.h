@@ -42,7 +42,7 @@ struct Change {
 
 struct Diff {
   std::vector<Change> rows;    // Only those that changed, with the largest change first.
-  std::vector<Change> totals;  // "CPU" and "device", unless zero in both summaries.
+  std::vector<Change> totals;  // Unless zero in both summaries.
   std::size_t count_over_threshold = 0;
   std::vector<std::string> warnings;  // From both summaries, prefixed "Before: " or "After: ".
 };

@@ -4,95 +4,75 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_ANALYSIS_DURATIONS_H_
 #define KEYWAY_PROFILER_PLUGIN_ANALYSIS_DURATIONS_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <utility>
 #include <vector>
 
+#include "keyway/profiler_plugin/model/buckets.h"
 #include "keyway/profiler_plugin/summary.h"
 
 namespace keyway::profiler::internal {
 
-struct Percentiles {
-  double min_us = 0;
-  double max_us = 0;
-  double p50_us = 0;
-  double p90_us = 0;
-  double p99_us = 0;
-};
-
-// For each distinct duration, the number of events that took that long.
+// A set of times in nanoseconds, in memory that does not grow with their number. Up to 1,024 are
+// kept exactly, and more are counted in buckets. The least and the greatest are always exact.
 class Histogram {
  public:
   struct Bin {
-    double ns;
+    std::uint64_t ns;
     std::uint64_t count;
   };
 
   Histogram() = default;
-  // `bins` must be sorted by ascending time.
-  explicit Histogram(std::vector<Bin> bins) : bins_(std::move(bins)) {}
+  // The times in `bins` may have been rounded, so their true extremes are given too.
+  Histogram(const std::vector<Bin>& bins, std::uint64_t min_ns, std::uint64_t max_ns);
 
-  const std::vector<Bin>& bins() const { return bins_; }
-
-  // Returns a copy of bounded size. Up to 128 bins are kept exactly. If there are more, each time
-  // is rounded by at most 0.8%, and bins that become equal are merged.
-  Histogram Compacted() const;
-  // Adds the counts of `other`, and compacts the result.
+  [[gnu::always_inline]] void Add(std::uint64_t ns) { Add({ns, 1}); }
+  [[gnu::always_inline]] void Add(Bin bin) {
+    if (__builtin_expect(bin.ns < min_ns_, 0)) min_ns_ = bin.ns;
+    if (__builtin_expect(bin.ns > max_ns_, 0)) max_ns_ = bin.ns;
+    Count(bin);
+  }
   Histogram& operator+=(const Histogram& other);
 
-  // The spread of a histogram whose times have not been rounded.
-  Percentiles ExactPercentiles() const;
-  // The spread of a histogram whose times may have been rounded. Rounding loses the exact minimum
-  // and maximum, so the caller supplies them, and the percentiles are clamped to that range.
-  Percentiles PercentilesWithin(double min_us, double max_us) const;
-
- private:
-  std::vector<Bin> bins_;
-};
-
-// Collects the times of a row's events, which are whole nanoseconds. At first each time is stored
-// individually. Once a row has many events, its short times are counted in a table instead. This
-// saves most of the memory, because a row can have very many events only if most of them are short.
-class DurationCollector {
- public:
-  void Add(double ns) {
-    ++count_;
-    if (ns < static_cast<double>(short_counts_.size())) {
-      ++short_counts_[static_cast<std::size_t>(ns)];
-    } else {
-      Keep(ns);
-    }
-  }
-  void AddZeros(std::uint64_t count) {
-    count_ += count;
-    zeros_ += count;
-  }
-
   std::uint64_t count() const { return count_; }
-  // Consumes the times, and returns their histogram with no rounding.
-  Histogram ToHistogram() &&;
+  // Both are 0 if there are no times.
+  std::uint64_t min_ns() const { return std::min(min_ns_, max_ns_); }
+  std::uint64_t max_ns() const { return max_ns_; }
+  // The times, shortest first.
+  std::vector<Bin> Bins() const;
 
  private:
-  void Keep(double ns);
+  // No bucket is at or after this one.
+  static constexpr std::size_t kExact = std::size_t{1} << 32;
 
-  std::vector<double> kept_;                 // The times that are stored individually.
-  std::vector<std::uint32_t> short_counts_;  // Indexed by nanoseconds. Empty for a small row.
-  std::uint64_t zeros_ = 0;
+  [[gnu::always_inline]] void Count(Bin bin) {
+    count_ += bin.count;
+    const std::size_t place = BucketOf(bin.ns) - first_bucket_;
+    if (__builtin_expect(place >= values_.size(), 0)) return CountOutsideBuckets(bin);
+    values_[place] += bin.count;
+  }
+  void CountOutsideBuckets(Bin bin);
+
+  // The counts of the buckets from `first_bucket_` on. If that is kExact, the times themselves.
+  std::vector<std::uint64_t> values_;
+  std::size_t first_bucket_ = kExact;
   std::uint64_t count_ = 0;
+  std::uint64_t min_ns_ = UINT64_MAX;
+  std::uint64_t max_ns_ = 0;
 };
 
-// Sets the minimum, maximum and percentile fields of `row`.
-void SetPercentiles(const Percentiles& cpu, const Percentiles& device, FunctionEvent& row);
-
-// The histograms that a row of several events keeps in FunctionEvent::internal_durations.
+// What a row keeps in FunctionEvent::internal_durations.
 struct Durations {
   Histogram cpu;
-  Histogram device;
+  Histogram device;  // Of the same events, including those that have no device time.
 };
 
-// Returns a row's histograms. A row of a single event stores none, so they are rebuilt from that
-// event's times.
+// Sets a row's minimum, maximum and percentile fields, and its histograms. The events that are only
+// in `durations.cpu` are taken to have no device time.
+void SetDurations(Durations durations, FunctionEvent& row);
+
+// A row's histograms. A row of a single event stores none, so they are made from its times.
 Durations DurationsOf(const FunctionEvent& row);
 
 }  // namespace keyway::profiler::internal

@@ -15,9 +15,27 @@
 namespace keyway::profiler::internal {
 
 struct SummaryAccess {
+  // What KeyAverages returns, but always made from Results, and never folded from records.
+  static Summary OfResults(const Profile& profile, const SummaryOptions& options);
+
+  // What FunctionEvents returns. `events`, unless it is null, gets the event of each row.
+  static Summary OfEachEvent(const Profile& profile, SummaryOptions options,
+                             std::vector<KinetoEvent>* events);
+
+  // Adds one row to another, whatever their groups. Both must be shares of the same summary's time.
+  static void AddRow(const FunctionEvent& other, FunctionEvent& row);
+  static std::vector<FunctionEvent>& Rows(Summary& summary) { return summary.rows_; }
+
   // A summary of rows that have CPU times only. It computes their percentages.
   static Summary OfRows(std::vector<FunctionEvent> rows, std::uint64_t dropped_events,
                         std::uint64_t unfinished_events = 0);
+
+  static void SetWallTime(Summary& summary, double wall_us) { summary.SetWallTime(wall_us); }
+  // For the table of several processes that ran side by side, of which `lead` is the one to go by.
+  static void TakeWallTime(const Summary& lead, Summary& all) {
+    all.wall_us_ = lead.wall_us_;
+    all.outside_us_ = lead.outside_us_;
+  }
 
   static std::vector<std::string>& Warnings(Summary& summary) { return summary.warnings_; }
 
@@ -30,8 +48,8 @@ struct SummaryAccess {
     return summary.since_start_ != nullptr ? *summary.since_start_ : summary;
   }
 
-  // A summary as bytes, for another process that has the same version of keyway on this machine.
-  // Decode throws if the bytes end too soon.
+  // A summary as bytes, for another process or a pickle. Decode throws if the bytes end too soon. A
+  // change to them needs a new number in python/keyway/_rows.py, and a way to read the old.
   static std::string Encode(const Summary& summary);
   static Summary Decode(std::string_view bytes);
 

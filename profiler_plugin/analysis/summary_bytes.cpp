@@ -1,8 +1,8 @@
 // Turns a Summary into bytes and back, so that the processes of a run can share one table.
 
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -17,16 +17,16 @@
 namespace keyway::profiler::internal {
 namespace {
 
-// Every field but the percentages, which are computed again, and the histograms.
+// Every field but the histograms, and the percentages and percentiles, which are computed again.
 template <class Codec, class Row>
 void VisitRow(Codec& codec, Row& row) {
   codec.Fields(row.name, row.kind, row.is_async, row.overload, row.backend, row.fell_back_from,
                row.shapes, row.graph_id, row.thread_id, row.stack, row.count, row.self_cpu_us,
                row.cpu_total_us, row.cpu_avg_us, row.self_device_us, row.device_total_us,
                row.device_avg_us, row.self_cpu_memory_bytes, row.cpu_memory_bytes,
-               row.self_device_memory_bytes, row.device_memory_bytes, row.flops, row.cpu_min_us,
-               row.cpu_max_us, row.cpu_p50_us, row.cpu_p90_us, row.cpu_p99_us, row.device_min_us,
-               row.device_max_us, row.device_p50_us, row.device_p90_us, row.device_p99_us);
+               row.self_device_memory_bytes, row.device_memory_bytes, row.flops,
+               row.flops_per_second, row.self_us_without_flops, row.line, row.module, row.label,
+               row.dtype, row.rank);
 }
 
 // A plain value is its own bytes. A string or a vector is its size and then its elements.
@@ -51,8 +51,9 @@ class SummaryEncoder {
   void Put(const FunctionEvent& row) {
     VisitRow(*this, row);
     const Durations durations = DurationsOf(row);
-    Fields(durations.cpu.bins(), durations.device.bins());
+    Fields(durations.cpu, durations.device);
   }
+  void Put(const Histogram& times) { Fields(times.Bins(), times.min_ns(), times.max_ns()); }
 };
 
 class SummaryDecoder {
@@ -85,11 +86,16 @@ class SummaryDecoder {
   }
   void Take(FunctionEvent& row) {
     VisitRow(*this, row);
-    std::vector<Histogram::Bin> cpu;
-    std::vector<Histogram::Bin> device;
-    Fields(cpu, device);
-    row.internal_durations = std::make_shared<Durations>(
-        Durations{Histogram(std::move(cpu)), Histogram(std::move(device))});
+    Durations durations;
+    Fields(durations.cpu, durations.device);
+    SetDurations(std::move(durations), row);
+  }
+  void Take(Histogram& times) {
+    std::vector<Histogram::Bin> bins;
+    std::uint64_t min_ns = 0;
+    std::uint64_t max_ns = 0;
+    Fields(bins, min_ns, max_ns);
+    times = {bins, min_ns, max_ns};
   }
 
   std::string_view rest_;
@@ -99,9 +105,10 @@ class SummaryDecoder {
 
 template <class Codec, class SummaryType>
 void SummaryAccess::VisitFields(Codec& codec, SummaryType& summary) {
-  codec.Fields(summary.rows_, summary.is_torch_compatible_, summary.self_cpu_us_,
-               summary.self_device_us_, summary.dropped_events_, summary.unfinished_events_,
-               summary.warnings_, summary.device_name_);
+  codec.Fields(summary.rows_, summary.is_torch_compatible_, summary.with_flops_,
+               summary.self_cpu_us_, summary.self_device_us_, summary.wall_us_, summary.outside_us_,
+               summary.dropped_events_, summary.unfinished_events_, summary.warnings_,
+               summary.device_name_);
 }
 
 std::string SummaryAccess::Encode(const Summary& summary) {

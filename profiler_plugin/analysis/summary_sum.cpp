@@ -1,33 +1,32 @@
-// Adds summaries together, and computes a summary's percentages.
+// Adds summaries together, and works out what follows from a summary's rows.
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/analysis/durations.h"
+#include "keyway/profiler_plugin/analysis/row_table.h"
 #include "keyway/profiler_plugin/analysis/summary_access.h"
 #include "keyway/profiler_plugin/summary.h"
 
 namespace keyway::profiler {
 namespace {
 
-double Percent(double part, double whole) { return whole == 0 ? 0 : 100 * (part / whole); }
+using internal::IdentityOf;
 
-// The fields that decide whether two rows are merged. PyTorch does not give async events their own
-// rows, so is_async is ignored under its rules.
-auto IdentityOf(const FunctionEvent& row, bool is_torch_compatible) {
-  return std::tuple_cat(std::tie(row.name, row.kind, row.overload, row.shapes, row.graph_id,
-                                 row.thread_id, row.stack, row.backend, row.fell_back_from),
-                        std::tuple(row.is_async && !is_torch_compatible));
-}
+double Percent(double part, double whole) { return whole == 0 ? 0 : 100 * (part / whole); }
 
 // Adds with wrap-around. A trace with absurd values may give a wrong sum, but must not cause signed
 // overflow, which is undefined behaviour.
@@ -42,37 +41,42 @@ void AddTime(double& sum_us, double more_us) {
   sum_us = (std::round(sum_us * 1000) + std::round(more_us * 1000)) / 1000;
 }
 
-void AddRow(const FunctionEvent& other, FunctionEvent& row) {
-  using Row = FunctionEvent;
-  auto durations = std::make_shared<internal::Durations>(internal::DurationsOf(row));
+}  // namespace
+
+void internal::SummaryAccess::AddRow(const FunctionEvent& other, FunctionEvent& row) {
+  internal::Durations durations = internal::DurationsOf(row);
   const internal::Durations more = internal::DurationsOf(other);
-  durations->cpu += more.cpu;
-  durations->device += more.device;
-  SetPercentiles(
-      durations->cpu.PercentilesWithin(std::min(row.cpu_min_us, other.cpu_min_us),
-                                       std::max(row.cpu_max_us, other.cpu_max_us)),
-      durations->device.PercentilesWithin(std::min(row.device_min_us, other.device_min_us),
-                                          std::max(row.device_max_us, other.device_max_us)),
-      row);
-  row.internal_durations = std::move(durations);
+  durations.cpu += more.cpu;
+  durations.device += more.device;
+  SetDurations(std::move(durations), row);
 
   const auto count = static_cast<double>(row.count);
   const auto other_count = static_cast<double>(other.count);
-  for (const auto field : {&Row::cpu_avg_us, &Row::device_avg_us}) {
+  for (const auto field : {&FunctionEvent::cpu_avg_us, &FunctionEvent::device_avg_us}) {
     row.*field = ((row.*field * count) + (other.*field * other_count)) / (count + other_count);
   }
   for (const auto field :
-       {&Row::self_cpu_us, &Row::cpu_total_us, &Row::self_device_us, &Row::device_total_us}) {
+       {&FunctionEvent::self_cpu_us, &FunctionEvent::cpu_total_us, &FunctionEvent::self_device_us,
+        &FunctionEvent::device_total_us, &FunctionEvent::self_us_without_flops}) {
     AddTime(row.*field, other.*field);
   }
-  for (const auto field : {&Row::count, &Row::self_cpu_memory_bytes, &Row::cpu_memory_bytes,
-                           &Row::self_device_memory_bytes, &Row::device_memory_bytes}) {
+  for (const auto field :
+       {&FunctionEvent::count, &FunctionEvent::self_cpu_memory_bytes,
+        &FunctionEvent::cpu_memory_bytes, &FunctionEvent::self_device_memory_bytes,
+        &FunctionEvent::device_memory_bytes}) {
     AddWrapping(row.*field, other.*field);
   }
+  for (const auto field :
+       {&FunctionEvent::self_cpu_percent, &FunctionEvent::total_cpu_percent,
+        &FunctionEvent::self_device_percent, &FunctionEvent::total_device_percent})
+    row.*field += other.*field;
+  const auto seconds = [](const FunctionEvent& each) {
+    return each.flops_per_second > 0 ? static_cast<double>(each.flops) / each.flops_per_second : 0;
+  };
+  const double both_seconds = seconds(row) + seconds(other);
   row.flops += other.flops;
+  if (both_seconds > 0) row.flops_per_second = static_cast<double>(row.flops) / both_seconds;
 }
-
-}  // namespace
 
 Summary internal::SummaryAccess::OfRows(std::vector<FunctionEvent> rows,
                                         std::uint64_t dropped_events,
@@ -84,6 +88,14 @@ Summary internal::SummaryAccess::OfRows(std::vector<FunctionEvent> rows,
   summary.unfinished_events_ = unfinished_events;
   summary.ComputePercentages();
   return summary;
+}
+
+void Summary::SetWallTime(double wall_us) {
+  double outside_us = wall_us_ = wall_us;
+  for (const FunctionEvent& row : rows_) {
+    if (row.kind != EventKind::kScope) AddTime(outside_us, -row.self_cpu_us);
+  }
+  outside_us_ = std::max(outside_us, 0.0);
 }
 
 void Summary::ComputePercentages() {
@@ -98,6 +110,25 @@ void Summary::ComputePercentages() {
     row.total_device_percent = is_torch_compatible_ ? row.self_device_percent
                                                     : Percent(row.device_total_us, self_device_us_);
   }
+}
+
+std::vector<std::string> Summary::warnings() const {
+  std::vector<std::string> all = warnings_;
+  if (!with_flops_) return all;
+  std::map<std::string_view, double> percent_by_name;
+  for (const FunctionEvent& row : rows_)
+    percent_by_name[row.name] +=
+        Percent(row.self_us_without_flops, self_device_us_ > 0 ? self_device_us_ : self_cpu_us_);
+  std::multimap<double, std::string, std::greater<>> large;
+  for (const auto& [name, percent] : percent_by_name) {
+    if (percent >= 10) large.emplace(percent, absl::StrCat(name, " (", std::lround(percent), "%)"));
+  }
+  if (large.empty()) return all;
+  all.push_back(absl::StrCat(
+      "These operators have much of the time, and no formula for their FLOPs: ",
+      absl::StrJoin(large, ", ", [](std::string* out, const auto& each) { *out += each.second; }),
+      "."));
+  return all;
 }
 
 Summary& Summary::operator+=(const Summary& other) {
@@ -116,13 +147,16 @@ Summary& Summary::operator+=(const Summary& other) {
   for (const FunctionEvent& row : other.rows_) {
     if (const auto found = known.find(IdentityOf(row, is_torch_compatible_));
         found != known.end()) {
-      AddRow(row, *found->second);
+      internal::SummaryAccess::AddRow(row, *found->second);
     } else {
       rows_.push_back(row);
     }
   }
   AddTime(self_cpu_us_, other.self_cpu_us_);
   AddTime(self_device_us_, other.self_device_us_);
+  AddTime(wall_us_, other.wall_us_);
+  AddTime(outside_us_, other.outside_us_);
+  with_flops_ |= other.with_flops_;
   dropped_events_ += other.dropped_events_;
   unfinished_events_ += other.unfinished_events_;
   warnings_.insert(warnings_.end(), other.warnings_.begin(), other.warnings_.end());

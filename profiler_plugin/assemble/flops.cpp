@@ -1,20 +1,25 @@
-// Keeps the formulas given to SetFlopFormula, and applies them to a profile.
+// Keeps the formulas given to SetFlopFormula, and applies them to recorded inputs.
 
 #include "keyway/profiler_plugin/assemble/flops.h"
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/base/no_destructor.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/strings/str_cat.h"
+#include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/profiler_plugin/annotations.h"
+#include "keyway/profiler_plugin/input.h"
 #include "keyway/profiler_plugin/model/input_codec.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/recorder/records.h"
 #include "keyway/support/hash_map.h"
 #include "keyway/support/settings_lock.h"
 
@@ -35,37 +40,33 @@ FlopFormula FindFormula(std::string_view name, std::string_view overload) {
   return found == Formulas().end() ? nullptr : found->second;
 }
 
-// One operator's formula, and its result for each set of inputs seen so far.
-struct FlopCounter {
-  FlopFormula formula = nullptr;
-  bool has_failed = false;
-  support::HashMap<Id, std::uint64_t> by_inputs;
-};
-
 }  // namespace
 
-void CountFlops(ProfileData& data) {
-  support::HashMap<std::pair<Id, Id>, FlopCounter> counters;
-  for (Result& result : data.results) {
-    auto* const op = result.As<OperatorPayload>();
-    if (op == nullptr) continue;
-    const Id overload = data.dispatches[op->dispatch].overload;
-    const auto [entry, is_new_operator] = counters.try_emplace({result.name, overload});
-    FlopCounter& counter = entry->second;
-    const std::string_view name = data.strings[result.name];
-    if (is_new_operator) counter.formula = FindFormula(name, data.strings[overload]);
-    if (counter.formula == nullptr) continue;
-
-    const auto [count, is_new] = counter.by_inputs.try_emplace(op->inputs, 0);
-    try {
-      if (is_new) count->second = counter.formula(DecodeInputs(data.inputs[op->inputs]));
-    } catch (...) {
-      if (!std::exchange(counter.has_failed, true)) {
-        data.warnings.push_back(absl::StrCat("The FLOP formula of ", name, " threw."));
-      }
-    }
-    op->flops = count->second;
+std::uint64_t FlopCounts::Of(const Start& start) {
+  const std::uint64_t digest = start.InputsDigest();
+  if (digest == 0) return 0;
+  const auto op = [&start] { return FindOperatorById(start.subject.id); };
+  auto entry = counters_.find(start.subject.id);
+  if (entry == counters_.end()) {
+    entry = counters_.try_emplace(start.subject.id).first;
+    if (const std::optional<Operator> found = op())
+      entry->second.formula = FindFormula(found->name(), found->overload());
   }
+  Counter& counter = entry->second;
+  if (counter.formula == nullptr) return 0;
+  if (const auto known = counter.by_digest.find(digest); known != counter.by_digest.end())
+    return known->second;
+  std::uint64_t& flops = counter.by_digest[digest];
+  const std::vector<Input> inputs = DecodeInputs(start.Inputs());
+  try {
+    flops = counter.formula(inputs);
+  } catch (...) {
+    if (const std::optional<Operator> found = op();
+        found && !std::exchange(counter.has_failed, true))
+      warnings.push_back(
+          absl::StrCat("The FLOP formula of ", std::string_view(found->name()), " threw."));
+  }
+  return flops;
 }
 
 }  // namespace internal

@@ -26,17 +26,17 @@
 #include "keyway/profiler_plugin/recorder/records.h"
 
 namespace keyway::profiler::internal {
-namespace {
 
-// On a fiber, an operator is taken to be inside another only if its stack pointer is less than this
-// far below the other's. The stacks of two fibers are assumed to be at least this far apart.
-constexpr std::uintptr_t kLargestFrameGap = std::uintptr_t{16} << 10;
-
-}  // namespace
+Decoding::Decoding(ProfileData& profile, TickConverter converter, pid_t process)
+    : data(profile), clock(converter), pid(process) {
+  for (Index track = 0; track < data.tracks.size(); ++track) {
+    if (!data.tracks[track].is_device) tracks[data.tracks[track].tid] = track;
+  }
+}
 
 Index Decoding::TrackOf(std::int64_t thread_id) {
   const auto [track, is_new] = tracks.try_emplace(thread_id, data.tracks.size());
-  if (is_new) data.tracks.push_back({getpid(), thread_id, false, ""});
+  if (is_new) data.tracks.push_back({pid, thread_id, false, ""});
   return track->second;
 }
 
@@ -48,108 +48,70 @@ Index Decoding::TrackOf(std::int64_t thread_id) {
       std::max(now_ns_ + (decoding_->is_stream ? 1 : 0), decoding_->clock.TicksToUnixNs(ticks));
 }
 
-[[gnu::always_inline, gnu::flatten]] inline Result& LogDecoder::Add(std::uint64_t ticks) {
+// Returns false instead if the record is for a later piece.
+[[gnu::always_inline]] inline bool LogDecoder::TryAdvance(std::uint64_t ticks) {
+  if (ticks > until_) return next_ticks_ = ticks, false;
   Advance(ticks);
+  return true;
+}
+
+[[gnu::always_inline, gnu::flatten]] inline Result& LogDecoder::Add() {
   Result& result = decoding_->data.results.emplace_back();
   result.start_ns = result.end_ns = now_ns_;
   result.track = track_;
-  result.parent = Innermost();
+  result.parent = IndexOf(nesting_.innermost());
   return result;
 }
 
-[[gnu::always_inline]] inline void LogDecoder::Forget(Open& open) {
-  suspended_ -= open.is_interleaved ? 1 : 0;
-  open.index = kNone;
-}
-
-[[gnu::always_inline]] inline void LogDecoder::End(Open& open) {
-  Result& result = At(open.index);
-  result.end_ns = now_ns_;
-  if (open.number < first_start_of_step_ && !result.is_async) step_start_ns_ = now_ns_;
-  Forget(open);
-}
-
-[[gnu::always_inline]] inline void LogDecoder::PopEnded() {
-  while (!open_.empty() && HasEnded(open_.back())) open_.pop_back();
-  already_interleaved_ = std::min(already_interleaved_, open_.size());
-}
-
 [[gnu::always_inline]] inline void LogDecoder::OnStart(const Start& start) {
-  ProfileData& data = decoding_->data;
-  Names& names = decoding_->names;
-  const auto index = static_cast<Index>(data.results.size());
-  Result& result = Add(start.ticks);
+  if (!TryAdvance(start.ticks)) return;
+  const auto index = static_cast<Index>(decoding_->data.results.size());
+  Result& result = Add();
   result.correlation_id = decoding_->first_id + index;
   next_start_ = start.number + 1;
-  const bool has_details = start.end != start.details;
-  bool must_nest = false;
-  if (start.subject.is_operator) {
-    const Names::OperatorName name = names.OfOperator(start.subject);
-    result.name = name.name;
-    result.Set(OperatorPayload{name.dispatch,
-                               has_details ? data.inputs.Add(start.Detail(Tag::kInputs)) : 0});
-    must_nest = !name.is_external;
-  } else {
-    const RepeatedScope scope = start.Scope();
-    result.name = names.OfScope(start.subject.id, scope.name);
-    scope.graph_id ? result.Set(GraphPayload{*scope.graph_id}) : result.Set(ScopePayload{});
-    if (has_details) result.set_arguments(names.OfArguments(start));
-  }
-  if (has_details) result.stack = names.OfStack(start);
+  decoding_->names.Describe(start, {}, result);
+  if (decoding_->flops != nullptr && start.subject.is_operator)
+    result.As<OperatorPayload>()->flops = decoding_->flops->Of(start);
   // An event that is outermost within a take-over is adopted by the hand-over's origin.
-  if (!take_overs_.empty() &&
-      (open_.empty() || open_.back().number < take_overs_.back().first_start))
-    decoding_->hand_overs.AddChild(take_overs_.back().hand_over, index);
-
-  const auto low_bits = static_cast<Word>(start.number & kNumberMask);
+  if (const Nesting::Open* const outer = nesting_.innermost();
+      !take_overs_.empty() && (outer == nullptr || outer->number < take_overs_.back().first_start))
+    decoding_->hand_overs->AddChild(take_overs_.back().hand_over, index);
   if (TokenIndices* const wanted = decoding_->wanted) {
-    if (const auto found = wanted->find(log_->token_prefix | low_bits); found != wanted->end())
-      found->second = index;
+    const auto found = wanted->find(log_->token_prefix | (start.number & kNumberMask));
+    if (found != wanted->end()) found->second = index;
   }
-  // The usual case, with no fiber and no end on another thread to consider.
-  if (!has_details && foreign_ends_.empty() && (open_.empty() || open_.back().fiber_frame == 0)) {
-    Open& open = open_.emplace_back();
-    open.number = start.number;
-    open.index = index;
-    open.is_operator = start.subject.is_operator;
-    open.must_nest = must_nest;
-    return;
-  }
-  Open open{start.number, 0, index, start.subject.is_operator, must_nest};
-  FollowFibers(start, open);
-  const auto foreign_end = foreign_ends_.find(low_bits);
-  if (foreign_end == foreign_ends_.end()) return open_.push_back(open);
-  EndElsewhere(open, foreign_end->second);
+  if (const std::optional<std::uint64_t> ticks = nesting_.Begin(start, index))
+    EndElsewhere({start.number, index}, *ticks);
 }
 
 [[gnu::always_inline]] inline void LogDecoder::OnEnd(Word number, std::uint64_t ticks) {
-  Advance(ticks);
-  if (!open_.empty() && (open_.back().number & kNumberMask) == number) {
-    End(open_.back());
-  } else {
-    EndOutOfOrder(number);
+  const Nesting::Open* const ended = TryAdvance(ticks) ? nesting_.End(number) : nullptr;
+  if (ended == nullptr) return;
+  At(ended->index).end_ns = now_ns_;
+  if (ended->is_async) {
+    any_async_ = At(ended->index).is_async = true;
+  } else if (ended->number < first_start_of_step_) {
+    step_start_ns_ = now_ns_;
   }
-  PopEnded();
 }
 
 void LogDecoder::OnOther(Record record) {
+  if (IsTimed(record.tag()) && !TryAdvance(record.As<std::uint64_t>())) return;
   ProfileData& data = decoding_->data;
   if (record.tag() == Tag::kAllocation) {
     const auto allocation = record.As<AllocationRecord>();
-    Result& result = Add(allocation.ticks);
+    Result& result = Add();
     result.name = data.strings.Add(kAllocationName);
-    result.Set(AllocationPayload{allocation.address, allocation.bytes,
-                                 static_cast<int>(allocation.device)});
+    result.Set(AllocationPayload{allocation.address, allocation.bytes, allocation.device});
+    const AllocationExtras extras = ExtrasOf(record);
+    if (extras.stack != nullptr) result.stack = decoding_->names.OfHostStack(extras.stack);
+    memory_counters_.Add(result, allocation.allocated, extras.reserved, extras.failed_bytes, data);
   } else if (record.tag() == Tag::kCounter) {
-    const auto counter = record.As<CounterRecord>();
-    const auto value = absl::bit_cast<double>(counter.value_bits);
-    if (!std::isfinite(value)) return static_cast<void>(++decoding_->unusable_counters);
-    Advance(counter.ticks);
-    data.counters.push_back(
-        {data.strings.Add(record.TextAfter<CounterRecord>()), track_, now_ns_, value});
+    if (!IsUsableCounter(record)) return static_cast<void>(++decoding_->oddities.unusable_counters);
+    data.counters.push_back({data.strings.Add(record.TextAfter<CounterRecord>()), track_, now_ns_,
+                             absl::bit_cast<double>(record.As<CounterRecord>().value_bits)});
   } else if (record.tag() == Tag::kStep) {
-    Advance(record.As<StepRecord>().ticks);
-    OnStep(record.As<StepRecord>().finished_step);
+    OnStep(record.As<StepRecord>().finished_step, IndexOf(nesting_.innermost()));
   } else if (record.tag() == Tag::kHandOver) {
     OnHandOver(record.As<HandOverRecord>());
   } else if (record.tag() == Tag::kReroute) {
@@ -169,10 +131,9 @@ void LogDecoder::OnOther(Record record) {
 
 void LogDecoder::OnReroute(RerouteRecord record) {
   ProfileData& data = decoding_->data;
-  const auto open = std::find_if(open_.rbegin(), open_.rend(), [](const Open& each) {
-    return each.is_operator && !HasEnded(each);
-  });
-  if (open == open_.rend()) return;
+  const auto* const open =
+      nesting_.InnermostThat([](const auto& each) { return each.is_operator; });
+  if (open == nullptr) return;
   Result& result = At(open->index);
   Dispatch dispatch = data.DispatchOf(result);
   // A kernel may redispatch some other operator, which then has no event to correct.
@@ -187,111 +148,63 @@ void LogDecoder::OnReroute(RerouteRecord record) {
   result.As<OperatorPayload>()->dispatch = data.dispatches.Add(dispatch);
 }
 
-void LogDecoder::OnStep(std::int64_t finished_step) {
+Result& LogDecoder::AddStreamedStep(std::int64_t number, std::int64_t end_ns, Index parent,
+                                    Decoding& decoding) const {
+  ProfileData& data = decoding.data;
+  const std::int64_t start_ns =
+      std::max(step_start_ns_, parent == kNone ? 0 : data.results[parent].start_ns + 1);
+  Result& step = AddStep(number, {std::min(start_ns, end_ns), end_ns},
+                         decoding.TrackOf(log_->thread.id), parent, data);
+  step.correlation_id += decoding.first_id - 1;
+  return step;
+}
+
+void LogDecoder::AddRunningStep(std::int64_t last_ns, Decoding& decoding) const {
+  if (next_step_ < 0 || next_start_ <= first_start_of_step_) return;
+  const Index parent = IndexOf(nesting_.InnermostThat(
+      [this](const Nesting::Open& open) { return open.number < first_start_of_step_; }));
+  AddStreamedStep(next_step_, std::max(last_ns, now_ns_), parent, decoding).finished = false;
+}
+
+void LogDecoder::OnStep(std::int64_t finished_step, Index innermost) {
   ProfileData& data = decoding_->data;
   next_step_ = finished_step + 1;
-  if (!decoding_->is_stream) {
-    marks_.push_back(
-        {static_cast<Index>(data.results.size()), Innermost(), now_ns_, finished_step});
-    return;
-  }
-  const std::int64_t start_ns =
-      std::max(step_start_ns_, open_.empty() ? 0 : At(Innermost()).start_ns + 1);
-  AddStep(finished_step, {std::min(start_ns, now_ns_), now_ns_}, track_, Innermost(), data)
-      .correlation_id += decoding_->first_id - 1;
+  if (!decoding_->is_stream)
+    return marks_.push_back(
+        {static_cast<Index>(data.results.size()), innermost, now_ns_, finished_step});
+  AddStreamedStep(finished_step, now_ns_, innermost, *decoding_);
   step_start_ns_ = now_ns_;
   first_start_of_step_ = next_start_;
 }
 
 // The innermost event that is running now, even if it will end on another thread.
-LogDecoder::Moved LogDecoder::InnermostRunning() {
+LogDecoder::Running LogDecoder::InnermostRunning() {
   while (!moved_.empty() && At(moved_.back().index).end_ns < now_ns_) moved_.pop_back();
-  const Moved open =
-      open_.empty() ? Moved{0, kNone} : Moved{open_.back().number, open_.back().index};
-  return !moved_.empty() && moved_.back().number >= open.number ? moved_.back() : open;
+  const Nesting::Open* const open = nesting_.innermost();
+  if (!moved_.empty() && (open == nullptr || moved_.back().number >= open->number))
+    return moved_.back();
+  return {open != nullptr ? open->number : 0, IndexOf(open)};
 }
 
 void LogDecoder::OnHandOver(HandOverRecord record) {
-  Advance(record.ticks);
-  const Moved innermost = InnermostRunning();
+  const Running innermost = InnermostRunning();
   HandOvers::Origin origin{0, kNone, 0, log_->thread.id, now_ns_};
   if (!take_overs_.empty() &&
       (innermost.index == kNone || innermost.number < take_overs_.back().first_start)) {
     origin.inherited = take_overs_.back().hand_over;
   } else if (innermost.index != kNone) {
     origin.correlation_id = At(innermost.index).correlation_id;
-    // A stream's results do not outlast their batch.
+    // A stream's results do not outlast their piece.
     if (!decoding_->is_stream) origin.result = innermost.index;
   }
-  decoding_->hand_overs.AddOrigin(record.id, origin);
+  decoding_->hand_overs->AddOrigin(record.id, origin);
 }
 
-void LogDecoder::MakeAsync(Index index) { any_async_ = At(index).is_async = true; }
-
-void LogDecoder::Interleave(Open& open) {
-  if (!open.is_operator || open.is_interleaved || HasEnded(open)) return;
-  open.is_interleaved = true;
-  MakeAsync(open.index);
-  ++suspended_;
-  ++decoding_->interleaved_count;
-}
-
-void LogDecoder::InterleaveAllOpen() {
-  for (; already_interleaved_ < open_.size(); ++already_interleaved_)
-    Interleave(open_[already_interleaved_]);
-}
-
-// Detects a switch between fibers. Two fibers' operators can end in an order that looks like
-// nesting, so their stack pointers are compared too. An interleaved operator that has not ended may
-// resume unseen, so any operator that starts on a fiber meanwhile is interleaved as well.
-void LogDecoder::FollowFibers(const Start& start, Open& open) {
-  const std::uintptr_t outer = open_.empty() ? 0 : open_.back().fiber_frame;
-  if (!open.is_operator) return static_cast<void>(open.fiber_frame = outer);
-  if (const std::string_view frame = start.Detail(Tag::kFiber); !frame.empty()) {
-    std::memcpy(&open.fiber_frame, frame.data(), frame.size());
-  }
-  // An external operator may start higher on the stack than the operator around it, since that one
-  // may have begun in a function that has since returned.
-  const bool is_inside = outer - open.fiber_frame < kLargestFrameGap ||
-                         (!open.must_nest && open.fiber_frame - outer < kLargestFrameGap);
-  if (outer != 0 && !is_inside) InterleaveAllOpen();
-  if (open.fiber_frame != 0 && suspended_ > 0) Interleave(open);
-}
-
-void LogDecoder::EndOutOfOrder(Word number) {
-  if (const auto found = detached_.find(number); found != detached_.end()) {
-    End(found->second);
-    detached_.erase(found);
-    return;
-  }
-  Open* const ending = FindOpen(absl::MakeSpan(open_), number, &HasEnded);
-  if (ending == nullptr) return;  // A ring has overwritten its start.
-  if (!ending->is_operator) {
-    MakeAsync(ending->index);
-    return End(*ending);
-  }
-  // Events that are still open when the operator around them ends become async. The operator itself
-  // keeps its place in the tree, unless one of those events is another operator, whose time it
-  // would then be charged with.
-  const auto is_operator = [](const Open& inner) { return inner.is_operator && !HasEnded(inner); };
-  if (std::any_of(ending + 1, open_.data() + open_.size(), is_operator)) InterleaveAllOpen();
-  for (; &open_.back() != ending; open_.pop_back()) {
-    if (HasEnded(open_.back())) continue;
-    MakeAsync(open_.back().index);
-    detached_.emplace(static_cast<Word>(open_.back().number & kNumberMask), open_.back());
-  }
-  End(*ending);
-}
-
-void LogDecoder::EndElsewhere(Open& open, std::uint64_t ticks) {
-  At(open.index).end_ns = std::max(At(open.index).start_ns, decoding_->clock.TicksToUnixNs(ticks));
-  MakeAsync(open.index);
-  if (open.must_nest) {
-    InterleaveAllOpen();
-    Interleave(open);
-  }
-  moved_.push_back({open.number, open.index});
-  Forget(open);
+void LogDecoder::EndElsewhere(Running event, std::uint64_t ticks) {
+  Result& result = At(event.index);
+  result.end_ns = std::max(result.start_ns, decoding_->clock.TicksToUnixNs(ticks));
+  any_async_ = result.is_async = true;
+  moved_.push_back(event);
 }
 
 // Gives each child of an async event its nearest ancestor that is not async as its parent. A parent
@@ -308,88 +221,116 @@ void LogDecoder::LiftChildrenOfAsyncEvents(Index first) {
   }
 }
 
-// Copies the events that a stream's previous batch left open into the current batch.
+// Copies the events that the previous piece left open into the current one.
 void LogDecoder::Reopen(const ProfileData& previous) {
   ProfileData& data = decoding_->data;
-  const auto reopen = [&](Open& open, Index parent) {
+  Index parent = kNone;
+  nesting_.ForEachOpen([&](Nesting::Open& open) {
     const Result& old = previous.results[open.index];
     open.index = static_cast<Index>(data.results.size());
     Result& result = CopyResult(previous, old, track_, data);
     result.finished = true;
-    result.parent = parent;
-    any_async_ |= result.is_async;
+    result.parent = std::exchange(parent, open.index);
     if (const Adoption* const adoption = previous.AdoptionOf(old)) {
       result.is_adopted = true;
       data.adoptions.push_back({open.index, kNone, adoption->parent_id,
                                 decoding_->TrackOf(previous.tracks[adoption->track].tid),
                                 adoption->ns});
     }
-  };
-  const auto end_if_moved = [this](Open& open) {
-    const auto found = foreign_ends_.find(static_cast<Word>(open.number & kNumberMask));
-    if (found != foreign_ends_.end() && !HasEnded(open)) EndElsewhere(open, found->second);
-  };
-
-  open_.erase(std::remove_if(open_.begin(), open_.end(), &HasEnded), open_.end());
-  already_interleaved_ = 0;
-  Index parent = kNone;
-  for (Open& open : open_) {
-    reopen(open, parent);
-    parent = open.index;
-  }
-  for (auto each = detached_.begin(); each != detached_.end();) {
-    reopen(each->second, kNone);
-    end_if_moved(each->second);
-    each = HasEnded(each->second) ? detached_.erase(each) : std::next(each);
-  }
-  for (Open& open : open_) end_if_moved(open);
-  PopEnded();
+  });
+  nesting_.EndMoved([this](const Nesting::Open& open, std::uint64_t ticks) {
+    EndElsewhere({open.number, open.index}, ticks);
+  });
 }
 
-void LogDecoder::Decode(const Committed::Log& log, std::int64_t last_ns, Decoding& decoding,
+void LogDecoder::Feed(const Committed::Log& log) {
+  log_ = &log;
+  segments_ = log.segments;
+  // A thread that has made no record since the last time is still shown its chunk.
+  if (segments_.size() == 1 && segments_[0].words.empty() && !segments_[0].first) segments_ = {};
+  nesting_.ExpectEnds(log.foreign_ends);
+}
+
+// A shorter way to do what OnStart and OnEnd would, unless there is more to consider.
+[[gnu::flatten]] const Word* LogDecoder::AddLeaves(const Word* at, const Word* end,
+                                                   Position& position) {
+  if (nesting_.is_on_a_fiber() || !take_overs_.empty() || decoding_->wanted != nullptr) return at;
+  const Word* const first = at;
+  const auto add = [&](Word subject, std::uint64_t start_ticks, std::uint64_t end_ticks) {
+    Advance(start_ticks);
+    const std::uint64_t id = decoding_->first_id + decoding_->data.results.size();
+    Result& result = Add();
+    result.correlation_id = id;
+    decoding_->names.Describe({ShortSubject(subject, position), 0, 0, nullptr, nullptr}, {},
+                              result);
+    Advance(end_ticks);
+    result.end_ns = now_ns_;
+  };
+  at = ReadLeaves(at, end, position, add, until_);
+  if (at != first) next_start_ = position.number;
+  return at;
+}
+
+void LogDecoder::ReadSegments() {
+  next_ticks_ = 0;
+  for (; !segments_.empty(); segments_.remove_prefix(1), words_read_ = 0) {
+    const Committed::Segment& segment = segments_[0];
+    if (words_read_ == 0 && segment.first) position_ = segment.first;
+    // After a stream has run out of memory, it has no position until a new chunk begins.
+    if (!position_) continue;
+    Position position = *position_;
+    for (const Word* at = segment.words.begin() + words_read_; at != segment.words.end();) {
+      if (StartsWithLeaf(at, segment.words.end()))
+        at = AddLeaves(at, segment.words.end(), position);
+      if (at == segment.words.end()) break;
+      const Position before = position;
+      const Word* const next = ReadRecord(at, segment.words.end(), position, *this);
+      if (next_ticks_ != 0) {
+        words_read_ = at - segment.words.begin();
+        position_ = before;
+        return;
+      }
+      at = next;
+    }
+    position_ = position;
+  }
+}
+
+void LogDecoder::Decode(std::uint64_t until, std::int64_t last_ns, Decoding& decoding,
                         const ProfileData* previous, bool is_last) {
   ProfileData& data = decoding.data;
   decoding_ = &decoding;
-  log_ = &log;
-  track_ = decoding.TrackOf(log.thread.id);
-  data.tracks[track_].name = log.thread.name.data();
+  until_ = until;
+  track_ = decoding.TrackOf(log_->thread.id);
+  data.tracks[track_].name = log_->thread.name.data();
   const auto first = static_cast<Index>(data.results.size());
+  const std::uint64_t interleaved_before = nesting_.interleaved_count();
   any_async_ = false;
   marks_ = {{first, kNone, now_ns_, 0}};
   moved_.clear();
-  foreign_ends_.clear();
-  for (const ForeignEnd& end : log.foreign_ends) foreign_ends_[end.number] = end.ticks;
   if (has_open_events()) Reopen(*previous);
-
-  for (Committed::Segment& segment : log.segments) {
-    if (segment.first) position_ = segment.first;
-    // After a stream has run out of memory, it has no position until a new chunk begins.
-    if (position_) position_ = ReadRecords(segment.words, *position_, *this);
-    // Releasing each chunk at once lets the next Results reuse its pages, which lowers peak memory.
-    Committed::Release(segment);
-  }
-
-  // A record that ended a take-over may be among those dropped. The thread's later events then get
-  // no parent on another thread, which is better than a wrong one.
-  if (log.was_full) take_overs_.clear();
+  ReadSegments();
+  decoding.oddities.interleaved_operators += nesting_.interleaved_count() - interleaved_before;
 
   last_ns = std::max(last_ns, now_ns_);
-  const auto leave_unfinished = [&](const Open& open) {
-    if (HasEnded(open)) return;
+  nesting_.ForEachOpen([&](const Nesting::Open& open) {
     At(open.index).end_ns = last_ns;
     At(open.index).finished = false;
-  };
-  for (const auto& [number, open] : detached_) leave_unfinished(open);
-  for (const Open& open : open_) leave_unfinished(open);
-  // A stream forgets a log once its thread has exited and all its events have ended.
-  is_last |= !log.has_thread && !has_open_events();
+    any_async_ |= At(open.index).is_async = open.is_async;
+  });
+  if (until == kToTheEnd) {
+    // A record that ended a take-over may be among those dropped. The thread's later events then
+    // get no parent on another thread, which is better than a wrong one.
+    if (log_->was_full) take_overs_.clear();
+    // A stream forgets a log once its thread has exited and all its events have ended.
+    is_last |= !log_->has_thread && !has_open_events();
+  }
   if (is_last && next_step_ >= 0 && (!decoding.is_stream || next_start_ > first_start_of_step_)) {
     now_ns_ = last_ns;
     // Events that began in the last step and are still open go inside it, not around it.
-    while (decoding.is_stream && !open_.empty() &&
-           (open_.back().number >= first_start_of_step_ || HasEnded(open_.back())))
-      open_.pop_back();
-    OnStep(next_step_);
+    OnStep(next_step_, IndexOf(nesting_.InnermostThat([&](const Nesting::Open& open) {
+             return !decoding.is_stream || open.number < first_start_of_step_;
+           })));
   }
   if (any_async_) LiftChildrenOfAsyncEvents(first);
   if (marks_.size() > 1) AddSteps(marks_, track_, data);

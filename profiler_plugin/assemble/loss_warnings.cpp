@@ -51,15 +51,12 @@ void ExplainRecording(const Committed& committed, Oddities oddities,
   };
   for (const auto& [loss, cause] : kCauses) {
     const std::uint64_t count = committed.losses[loss];
-    // A user who sets a cap of zero wants only the count of events, so that needs no warning.
-    if (count == 0 || (loss == Loss::kCap && committed.options.max_bytes == 0)) continue;
-    if (loss == Loss::kCap && committed.options.is_stream) {
-      warn(count,
-           " event(s) were dropped: they came faster than the file could be written. Their time "
-           "counts towards their parents. Use a faster disk, or record less.");
-    } else {
-      warnings.push_back(ExplainLoss(loss, count));
-    }
+    // A user who sets a cap of zero wants only the count of events, so that needs no warning. Only
+    // a stream's writer knows why it fell behind.
+    if (count == 0 ||
+        (loss == Loss::kCap && (committed.options.max_bytes == 0 || committed.options.is_stream)))
+      continue;
+    warnings.push_back(ExplainLoss(loss, count));
   }
   warn(committed.lost_ends,
        " event(s) seem unfinished, or longer than they were: the system had no memory for their "

@@ -21,7 +21,7 @@ std::string ExplainInterleaving(std::uint64_t count);
 
 // Counts of the problems that only decoding can find.
 struct Oddities {
-  std::uint64_t interleaved_operators = 0;  // See LogDecoder.
+  std::uint64_t interleaved_operators = 0;  // See Nesting.
   std::uint64_t unusable_counters = 0;      // Counter values that were not finite.
 };
 

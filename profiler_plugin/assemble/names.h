@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <cstring>
 #include <optional>
-#include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/base/casts.h"
@@ -17,7 +17,8 @@
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/scope_arguments.h"
 #include "keyway/dispatcher/string_ref.h"
-#include "keyway/profiler_plugin/model/attributes.h"
+#include "keyway/profiler_plugin/assemble/host_stacks.h"
+#include "keyway/profiler_plugin/model/argument_table.h"
 #include "keyway/profiler_plugin/model/intern_table.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -29,13 +30,59 @@ namespace keyway::profiler::internal {
 // Caches its answers, so that each operator, repeated scope and host stack is looked up only once.
 class Names {
  public:
-  struct OperatorName {
-    Id name = 0;
-    Id dispatch = 0;
-    bool is_external = false;
+  // Which of a start's details to keep. Each takes memory.
+  struct Details {
+    bool inputs = true;
+    bool stack = true;
+    bool arguments = true;
   };
 
   explicit Names(ProfileData& data) : data_(data), strings_(data.strings) {}
+
+  // Sets all that a start says of its event, apart from the time.
+  [[gnu::always_inline]] void Describe(const Start& start, Details wanted, Result& result) {
+    const bool has_details = start.end != start.details;
+    if (start.subject.is_operator) {
+      const OperatorName name = OfOperator(start.subject);
+      result.name = name.name;
+      result.Set(
+          OperatorPayload{name.dispatch, has_details && wanted.inputs ? OfInputs(start) : 0});
+    } else {
+      const RepeatedScope scope = start.Scope();
+      result.name = OfScope(start.subject.id, scope.name);
+      scope.graph_id ? result.Set(GraphPayload{*scope.graph_id}) : result.Set(ScopePayload{});
+      if (has_details && wanted.arguments) AddArguments(start, result);
+    }
+    if (has_details && wanted.stack) result.stack = OfStack(start);
+  }
+
+  Id OfHostStack(const StackFrame* frame) {
+    const auto [entry, is_new] = host_stacks_.try_emplace(frame);
+    if (is_new) {
+      std::vector<std::string_view> frames;
+      if (kept_stacks != nullptr) frame = kept_stacks->CopyOf(frame);
+      for (; frame != nullptr; frame = frame->caller)
+        frames.emplace_back(StringRef(frame->text).data());
+      entry->second = data_.AddTextStack(frames);
+    }
+    return entry->second;
+  }
+
+  const HostStacks* kept_stacks = nullptr;  // If null, the host's own frames are read.
+
+ private:
+  struct OperatorName {
+    Id name = 0;
+    Id dispatch = 0;
+  };
+
+  Id OfInputs(const Start& start) {
+    const std::uint64_t digest = start.InputsDigest();
+    auto& [known, id] = recent_inputs_[digest % recent_inputs_.size()];
+    if (known != digest) id = data_.inputs.Add(start.Inputs());
+    known = digest;
+    return id;
+  }
 
   OperatorName OfOperator(Subject subject) {
     const std::uint64_t key = (std::uint64_t{subject.keys} << 32) | subject.id;
@@ -52,41 +99,27 @@ class Names {
   }
 
   Id OfStack(const Start& start) {
-    const std::string_view address = start.Detail(Tag::kHostStack);
-    if (address.empty()) return data_.AddNativeStack(start.Detail(Tag::kStack));
-    const StackFrame* frame = nullptr;
-    std::memcpy(static_cast<void*>(&frame), address.data(), address.size());
-    const auto [entry, is_new] = host_stacks_.try_emplace(frame);
-    if (is_new) {
-      std::vector<std::string_view> frames;
-      for (; frame != nullptr; frame = frame->caller)
-        frames.emplace_back(StringRef(frame->text).data());
-      entry->second = data_.AddTextStack(frames);
-    }
-    return entry->second;
+    const StackFrame* const frame = HostStackOf(start);
+    return frame != nullptr ? OfHostStack(frame) : data_.AddNativeStack(start.Detail(Tag::kStack));
   }
 
-  // A scope's arguments, as attributes.
-  Id OfArguments(const Start& start) {
-    Attributes arguments;
-    start.ForEachDetail([&arguments](Record detail) {
+  void AddArguments(const Start& start, Result& result) {
+    start.ForEachDetail([&](Record detail) {
       if (detail.tag() != Tag::kArgument) return;
       const auto record = detail.As<ArgumentRecord>();
       const std::string_view texts = detail.TextAfter<ArgumentRecord>();
-      arguments.push_back({std::string(texts.substr(0, record.name_size)),
-                           ValueOf(record, texts.substr(record.name_size))});
+      data_.arguments.Add(strings_.Add(texts.substr(0, record.name_size)),
+                          ValueOf(record, texts.substr(record.name_size)), result);
     });
-    return arguments.empty() ? 0 : data_.attributes.Add(arguments);
   }
 
- private:
-  static AttributeValue ValueOf(ArgumentRecord record, std::string_view text) {
+  ArgumentTable::Value ValueOf(ArgumentRecord record, std::string_view text) {
     using Kind = ScopeArgument::Kind;
     const auto kind = static_cast<Kind>(record.kind);
-    if (kind == Kind::kString) return {std::string(text)};
-    if (kind == Kind::kFloat) return {absl::bit_cast<double>(record.value_bits)};
-    if (kind == Kind::kUnsigned && record.value_bits > INT64_MAX) return {record.value_bits};
-    return {static_cast<std::int64_t>(record.value_bits)};
+    if (kind == Kind::kString) return strings_.Add(text);
+    if (kind == Kind::kFloat) return absl::bit_cast<double>(record.value_bits);
+    if (kind == Kind::kUnsigned && record.value_bits > INT64_MAX) return record.value_bits;
+    return static_cast<std::int64_t>(record.value_bits);
   }
 
   struct Recent {
@@ -102,15 +135,15 @@ class Names {
     if (!op->is_external()) dispatch.key = strings_.Add(FindKeyNameById(subject.key_name_id()));
     if (subject.backend_name_id() != Key().index())
       dispatch.backend = strings_.Add(FindKeyNameById(subject.backend_name_id()));
-    return entry->second = {strings_.Add(op->name()), data_.dispatches.Add(dispatch),
-                            op->is_external()};
+    return entry->second = {strings_.Add(op->name()), data_.dispatches.Add(dispatch)};
   }
 
   ProfileData& data_;
   TextTable& strings_;
   support::HashMap<std::uint64_t, OperatorName> operators_;  // By keys and id.
   std::array<Recent, 256> recent_;  // A direct-mapped cache in front of `operators_`.
-  std::vector<Id> scopes_;          // By Event::scope_id().
+  std::array<std::pair<std::uint64_t, Id>, 256> recent_inputs_ = {};  // Likewise, by digest.
+  std::vector<Id> scopes_;                                            // By Event::scope_id().
   support::HashMap<const StackFrame*, Id> host_stacks_;
 };
 

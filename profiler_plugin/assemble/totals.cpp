@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "keyway/profiler_plugin/model/buckets.h"
 #include "keyway/profiler_plugin/recorder/counted_names.h"
 #include "keyway/profiler_plugin/recorder/tally.h"
 #include "keyway/profiler_plugin/recorder/thread_statistics.h"
@@ -15,7 +16,7 @@ namespace keyway::profiler::internal {
 namespace {
 
 void Add(const Tally& tally, Total& total) {
-  const std::uint64_t min = ~tally.inverted_min.get();
+  const std::uint64_t min = tally.min.get();
   const std::uint64_t max = tally.max.get();
   total.self += tally.self.get();
   total.total += tally.total.get();
@@ -24,8 +25,7 @@ void Add(const Tally& tally, Total& total) {
   total.max = std::max(total.max, max);
   // Read only the buckets between the extremes. The others are empty, and reading them would fault
   // in pages that the thread has never touched.
-  for (std::size_t bucket = Tally::BucketOf(std::min(min, max)); bucket <= Tally::BucketOf(max);
-       ++bucket) {
+  for (std::size_t bucket = BucketOf(std::min(min, max)); bucket <= BucketOf(max); ++bucket) {
     if (const std::uint64_t count = tally.buckets[bucket].get(); count > 0)
       total.buckets[bucket] += count;
   }
@@ -81,12 +81,12 @@ std::uint64_t EndRunning(Counts& counts, std::uint64_t ticks) {
     std::uint64_t self_inside = 0;  // The self time of those events.
     for (; !running.empty(); running.pop_back(), ++count) {
       const Running& event = running.back();
-      const std::uint64_t elapsed = std::min(Less(ticks, event.start_ticks), Tally::kMaxTicks);
+      const std::uint64_t elapsed = Less(ticks, event.start_ticks);
       Total& total = counts.totals[{event.name, event.is_async}];
       total.sum += elapsed;
       total.min = std::min(total.min, elapsed);
       total.max = std::max(total.max, elapsed);
-      ++total.buckets[Tally::BucketOf(elapsed)];
+      ++total.buckets[BucketOf(elapsed)];
       if (event.is_async) {
         total.total += elapsed;
         continue;

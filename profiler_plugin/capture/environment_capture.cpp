@@ -1,15 +1,18 @@
 // The capture that KEYWAY_PROFILE asks for. Loading the library starts it, and exit() finishes it.
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
+#include <memory>
 #include <string>
 #include <string_view>
 
 #include "absl/strings/strip.h"
 #include "keyway/profiler_plugin/capture/exit_hook.h"
 #include "keyway/profiler_plugin/capture/request.h"
+#include "keyway/profiler_plugin/capture/sampler.h"
 #include "keyway/profiler_plugin/capture/whole_run_capture.h"
 #include "keyway/profiler_plugin/launcher.h"
 #include "keyway/profiler_plugin/recorder/this_thread.h"
@@ -42,7 +45,7 @@ void FinishBeforeDestructors() {
   struct AtExit {
     ~AtExit() { FinishCapture(); }
   };
-  if (gettid() == getpid()) {
+  if (syscall(SYS_gettid) == getpid()) {
     [[maybe_unused]] thread_local const AtExit kOnMainThread;
   }
   static_cast<void>(std::atexit(&FinishCapture));
@@ -69,6 +72,14 @@ void StartUnlessRunning(std::string_view value) {
 void StartCapture(std::string_view value) noexcept { internal::StartUnlessRunning(value); }
 
 bool IsCapturing() noexcept { return internal::capture != nullptr; }
+
+bool IsExplaining() noexcept { return IsCapturing() && internal::capture->explains(); }
+
+bool IsCapturingMemory() noexcept { return IsCapturing() && internal::capture->has_memory(); }
+
+void SetStackSampler(std::unique_ptr<StackSampler> (*make)()) noexcept {
+  internal::make_stack_sampler = make;
+}
 
 void FinishCapture() noexcept { internal::RunExitHook(); }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,11 +12,13 @@
 #include <vector>
 
 #include "keyway/profiler_plugin/analysis/summary_access.h"
+#include "keyway/profiler_plugin/capture/memory_watch.h"
+#include "keyway/profiler_plugin/capture/request.h"
 #include "keyway/profiler_plugin/format.h"
 #include "keyway/profiler_plugin/output/files/output_file.h"
+#include "keyway/profiler_plugin/output/tables/memory_table.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/profiler_plugin/session/output_names.h"
-#include "keyway/profiler_plugin/statistics.h"
 #include "keyway/profiler_plugin/summary.h"
 #include "keyway/support/quiet_write.h"
 #include "keyway/support/try.h"
@@ -41,10 +44,11 @@ void MetricsFile::ReportFailureOf(Step step) {
   });
 }
 
-MetricsFile::MetricsFile(const Statistics& statistics, OutputName name, double every_seconds)
-    : statistics_(statistics),
+MetricsFile::MetricsFile(std::function<Summary()> read, OutputName name, const Request& request)
+    : read_(std::move(read)),
+      request_(request),
       name_(std::move(name)),
-      period_ns_(static_cast<std::int64_t>(every_seconds * 1e9)),
+      period_ns_(static_cast<std::int64_t>(request.every_seconds * 1e9)),
       state_(std::make_unique<State>()) {
   if (name_.is_led_here())
     ReportFailureOf([this](State& /*state*/) { CheckWritable(name_.FirstPath()); });
@@ -75,7 +79,7 @@ void MetricsFile::WriteIfDue() {
 }
 
 void MetricsFile::Write(State& state) {
-  Summary summary = statistics_.Read();
+  Summary summary = read_();
   if (!state.file && !name_.is_led_here()) {
     if (summary.rows().empty()) return;
     if (inheritance_.TryInherit(name_) && !inheritance_.name().path.empty()) {
@@ -90,7 +94,10 @@ void MetricsFile::Write(State& state) {
   summary = SummaryAccess::OfRows(std::move(rows),
                                   state.inherited.dropped_events() + summary.dropped_events());
   const auto fill = [&](OutputFile& file, const OwnName& name) {
-    file.Write(FormatPrometheus(summary, name_.LabelsFor(name)));
+    MetricLabels labels = name_.LabelsFor(name);
+    if (request_.sample_percent > 0) labels.emplace_back("estimated", "true");
+    file.Write(FormatPrometheus(summary, labels, request_.metric_options) +
+               FormatMemoryMetrics(ReadMemoryGauges(), labels));
   };
   state.file = name_.Write(fill, state.file);
   if (inheritance_.is_writer() && inheritance_.state().set(SummaryAccess::Encode(summary)))

@@ -6,12 +6,14 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 
+#include "keyway/profiler_plugin/capture/request.h"
 #include "keyway/profiler_plugin/session/output_names.h"
 #include "keyway/profiler_plugin/session/shared_state.h"
-#include "keyway/profiler_plugin/statistics.h"
+#include "keyway/profiler_plugin/summary.h"
 #include "keyway/support/helper_thread.h"
 
 namespace keyway::profiler::internal {
@@ -22,8 +24,8 @@ namespace keyway::profiler::internal {
 // launcher's file instead, and with the counts in it.
 class MetricsFile {
  public:
-  // `statistics` must outlive this. A file that cannot be written is reported at once.
-  MetricsFile(const Statistics& statistics, OutputName name, double every_seconds);
+  // `request` must outlive this. A file that cannot be written is reported at once.
+  MetricsFile(std::function<Summary()> read, OutputName name, const Request& request);
   MetricsFile(const MetricsFile&) = delete;
   MetricsFile& operator=(const MetricsFile&) = delete;
   ~MetricsFile();
@@ -42,7 +44,8 @@ class MetricsFile {
   template <class Step>
   void ReportFailureOf(Step step);
 
-  const Statistics& statistics_;
+  const std::function<Summary()> read_;
+  const Request& request_;
   const OutputName name_;
   const std::int64_t period_ns_;
   Inheritance<SharedSummary> inheritance_;  // Has the figures that were last written.

@@ -13,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/format.h"
 #include "keyway/profiler_plugin/session.h"
 #include "keyway/support/text.h"
 
@@ -27,12 +28,19 @@ std::size_t ParseBytes(std::string_view text) {
   return absl::SimpleAtoi(text, &number) ? std::size_t{number} << (10 * (suffix + 1)) : 0;
 }
 
+// Parses a number above zero and up to `most`, which `unit` may follow.
+bool ParseNumber(std::string_view text, std::string_view unit, double most, double& number) {
+  return absl::SimpleAtod(absl::StripSuffix(text, unit), &number) && number > 0 && number <= most;
+}
+
 // Applies one item to `request`. Returns false if the item is not valid.
 bool ParseItem(std::string_view item, Request& request) {
   const std::string lower = absl::AsciiStrToLower(item);
   std::string_view word = lower;
   Options& options = request.options;
   const std::pair<std::string_view, bool*> switches[] = {
+      {"explain", &request.explain},
+      {"attach", &request.attach},
       {"table", &request.table},
       {"shapes", &options.record_shapes},
       {"flops", &options.with_flops},
@@ -50,15 +58,30 @@ bool ParseItem(std::string_view item, Request& request) {
   const bool is_named = absl::StartsWith(word, "file=");
   if (is_named || (!absl::StrContains(word, '=') && word.find_first_of("./") != word.npos)) {
     if (is_named) item.remove_prefix(word.find('=') + 1);
-    return !item.empty() && std::exchange(request.path, item).empty();
+    std::string& file = absl::EndsWith(word, ".html") ? request.page : request.path;
+    return !item.empty() && std::exchange(file, item).empty();
   }
+  if (absl::ConsumePrefix(&word, "json="))
+    return !word.empty() && std::exchange(request.json, item.substr(5)).empty();
   if (absl::ConsumePrefix(&word, "metrics=")) {
     return !word.empty() && std::exchange(request.metrics, item.substr(item.find('=') + 1)).empty();
   }
-  if (absl::ConsumePrefix(&word, "every=")) {
-    absl::ConsumeSuffix(&word, "s");
-    return absl::SimpleAtod(word, &request.every_seconds) && request.every_seconds > 0 &&
-           request.every_seconds < 1e9;
+  if (absl::ConsumePrefix(&word, "every="))
+    return ParseNumber(word, "s", 1e9, request.every_seconds);
+  if (absl::ConsumePrefix(&word, "stall="))
+    return ParseNumber(word, "s", 1e9, request.stall_seconds);
+  if (absl::ConsumePrefix(&word, "sample="))
+    return ParseNumber(word, "%", 100, request.sample_percent) && request.sample_percent >= 0.01;
+  if (absl::ConsumePrefix(&word, "names=")) {
+    request.metric_options.names = absl::StrSplit(item.substr(6), '|', absl::SkipEmpty());
+    return !request.metric_options.names.empty();
+  }
+  if (absl::ConsumePrefix(&word, "buckets=")) {
+    for (const std::string_view bound : absl::StrSplit(word, '|')) {
+      if (!ParseNumber(bound, "s", 1e9, request.metric_options.bucket_seconds.emplace_back()))
+        return false;
+    }
+    return true;
   }
   if (word == "nowait") return !(options.device_options.wait_at_stop = false);
   if (absl::ConsumePrefix(&word, "device=")) return !(options.device = word).empty();
@@ -66,6 +89,8 @@ bool ParseItem(std::string_view item, Request& request) {
     options.ring_bytes = word == "ring" ? kDefaultRing : ParseBytes(word);
     return options.ring_bytes != 0;
   }
+  if (absl::ConsumePrefix(&word, "stream="))
+    return request.stream = (options.stream_max_bytes = ParseBytes(word)) != 0;
   if (absl::ConsumePrefix(&word, "max=")) return (options.max_bytes = ParseBytes(word)) != 0;
   if (!absl::ConsumePrefix(&word, "signal=")) return false;
   absl::ConsumePrefix(&word, "sig");
@@ -88,8 +113,11 @@ Request ParseRequest(std::string_view text) {
     }
   }
   if (request.path.empty() && request.signal != 0) throw Error("signal= needs a file to write.");
-  if (request.metrics.empty() && request.every_seconds != 0)
-    throw Error("every= needs metrics=FILE.");
+  const MetricOptions& metrics = request.metric_options;
+  if (request.metrics.empty() &&
+      (request.every_seconds != 0 || !metrics.names.empty() || !metrics.bucket_seconds.empty()))
+    throw Error("every=, names= and buckets= need metrics=FILE.");
+  FormatPrometheus({}, {}, metrics);  // It throws if they make no sense.
   if (request.every_seconds == 0) request.every_seconds = 10;
   if (request.stream) {
     if (!absl::EndsWithIgnoreCase(request.path, ".pftrace"))
@@ -101,10 +129,29 @@ Request ParseRequest(std::string_view text) {
     request.stats |= std::exchange(request.table, false);
   }
   const bool has_session = request.table || !request.path.empty() || request.crash;
-  if (!has_session && !request.stats && request.metrics.empty()) throw Error("it names no output.");
-  if (!has_session && NeedsEvents(request.options)) {
-    throw Error("statistics keep only counts and times. For more, add a table or a file.");
+  request.explain |= !request.json.empty() || !request.page.empty();
+  const bool has_memory = request.options.profile_memory;
+  request.explain |= has_memory && !has_session && request.metrics.empty();
+  if (request.sample_percent > 0) {
+    if (request.explain || has_memory || request.stall_seconds > 0 ||
+        (request.table && NeedsEvents(request.options)))
+      throw Error(
+          "sample= is for stats and metrics=. An explanation, memory, stall= and a table of events "
+          "need all the time.");
+    request.stats |= !request.table && request.metrics.empty();
   }
+  request.attach |= request.explain || request.stall_seconds > 0;
+  if (!has_session && !request.stats && request.metrics.empty() && !request.attach)
+    throw Error("it names no output.");
+  Options rest = request.options;
+  rest.profile_memory = false;
+  if (request.explain) rest.device.clear();
+  if (!has_session && (NeedsEvents(rest) || rest.max_bytes != Options().max_bytes))
+    throw Error("statistics and the explanation keep no events. For more, add a table or a file.");
+  const DeviceOptions device = request.options.device_options;
+  if ((!device.wait_at_stop || device.tear_down) && request.options.device.empty() &&
+      !request.explain)
+    throw Error("nowait and teardown need device=cuda.");
   return request;
 }
 

@@ -24,6 +24,7 @@
 #include "absl/strings/str_split.h"
 #include "keyway/dispatcher/version.h"
 #include "keyway/profiler_plugin/analysis/summary_access.h"
+#include "keyway/profiler_plugin/explain/account.h"
 #include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/session/output_names.h"
 #include "keyway/profiler_plugin/session/shared_state.h"
@@ -31,6 +32,20 @@
 #include "keyway/support/processes.h"
 
 namespace keyway::profiler::internal {
+namespace {
+
+// Workers tend to have the same warnings, which need to be said only once.
+void AddTable(Summary more, Summary& table) {
+  std::vector<std::string>& warnings = SummaryAccess::Warnings(more);
+  const std::vector<std::string>& known = SummaryAccess::Warnings(table);
+  const auto is_known = [&known](const std::string& warning) {
+    return std::find(known.begin(), known.end(), warning) != known.end();
+  };
+  warnings.erase(std::remove_if(warnings.begin(), warnings.end(), is_known), warnings.end());
+  table += more;
+}
+
+}  // namespace
 
 // It is System V shared memory that has been marked for removal. Such memory has no file to leave
 // behind and no descriptor for the program to close, only its own user can attach to it, and it
@@ -49,10 +64,29 @@ struct Run::Ledger {
     return false;
   }
 
+  // What has been left here, added to `own`.
+  Outcome With(const Outcome& own) const {
+    Outcome all;
+    all.processes_in_table = processes_in_table + own.processes_in_table;
+    all.processes_with_files = processes_with_files + own.processes_with_files;
+    if (processes_in_table > 0) {
+      all.table = SummaryAccess::Decode(table.get());
+      all.accounts = DecodeAccounts(accounts.get());
+    }
+    AddTable(own.table, all.table);
+    for (const Account& each : own.accounts) AddAccount(each, all.accounts);
+    return all;
+  }
+
   // The id of a segment can be used again, so these two show that it is still this run's.
   std::int64_t start_ns;
   int version;
   pid_t reporter;  // The process that prints the table.
+  // These say whose it is to the other ranks on the machine.
+  std::size_t request_hash;
+  pid_t launcher;
+  bool is_of_first_rank;
+  std::atomic<int> other_ranks;  // How many have given their outcomes.
 
   // The processes that have events and have not finished. A free place is zero.
   std::array<std::atomic<pid_t>, 4096> unfinished;
@@ -61,7 +95,9 @@ struct Run::Ledger {
   bool is_closed;             // Whether the report has been made.
   int processes_in_table;
   int processes_with_files;
-  SharedSummary table;  // Only a run that has a table has memory for this.
+  // Only a run that has a table has memory for these.
+  SharedSummary table;
+  SharedSummary accounts;
 };
 
 namespace {
@@ -98,33 +134,44 @@ int RankInJob() {
   return IsInAJob(rank) ? rank.rank : -1;
 }
 
+// Zero if the variable is not a number.
+int NumberIn(const char* variable) {
+  const char* const text = secure_getenv(variable);
+  int number = 0;
+  return text != nullptr && absl::SimpleAtoi(text, &number) ? number : 0;
+}
+
+bool IsOneOfLocalRanks() { return NumberIn("LOCAL_WORLD_SIZE") > 1; }
+
+// The ids of this user's segments of this size.
+std::vector<int> SegmentsOfSize(std::size_t bytes) {
+  std::vector<int> ids;
+  shm_info all{};
+  for (int index = shmctl(0, SHM_INFO, reinterpret_cast<shmid_ds*>(&all)); index >= 0; --index) {
+    shmid_ds segment{};
+    const int id = shmctl(index, SHM_STAT, &segment);
+    if (id >= 0 && segment.shm_segsz == bytes && segment.shm_perm.uid == geteuid())
+      ids.push_back(id);
+  }
+  return ids;
+}
+
 // Returns null on failure.
 void* AttachSegment(int id) {
   void* const memory = shmat(id, nullptr, 0);
   return reinterpret_cast<std::intptr_t>(memory) == -1 ? nullptr : memory;
 }
 
-// Workers tend to have the same warnings, which need to be said only once.
-void AddTable(Summary more, Summary& table) {
-  std::vector<std::string>& warnings = SummaryAccess::Warnings(more);
-  const std::vector<std::string>& known = SummaryAccess::Warnings(table);
-  const auto is_known = [&known](const std::string& warning) {
-    return std::find(known.begin(), known.end(), warning) != known.end();
-  };
-  warnings.erase(std::remove_if(warnings.begin(), warnings.end(), is_known), warnings.end());
-  table += more;
-}
-
 }  // namespace
 
-Run::Run(std::string_view request, bool has_table) {
-  const std::size_t request_hash = std::hash<std::string_view>()(request);
+Run::Run(std::string_view request, bool has_table)
+    : request_hash_(std::hash<std::string_view>()(request)) {
   int ledger = -1;
   if (const std::optional<Inherited> run = ReadRunVariable()) {
     // A program that was given another request begins a run of its own. It must still not replace
     // the files of the run around it.
     origin_.start_ns = run->start_ns;
-    if (run->request_hash == request_hash) {
+    if (run->request_hash == request_hash_) {
       origin_.folder = run->folder;
       has_called_exec_ = run->leader == getpid();
       // A rank leads its own workers, even if its launcher is in the run too.
@@ -134,7 +181,7 @@ Run::Run(std::string_view request, bool has_table) {
   }
   if (ledger_ == nullptr) ledger = MakeLedger(has_table);
   const std::string value = absl::StrCat(origin_.start_ns, ",", origin_.leader, ",", RankInJob(),
-                                         ",", ledger, ",", request_hash, ",", origin_.folder);
+                                         ",", ledger, ",", request_hash_, ",", origin_.folder);
   setenv(kRunVariable, value.c_str(), /*replace=*/1);
 }
 
@@ -148,7 +195,7 @@ bool Run::Attach(int id) {
 }
 
 int Run::MakeLedger(bool has_table) {
-  const std::size_t bytes = sizeof(Ledger) - (has_table ? 0 : sizeof(SharedSummary));
+  const std::size_t bytes = sizeof(Ledger) - (has_table ? 0 : 2 * sizeof(SharedSummary));
   const int id = shmget(IPC_PRIVATE, bytes, IPC_CREAT | SHM_NORESERVE | 0600);
   void* const segment = AttachSegment(id);
   if (id >= 0) shmctl(id, IPC_RMID, nullptr);
@@ -158,6 +205,9 @@ int Run::MakeLedger(bool has_table) {
   ledger_->start_ns = origin_.start_ns;
   ledger_->version = KEYWAY_VERSION;
   ledger_->reporter = getpid();
+  ledger_->request_hash = request_hash_;
+  ledger_->launcher = getppid();
+  ledger_->is_of_first_rank = IsOneOfLocalRanks() && NumberIn("LOCAL_RANK") == 0;
   return segment != nullptr ? id : -1;
 }
 
@@ -171,6 +221,48 @@ void Run::NoteEvents() noexcept {
 
 bool Run::has_events() const { return noted_in_ == getpid(); }
 
+bool Run::Deposit(const Outcome& own, Ledger& ledger) {
+  if (own.processes_in_table > 0) {
+    const Outcome all = ledger.With(own);
+    if (!ledger.accounts.set(EncodeAccounts(all.accounts)) ||
+        !ledger.table.set(SummaryAccess::Encode(all.table)))
+      return false;
+  }
+  ledger.processes_in_table += own.processes_in_table;
+  ledger.processes_with_files += own.processes_with_files;
+  return true;
+}
+
+bool Run::GiveToFirstRank(const Outcome& own) const {
+  for (const int id : SegmentsOfSize(sizeof(Ledger))) {
+    auto* const first = static_cast<Ledger*>(AttachSegment(id));
+    if (first == nullptr) continue;
+    const absl::Cleanup detach = [first] { shmdt(first); };
+    if (first->version != KEYWAY_VERSION || first->request_hash != request_hash_ ||
+        first->launcher != ledger_->launcher || !first->is_of_first_rank ||
+        support::HasEnded(first->reporter) || !first->Lock())
+      continue;
+    const absl::Cleanup unlock = [first] { first->holder = 0; };
+    return !first->is_closed && Deposit(own, *first) && ++first->other_ranks > 0;
+  }
+  return false;
+}
+
+std::optional<Outcome> Run::FinishWithOtherRanks(const Outcome& own) {
+  if (ledger_->reporter != getpid() || !IsOneOfLocalRanks()) return Finish(own);
+  if (ledger_->is_of_first_rank) {
+    for (int waited_ms = 0;
+         waited_ms < 5000 && ledger_->other_ranks + 1 < NumberIn("LOCAL_WORLD_SIZE");
+         waited_ms += 10)
+      poll(nullptr, 0, 10);
+    return Finish(own);
+  }
+  std::optional<Outcome> all = Finish(own);
+  if (!all || !GiveToFirstRank(*all)) return all;
+  // Only the losses are left for this rank to tell of.
+  return Outcome{{}, {}, 0, own.processes_with_files, all->lost, all->running};
+}
+
 std::optional<Outcome> Run::Finish(const Outcome& own) {
   const pid_t self = getpid();
   Ledger& ledger = *ledger_;
@@ -182,20 +274,10 @@ std::optional<Outcome> Run::Finish(const Outcome& own) {
 
   const bool reports =
       ledger.reporter == self || ledger.is_closed || support::HasEnded(ledger.reporter);
-  Outcome all;
-  all.processes_in_table = ledger.processes_in_table + own.processes_in_table;
-  all.processes_with_files = ledger.processes_with_files + own.processes_with_files;
-  if (ledger.processes_in_table > 0 && (reports || own.processes_in_table > 0))
-    all.table = SummaryAccess::Decode(ledger.table.get());
-  AddTable(own.table, all.table);
-  if (!reports) {
-    if (own.processes_in_table > 0 && !ledger.table.set(SummaryAccess::Encode(all.table)))
-      return own;
-    ledger.processes_in_table = all.processes_in_table;
-    ledger.processes_with_files = all.processes_with_files;
-    return std::nullopt;
-  }
+  if (!reports) return Deposit(own, ledger) ? std::nullopt : std::optional(own);
 
+  Outcome all = ledger.With(own);
+  SummaryAccess::TakeWallTime(own.table, all.table);
   ledger.processes_in_table = ledger.processes_with_files = 0;
   for (std::atomic<pid_t>& other : ledger.unfinished) {
     const pid_t process = other;

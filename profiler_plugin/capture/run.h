@@ -10,9 +10,12 @@
 #include <sys/types.h>
 
 #include <atomic>
+#include <cstddef>
 #include <optional>
 #include <string_view>
+#include <vector>
 
+#include "keyway/profiler_plugin/explain/account.h"
 #include "keyway/profiler_plugin/session/output_names.h"
 #include "keyway/profiler_plugin/summary.h"
 
@@ -21,6 +24,7 @@ namespace keyway::profiler::internal {
 // What one process, or several together, have to show at their end.
 struct Outcome {
   Summary table;
+  std::vector<Account> accounts;
   int processes_in_table = 0;
   int processes_with_files = 0;
   int lost = 0;     // Processes that had events, and ended without writing them.
@@ -48,6 +52,11 @@ class Run {
   // Otherwise this process must report, and gets `own` added to what the others have left.
   std::optional<Outcome> Finish(const Outcome& own);
 
+  // Finish, for an explanation. The ranks that a launcher starts on one machine each begin a run of
+  // their own, and an explanation needs them all. So the first of them waits a little for the
+  // others, and reports for those that come.
+  std::optional<Outcome> FinishWithOtherRanks(const Outcome& own);
+
  private:
   struct Ledger;
 
@@ -56,6 +65,13 @@ class Run {
   // Makes a ledger, and returns its id, or -1 if only forked children can share it.
   int MakeLedger(bool has_table);
 
+  // Adds `own` to a ledger, whose lock is held, for its reporter to find. Returns false if it does
+  // not fit.
+  static bool Deposit(const Outcome& own, Ledger& ledger);
+  // Gives `own` to the first rank on this machine. Returns false if that cannot be done.
+  bool GiveToFirstRank(const Outcome& own) const;
+
+  const std::size_t request_hash_;
   Origin origin_ = Origin::Here();
   Ledger* ledger_ = nullptr;
   bool has_called_exec_ = false;

@@ -39,18 +39,23 @@ void AddCommands(CLI::App& app, CommandLine& line) {
                        const char* paths_help) -> CLI::App& {
     CLI::App& command = *app.add_subcommand(name, help);
     command.callback([&line, which] { line.command = which; });
-    command.add_option("FILE", line.paths, paths_help)->take_all();
-    if (which != Command::kConvert)
+    command.add_option(which >= Command::kTop ? "PID" : "FILE", line.paths, paths_help)->take_all();
+    if (which < Command::kConvert)
       AddOption(command, "--jobs", "N", line.jobs, "Files to read at once. By default 2");
     return command;
   };
   const char* const traces = "Traces, plain or gzipped; folders of them; or - for standard input";
 
+  AddOption(add(Command::kExplain, "explain", "Where the time went, and what to change", traces),
+            "--format", "text|json", line.format, "By default one screen of text")
+      ->check(CLI::IsMember({"text", "json"}));
+
   CLI::App& summary = add(Command::kSummary, "summary", "The profiler's table", traces);
   AddFormat(summary, line);
   AddRowOptions(summary, line);
   AddOption(summary, "--group-by", "LIST", line.group_by,
-            "Any of name, overload, backend, shapes, graph, thread, stack and stack:N");
+            "Any of name, line, module, label, dtype, rank, overload, backend, shapes, graph, "
+            "thread, stack and stack:N");
   AddOption(summary, "--sort-by", "COLUMN", line.sort_by,
             "A column of the CSV. By default the self time");
   summary.add_flag("--percentiles", line.percentiles,
@@ -79,6 +84,19 @@ void AddCommands(CLI::App& app, CommandLine& line) {
   AddOption(convert, "--steps", "FIRST-LAST", line.steps, "Only these steps");
   AddOption(convert, "--time-ms", "FROM-TO", line.time_ms,
             "Only these milliseconds from the start");
+
+  const char* const process = "A process under python -m keyway, or with KEYWAY_PROFILE=attach";
+  add(Command::kTop, "top", "A running process's phases and operators, each second", process)
+      .add_flag("--once", line.once, "Print one second, and exit");
+  add(Command::kDump, "dump", "Where each thread is now, and which rank the others wait for",
+      "Such processes, or their launcher");
+  CLI::App& record = add(Command::kRecord, "record", "A trace of a running process", process);
+  AddOption(record, "--seconds", "N", line.seconds, "By default 5");
+  AddOption(record, "--output", "FILE", line.output, "A name in .json, .json.gz or .pftrace");
+  record.add_flag("--shapes", line.shapes, "With the operators' inputs");
+  record.add_flag("--stack", line.stack, "With stacks");
+  AddOption(record, "--device", "cuda", line.recorded_device, "With the GPU")
+      ->check(CLI::IsMember({"cuda"}));
 }
 
 }  // namespace
@@ -99,7 +117,7 @@ CommandLine ParseCommandLine(const std::vector<std::string>& words) {
   app.option_defaults()->take_last();
   app.require_subcommand(0, 1);
   AddCommands(app, line);
-  app.usage("Usage: keyway-trace COMMAND [OPTIONS] FILE...");
+  app.usage("Usage: keyway-trace COMMAND [OPTIONS] FILE... or PID...");
   app.footer("keyway-trace COMMAND --help lists a command's options.");
   try {
     std::reverse(parsed.begin(), parsed.end());  // CLI11 reads from the back.
@@ -112,10 +130,13 @@ CommandLine ParseCommandLine(const std::vector<std::string>& words) {
     if (!app.get_subcommands().empty()) FailUsage(Printable(error.what()));
   }
   if (app.get_subcommands().empty())
-    FailUsage("the first argument must be summary, diff, flame, devices, report or convert");
+    FailUsage(
+        "the first argument must be explain, summary, diff, flame, devices, report, convert, top, "
+        "dump or record");
   // Every word after "--" is a file. CLI11 would take that mark to end the command instead.
   if (separator != words.end()) line.paths.insert(line.paths.end(), separator + 1, words.end());
-  if (line.paths.empty()) FailUsage("name a trace to read");
+  if (line.paths.empty())
+    FailUsage(line.command >= Command::kTop ? "name a process by its id" : "name a trace to read");
   return line;
 }
 

@@ -10,13 +10,25 @@
 
 namespace keyway::profiler::cli {
 
-enum class Command : unsigned char { kHelp, kSummary, kDiff, kFlame, kDevices, kReport, kConvert };
+enum class Command : unsigned char {
+  kHelp,
+  kExplain,
+  kSummary,
+  kDiff,
+  kFlame,
+  kDevices,
+  kReport,
+  kConvert,
+  kTop,
+  kDump,
+  kRecord
+};
 
 // What the user asked for. An option that the command does not take keeps its default.
 struct CommandLine {
   Command command = Command::kHelp;
-  std::string help;  // The text to print for kHelp.
-  std::vector<std::string> paths;
+  std::string help;                // The text to print for kHelp.
+  std::vector<std::string> paths;  // Or the ids of processes.
 
   std::string format = "table";
   std::string group_by = "name";
@@ -32,6 +44,11 @@ struct CommandLine {
   std::string steps;
   std::string time_ms;
   std::uint16_t jobs = 2;
+  bool once = false;
+  double seconds = 5;
+  bool shapes = false;
+  bool stack = false;
+  std::string recorded_device;
 };
 
 // `words` are the program's arguments, without its name. A mistake throws as FailUsage does.

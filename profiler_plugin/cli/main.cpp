@@ -1,21 +1,20 @@
-// keyway-trace: tables, differences, flame graphs and reports from traces.
+// keyway-trace: explanations, tables, differences, flame graphs and reports from traces, and a look
+// inside running processes.
 
-#include <unistd.h>
-
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <exception>
-#include <filesystem>
 #include <iostream>
+#include <map>
+#include <new>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <system_error>
+#include <tuple>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -24,11 +23,17 @@
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/analysis/diff.h"
 #include "keyway/profiler_plugin/analysis/job.h"
+#include "keyway/profiler_plugin/analysis/places.h"
 #include "keyway/profiler_plugin/analysis/summary_access.h"
 #include "keyway/profiler_plugin/cli/command_line.h"
 #include "keyway/profiler_plugin/cli/convert.h"
+#include "keyway/profiler_plugin/cli/live_commands.h"
 #include "keyway/profiler_plugin/cli/read_each.h"
 #include "keyway/profiler_plugin/device_time.h"
+#include "keyway/profiler_plugin/explain.h"
+#include "keyway/profiler_plugin/explain/account.h"
+#include "keyway/profiler_plugin/explain/findings.h"
+#include "keyway/profiler_plugin/explain/profile_accounts.h"
 #include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/format.h"
 #include "keyway/profiler_plugin/output/files/output_file.h"
@@ -40,6 +45,7 @@
 #include "keyway/profiler_plugin/summary.h"
 #include "keyway/profiler_plugin/trace_reader/trace_files.h"
 #include "keyway/support/text.h"
+#include "keyway/support/users_folder.h"
 
 namespace keyway::profiler::cli {
 namespace {
@@ -51,18 +57,16 @@ using Warnings = std::vector<std::string>;
 SummaryOptions Grouping(const CommandLine& line) {
   SummaryOptions options;
   options.torch_compatible = line.torch_compatible;
+  const std::map<std::string_view, bool*> switches = {
+      {"overload", &options.group_by_overload}, {"backend", &options.group_by_backend},
+      {"shapes", &options.group_by_shapes},     {"graph", &options.group_by_graph},
+      {"thread", &options.group_by_thread},     {"line", &options.group_by_line},
+      {"module", &options.group_by_module},     {"label", &options.group_by_label},
+      {"dtype", &options.group_by_dtype},       {"rank", &options.group_by_rank}};
   for (const std::string_view item : absl::StrSplit(line.group_by, ',')) {
     std::string_view word = item;
-    if (word == "overload") {
-      options.group_by_overload = true;
-    } else if (word == "backend") {
-      options.group_by_backend = true;
-    } else if (word == "shapes") {
-      options.group_by_shapes = true;
-    } else if (word == "graph") {
-      options.group_by_graph = true;
-    } else if (word == "thread") {
-      options.group_by_thread = true;
+    if (const auto found = switches.find(word); found != switches.end()) {
+      *found->second = true;
     } else if (word == "stack") {
       options.group_by_stack = 5;
     } else if (word != "name" &&
@@ -76,12 +80,28 @@ SummaryOptions Grouping(const CommandLine& line) {
 
 Summary ReadSummary(const CommandLine& line, const Paths& paths) {
   const SummaryOptions grouping = Grouping(line);
-  const bool with_details = grouping.group_by_shapes || grouping.group_by_stack > 0;
+  const bool with_details = grouping.group_by_shapes || grouping.group_by_stack > 0 ||
+                            internal::Places::AreWanted(grouping);
   Summary sum;
-  const Warnings warnings = ReadEach(paths, with_details, line.jobs, [&](const Profile& profile) {
-    return [&sum, own = KeyAverages(profile, grouping)] { sum += own; };
+  const Warnings warnings = ReadEach(paths, with_details, line.jobs, [&](auto& file, int place) {
+    Digested digested;
+    Summary own = internal::SummarizeTraceFile(file, place, grouping, digested.hash);
+    digested.warnings = internal::SummaryAccess::Warnings(own);
+    digested.add = [&sum, own = std::move(own)] { sum += own; };
+    return digested;
   });
   internal::SummaryAccess::Warnings(sum) = warnings;
+  for (const auto& [is_wanted, field, advice] :
+       {std::tuple(grouping.group_by_line, &FunctionEvent::line, "line. Record Python stacks."),
+        {grouping.group_by_module, &FunctionEvent::module,
+         "module. Record with_modules, or with Python stacks in torch.profiler."},
+        {grouping.group_by_dtype, &FunctionEvent::dtype, "dtype. Record shapes."}}) {
+    const auto has_it = [member = field](const FunctionEvent& row) {
+      return !(row.*member).empty();
+    };
+    if (is_wanted && std::none_of(sum.rows().begin(), sum.rows().end(), has_it))
+      internal::SummaryAccess::Warnings(sum).push_back(absl::StrCat("No event has a ", advice));
+  }
   return sum;
 }
 
@@ -125,23 +145,51 @@ Output Difference(const CommandLine& line) {
 Output Flame(const CommandLine& line) {
   const StackMetric metric = line.device ? StackMetric::kDeviceTime : StackMetric::kSelfCpuTime;
   internal::FoldedStacks stacks;
-  const Warnings warnings =
-      ReadEach(line.paths, /*with_details=*/true, line.jobs, [&](const Profile& profile) {
+  const Warnings warnings = ReadEach(
+      line.paths, /*with_details=*/true, line.jobs, OfProfile([&](const Profile& profile) {
         return [&stacks, own = internal::FoldStacks(profile, metric)] { AddStacks(own, stacks); };
-      });
+      }));
   return {internal::FormatLines(stacks), internal::FormatWarnings(warnings)};
 }
 
 Output Devices(const CommandLine& line) {
   std::vector<DeviceTime> rows;
-  const Warnings warnings =
-      ReadEach(line.paths, /*with_details=*/false, line.jobs, [&](const Profile& profile) {
+  const Warnings warnings = ReadEach(
+      line.paths, /*with_details=*/false, line.jobs, OfProfile([&](const Profile& profile) {
         return [&rows, own = DeviceTimes(profile)] { internal::AddDeviceTimes(own, rows); };
-      });
+      }));
   if (line.format == "json") return {internal::FormatDeviceJson(rows, warnings)};
   if (line.format == "csv")
     return {internal::FormatDeviceCsv(rows), internal::FormatWarnings(warnings)};
   return {internal::FormatDeviceTable(rows) + internal::FormatWarnings(warnings)};
+}
+
+// Reads the traces one at a time, and returns their explanation. `also` makes more of each, as
+// OfProfile's function does.
+template <class Also>
+Explanation ReadExplanation(const CommandLine& line, std::vector<internal::Account>& accounts,
+                            Also also) {
+  Summary sum;
+  const auto digest = [&](const Profile& profile) {
+    return [&, summary = KeyAverages(profile), own = internal::AccountsOf(profile),
+            add_more = also(profile)] {
+      sum += summary;
+      for (const internal::Account& each : own) AddAccount(each, accounts);
+      add_more();
+    };
+  };
+  const Warnings warnings =
+      ReadEach(line.paths, /*with_details=*/true, line.jobs, OfProfile(digest));
+  internal::SummaryAccess::Warnings(sum) = warnings;
+  return ExplainAccounts(accounts, std::move(sum));
+}
+
+Output ExplainTraces(const CommandLine& line) {
+  std::vector<internal::Account> accounts;
+  const Explanation explanation =
+      ReadExplanation(line, accounts, [](const Profile& /*profile*/) { return [] {}; });
+  return {line.format == "json" ? FormatExplanationJson(explanation)
+                                : FormatExplanation(explanation)};
 }
 
 Output WriteReport(const CommandLine& line) {
@@ -150,21 +198,18 @@ Output WriteReport(const CommandLine& line) {
   std::optional<internal::OutputFile> file;
   if (!line.output.empty()) file.emplace(line.output);
   internal::Report all;
-  const auto digest = [&all](const Profile& profile) {
-    internal::Report own{KeyAverages(profile),
-                         internal::FoldStacks(profile, StackMetric::kSelfCpuTime),
-                         internal::FoldStacks(profile, StackMetric::kDeviceTime),
-                         internal::StepTimesOf(profile), DeviceTimes(profile)};
-    return [&all, own = std::move(own)] {
-      all.summary += own.summary;
-      AddStacks(own.cpu_stacks, all.cpu_stacks);
-      AddStacks(own.device_stacks, all.device_stacks);
-      internal::AddStepTimes(own.steps, all.steps);
-      internal::AddDeviceTimes(own.devices, all.devices);
+  std::vector<internal::Account> accounts;
+  all.explanation = ReadExplanation(line, accounts, [&all](const Profile& profile) {
+    return [&all, cpu = internal::FoldStacks(profile, StackMetric::kSelfCpuTime),
+            device = internal::FoldStacks(profile, StackMetric::kDeviceTime),
+            steps = internal::StepTimesOf(profile), devices = DeviceTimes(profile)] {
+      AddStacks(cpu, all.cpu_stacks);
+      AddStacks(device, all.device_stacks);
+      internal::AddStepTimes(steps, all.steps);
+      internal::AddDeviceTimes(devices, all.devices);
     };
-  };
-  const Warnings warnings = ReadEach(line.paths, /*with_details=*/true, line.jobs, digest);
-  internal::SummaryAccess::Warnings(all.summary) = warnings;
+  });
+  if (const internal::Account* const lead = LeadOf(accounts)) all.TakeFrom(*lead);
   const std::string page = FormatReport(absl::StrJoin(line.paths, ", "), all);
   if (!file) return {page};
   file->Write(page);
@@ -174,11 +219,17 @@ Output WriteReport(const CommandLine& line) {
 
 Output ConvertTrace(const CommandLine& line) {
   if (line.paths.size() != 2) FailUsage("convert takes a trace, and the name of the new one");
-  return {"", Convert(line.paths[0], line.paths[1], line.steps, line.time_ms)};
+  try {
+    return {"", Convert(line.paths[0], line.paths[1], line.steps, line.time_ms)};
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemory(line.paths[0]);
+  }
 }
 
 Output Execute(const CommandLine& line) {
   switch (line.command) {
+    case Command::kExplain:
+      return ExplainTraces(line);
     case Command::kSummary:
       return Summarize(line);
     case Command::kDiff:
@@ -191,6 +242,13 @@ Output Execute(const CommandLine& line) {
       return WriteReport(line);
     case Command::kConvert:
       return ConvertTrace(line);
+    case Command::kTop:
+      ShowTop(line);
+      return {};
+    case Command::kDump:
+      return {DumpProcesses(line)};
+    case Command::kRecord:
+      return {"", RecordProcess(line)};
     case Command::kHelp:
       break;
   }
@@ -206,24 +264,12 @@ int Run(const std::vector<std::string>& words) {
   return output.exit_status;
 }
 
-// `bazel run` starts a program among its runfiles, and says where the user was. The variable alone
-// proves nothing, since whatever such a program starts inherits it.
-void ReturnToUsersFolder() {
-  const char* const folder = secure_getenv("BUILD_WORKING_DIRECTORY");
-  std::error_code ignored;
-  const std::string here = std::filesystem::current_path(ignored);
-  if (folder != nullptr && absl::StrContains(here, "/keyway-trace.runfiles/") &&
-      chdir(folder) != 0) {
-    throw Error("keyway-trace: the folder that it was run from is gone.");
-  }
-}
-
 }  // namespace
 }  // namespace keyway::profiler::cli
 
 int main(int argc, char** argv) {
   try {
-    keyway::profiler::cli::ReturnToUsersFolder();
+    keyway::support::ReturnToUsersFolder("keyway-trace");
     return keyway::profiler::cli::Run({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     std::cerr << error.what() << "\n";

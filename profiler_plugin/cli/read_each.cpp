@@ -15,6 +15,7 @@
 #include <iostream>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -25,6 +26,7 @@
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/output/tables/text_grid.h"
 #include "keyway/profiler_plugin/trace_reader/trace_files.h"
+#include "keyway/support/text.h"
 
 namespace keyway::profiler::cli {
 
@@ -62,6 +64,23 @@ void RefuseToReplaceInput(const std::vector<std::string>& files, const std::stri
   }
 }
 
+Error OutOfMemory(const std::string& path) {
+  return Error(
+      absl::StrCat("keyway-trace: out of memory while reading '", support::Printable(path),
+                   "', which takes about 80 bytes an event. Of a stream, cut a part with `convert "
+                   "--time-ms=FROM-TO`, "
+                   "or take its `summary`: those need little. For several files, try --jobs=1."));
+}
+
+Digest OfProfile(std::function<std::function<void()>(const Profile& profile)> reduce) {
+  return [reduce = std::move(reduce)](internal::FileSource& file, int place) {
+    auto data = std::make_unique<internal::ProfileData>();
+    Digested digested{internal::ReadTraceFile(file, place, *data), data->warnings, nullptr};
+    digested.add = reduce(internal::ProfileData::Finish(std::move(data)));
+    return digested;
+  };
+}
+
 std::vector<std::string> ReadEach(const std::vector<std::string>& paths, bool with_details,
                                   int jobs, const Digest& digest) {
   const internal::TraceFiles found = internal::FindTraceFiles(paths);
@@ -77,16 +96,16 @@ std::vector<std::string> ReadEach(const std::vector<std::string>& paths, bool wi
   std::vector<std::string> warnings = found.warnings;
 
   const auto read_one = [&](std::size_t place) -> std::function<void()> {
-    auto data = std::make_unique<internal::ProfileData>();
-    const std::size_t hash =
-        internal::ReadTraceFile(files[place], static_cast<int>(place), reading.options(), *data);
-    std::vector<std::string> own = data->warnings;
-    return [&, place, hash, own = std::move(own),
-            add = digest(internal::ProfileData::Finish(std::move(data)))] {
-      add();
-      if (const auto warning = twins.Add(files[place], hash)) warnings.push_back(*warning);
-      warnings.insert(warnings.end(), own.begin(), own.end());
-    };
+    try {
+      internal::FileSource file(files[place], reading.options());
+      return [&, place, own = digest(file, static_cast<int>(place))] {
+        own.add();
+        if (const auto warning = twins.Add(files[place], own.hash)) warnings.push_back(*warning);
+        warnings.insert(warnings.end(), own.warnings.begin(), own.warnings.end());
+      };
+    } catch (const std::bad_alloc&) {
+      throw OutOfMemory(files[place]);
+    }
   };
   const auto work = [&] {
     for (std::size_t place = next_to_read++; place < files.size(); place = next_to_read++) {

@@ -2,14 +2,17 @@
 #define KEYWAY_PROFILER_PLUGIN_CLI_READ_EACH_H_
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
+#include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/trace_reader.h"
+#include "keyway/profiler_plugin/trace_reader/file_source.h"
 #include "keyway/support/mutex.h"
 
 namespace keyway::profiler::cli {
@@ -38,13 +41,24 @@ class Reading {
 // Throws if `output` is one of `files`.
 void RefuseToReplaceInput(const std::vector<std::string>& files, const std::string& output);
 
-// Reduces one file's profile to what a command needs, and returns a function that adds the result
-// to the command's total.
-using Digest = std::function<std::function<void()>(const Profile& profile)>;
+// The error for running out of memory while `path` is read.
+Error OutOfMemory(const std::string& path);
 
-// Reads up to `jobs` files at once. Each profile goes to `digest`, on any thread, and is then
-// freed. The functions that `digest` returns are called one at a time in the order of the files, so
-// the total never varies. Returns the files' warnings, and one for each file that is given twice.
+// What a command has made of one file.
+struct Digested {
+  std::size_t hash = 0;  // As ReadTraceFile returns it.
+  std::vector<std::string> warnings;
+  std::function<void()> add;  // Adds the file's figures to the command's total.
+};
+// `place` is the file's position among all.
+using Digest = std::function<Digested(internal::FileSource& file, int place)>;
+
+// A Digest that reads a whole profile, and frees it once `reduce` has returned Digested::add.
+Digest OfProfile(std::function<std::function<void()>(const Profile& profile)> reduce);
+
+// Gives up to `jobs` files at once to `digest`, on any threads. Their `add` functions are called
+// one at a time in the order of the files, so the total never varies. Returns the files' warnings,
+// and one for each file that is given twice.
 std::vector<std::string> ReadEach(const std::vector<std::string>& paths, bool with_details,
                                   int jobs, const Digest& digest);
 

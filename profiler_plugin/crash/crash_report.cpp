@@ -6,12 +6,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
 #include <ctime>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/debugging/symbolize.h"
@@ -19,8 +21,10 @@
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/key_set.h"
 #include "keyway/dispatcher/operator.h"
+#include "keyway/profiler_plugin/launcher.h"
 #include "keyway/profiler_plugin/recorder/chunk.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
+#include "keyway/profiler_plugin/recorder/open_events.h"
 #include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/recorder/recording.h"
 #include "keyway/profiler_plugin/recorder/records.h"
@@ -65,47 +69,43 @@ void PrintText(std::string_view text) {
 class Replay {
  public:
   void Read(const ThreadLog& log) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
-    open_count_ = too_deep_ = finished_count_ = 0;
+    open_.Clear();
+    too_deep_ = finished_count_ = 0;
     log.ForEachChunk([this](const Chunk& chunk, absl::Span<const Word> words) {
       ReadRecords(words, chunk.first, *this);
       for (const ForeignEnd* end = chunk.foreign_ends; end != nullptr; end = end->next)
         OnEnd(end->number, end->ticks);
     });
   }
-  bool has_open_events() const { return open_count_ > 0; }
+  bool has_open_events() const { return !open_.empty(); }
 
-  void OnStart(const Start& start) {
-    if (open_count_ == kMaxOpen) {
-      ++too_deep_;
-    } else {
-      open_[open_count_++] = {start, 0};
-    }
-  }
+  void OnStart(const Start& start) { too_deep_ += open_.Push({start, false}) ? 0 : 1; }
 
   void OnEnd(Word low_bits, std::uint64_t ticks) {
-    for (std::size_t i = open_count_; i-- > 0;) {
-      if ((open_[i].start.number & kNumberMask) != low_bits) continue;
-      open_[i].end_ticks = ticks;
-      finished_[finished_count_++ % kFinishedShown] = open_[i];
-      std::copy(open_.begin() + i + 1, open_.begin() + open_count_, open_.begin() + i);
-      --open_count_;
-      return;
+    if (OpenStart* const found = open_.Find(low_bits)) {
+      finished_[finished_count_++ % kFinishedShown] = {*found, ticks};
+      open_.Remove(*found);
+    } else if (too_deep_ > 0) {
+      --too_deep_;
     }
-    if (too_deep_ > 0) --too_deep_;
   }
 
   void OnOther(Record /*record*/) {}
 
   void Print(const TickConverter& clock, std::uint64_t now_ticks) const {
-    const std::size_t shown = std::min(open_count_, kOpenShown);
-    PrintText(shown > 0 ? "  in flight, innermost first:" : "  nothing in flight");
+    PrintText(has_open_events() ? "  in flight, innermost first:" : "  nothing in flight");
     PrintSkipped(too_deep_);
-    for (std::size_t i = 1; i <= shown; ++i) PrintEvent(open_[open_count_ - i], clock, now_ticks);
-    PrintSkipped(open_count_ - shown);
+    std::size_t shown = 0;
+    for (const OpenStart* open = open_.end(); open != open_.begin() && shown < kOpenShown;) {
+      --open;
+      if (!open->has_ended) PrintEvent(*open, clock, now_ticks);
+      shown += open->has_ended ? 0 : 1;
+    }
+    PrintSkipped(open_.open_count() - shown);
     if (finished_count_ > 0) PrintText("  finished, latest first:");
     for (std::size_t i = 1; i <= std::min(finished_count_, kFinishedShown); ++i) {
       const Item& item = finished_[(finished_count_ - i) % kFinishedShown];
-      PrintEvent(item, clock, item.end_ticks);
+      PrintEvent(item.start, clock, item.end_ticks);
     }
   }
 
@@ -120,8 +120,7 @@ class Replay {
     PrintLine([count](FixedText& line) { line.Add("    (").AddNumber(count).Add(" more)"); });
   }
 
-  static void PrintEvent(const Item& item, const TickConverter& clock, std::uint64_t end_ticks) {
-    const Start& start = item.start;
+  static void PrintEvent(const Start& start, const TickConverter& clock, std::uint64_t end_ticks) {
     PrintLine([&](FixedText& line) {
       line.Add("    ");
       if (!start.subject.is_operator) {
@@ -137,8 +136,7 @@ class Replay {
     });
   }
 
-  std::array<Item, kMaxOpen> open_;
-  std::size_t open_count_;
+  OpenEvents<OpenStart, kMaxOpen> open_;
   std::size_t too_deep_;
   std::array<Item, kFinishedShown> finished_;
   std::size_t finished_count_;
@@ -222,6 +220,22 @@ void PrintStack() {
   if (frames.size() > kMaxFrames) PrintText("    ...");
 }
 
+std::atomic<void (*)(PrintFrame)> read_interpreters_stack{nullptr};
+
+void PrintInterpretersStack() {
+  static bool has_heading = false;
+  has_heading = false;
+  if (const auto read = read_interpreters_stack.load()) {
+    read([](std::string_view file, int number, std::string_view function) {
+      if (!std::exchange(has_heading, true)) PrintText("Python stack:");
+      PrintLine([&](FixedText& line) {
+        line.Add("    ").AddPrintable(file).Add("(").AddNumber(number).Add("): ").AddPrintable(
+            function);
+      });
+    });
+  }
+}
+
 }  // namespace
 
 void PrepareCrashReport() {
@@ -255,7 +269,13 @@ void PrintCrashReport(int signal) noexcept {
     PrintStack();
     if (recording != nullptr) PrintOtherThreads(*recording, thread_id);
   }
+  // This comes last, since the frames may be what the crash has damaged.
+  PrintInterpretersStack();
   if (has_timer) syscall(SYS_timer_delete, timer);
 }
 
 }  // namespace keyway::profiler::internal
+
+void keyway::profiler::SetCrashStackReader(void (*read)(PrintFrame print)) noexcept {
+  internal::read_interpreters_stack = read;
+}

@@ -9,8 +9,8 @@ namespace keyway::profiler::internal {
 void PrepareCrashReport();
 
 // Prints this thread's open and latest events and its stack to stderr, and then those events for a
-// few other threads. It allocates nothing, and never waits for long. Only one thread may be in it
-// at a time.
+// few other threads, and this thread's Python stack. It allocates nothing, and never waits for
+// long. Only one thread may be in it at a time.
 void PrintCrashReport(int signal) noexcept;
 
 }  // namespace keyway::profiler::internal

@@ -1,5 +1,6 @@
 #include "keyway/profiler_plugin/cupti/buffers.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -30,6 +31,7 @@ void Buffers::StartCollecting(bool may_refuse) {
   const support::MutexLock lock(mutex_);
   may_refuse_ = may_refuse;
   is_collecting_ = true;
+  latest_before_session_ = latest_loan_;
 }
 
 Buffers::Collected Buffers::StopCollecting() {
@@ -43,6 +45,19 @@ bool Buffers::AreManyLent() {
   return loans_.size() >= kMaxLargeBuffers / 2;
 }
 
+std::uint64_t Buffers::latest_loan() {
+  const support::MutexLock lock(mutex_);
+  return latest_loan_;
+}
+
+bool Buffers::IsAnyLentUpTo(std::uint64_t loan) {
+  const support::MutexLock lock(mutex_);
+  const std::uint64_t earlier = latest_before_session_;
+  return std::any_of(loans_.begin(), loans_.end(), [&](const auto& each) {
+    return each.second.number > earlier && each.second.number <= loan;
+  });
+}
+
 absl::Span<std::uint8_t> Buffers::Lend() noexcept {
   const support::MutexLock lock(mutex_);
   const std::size_t bytes = loans_.size() < kMaxLargeBuffers ? kLargeBytes : kSmallBytes;
@@ -50,7 +65,8 @@ absl::Span<std::uint8_t> Buffers::Lend() noexcept {
   if (is_over_limit && may_refuse_) return {};
   try {
     // Not zeroed, since CUPTI does that.
-    Loan loan{std::unique_ptr<std::uint64_t[]>(new std::uint64_t[bytes / 8]), bytes, is_over_limit};
+    Loan loan{std::unique_ptr<std::uint64_t[]>(new std::uint64_t[bytes / 8]), bytes, is_over_limit,
+              ++latest_loan_};
     auto* const address = reinterpret_cast<std::uint8_t*>(loan.memory.get());
     loans_.emplace(address, std::move(loan));
     lent_bytes_ += bytes;
@@ -75,6 +91,7 @@ void Buffers::TakeBack(const Cupti& cupti, std::uint8_t* buffer, std::size_t use
     ParsedBuffer parsed = ParsedBuffer::Parse(cupti, buffer, used);
     const support::MutexLock lock(mutex_);
     if (!is_collecting_) return;
+    collected_.unread_bytes += parsed.unread_bytes;
     if (loan->is_over_limit || collected_.events >= kMaxEvents) {
       collected_.dropped += parsed.event_count();
     } else {

@@ -26,7 +26,9 @@ class Buffers {
     std::vector<ParsedBuffer> buffers;
     std::size_t events = 0;
     std::uint64_t dropped = 0;
-    std::size_t unread_buffers = 0;  // Lost for lack of memory, with their records uncounted.
+    // These lost an unknown number of records.
+    std::size_t unread_buffers = 0;  // For lack of memory.
+    std::size_t unread_bytes = 0;    // See ParsedBuffer.
   };
 
   // Records are kept only between these two calls. `may_refuse` says whether CUPTI can be refused a
@@ -44,11 +46,17 @@ class Buffers {
   // Whether so many buffers are on loan that CUPTI should be asked to flush them.
   bool AreManyLent();
 
+  // Loans are numbered from 1. The second says whether any up to that number, of this session, is
+  // out.
+  std::uint64_t latest_loan();
+  bool IsAnyLentUpTo(std::uint64_t loan);
+
  private:
   struct Loan {
     std::unique_ptr<std::uint64_t[]> memory;  // Records are aligned to eight bytes.
     std::size_t bytes;
     bool is_over_limit;
+    std::uint64_t number;
   };
 
   // Removes and returns the loan of `buffer`, if there is one.
@@ -58,6 +66,8 @@ class Buffers {
   bool may_refuse_ ABSL_GUARDED_BY(mutex_) = false;
   bool is_collecting_ ABSL_GUARDED_BY(mutex_) = false;
   support::HashMap<const std::uint8_t*, Loan> loans_ ABSL_GUARDED_BY(mutex_);
+  std::uint64_t latest_loan_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::uint64_t latest_before_session_ ABSL_GUARDED_BY(mutex_) = 0;
   std::size_t lent_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   Collected collected_ ABSL_GUARDED_BY(mutex_);
 };

@@ -73,6 +73,9 @@ int DeviceInfo::Get(CUdevice_attribute attribute) const {
   return 0;
 }
 
+bool LoadDriver() { return dlopen("libcuda.so.1", RTLD_NOW) != nullptr; }
+bool IsDriverInitialized() { return !Devices().empty(); }
+
 std::vector<DeviceInfo> ListDevices() {
   std::vector<DeviceInfo> infos;
   for (const CUdevice device : Devices()) infos.push_back(Inspect(device));

@@ -1,5 +1,5 @@
-// The tracer's calls to the CUDA driver. They never load or initialise the driver, so a process
-// that has not initialised CUDA appears to have no devices.
+// The tracer's calls to the CUDA driver. They never initialise the driver, so a process that has
+// not initialised CUDA appears to have no devices.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_CUPTI_DRIVER_H_
 #define KEYWAY_PROFILER_PLUGIN_CUPTI_DRIVER_H_
@@ -36,6 +36,10 @@ inline constexpr std::pair<CUdevice_attribute, const char*> kDeviceAttributes[] 
     {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, "sharedMemPerMultiprocessor"},
     {CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK, "reservedSharedMemPerBlock"},
 };
+
+// Loads the driver's library, and returns false if the machine has none.
+bool LoadDriver();
+bool IsDriverInitialized();
 
 std::vector<DeviceInfo> ListDevices();
 

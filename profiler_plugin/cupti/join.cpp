@@ -139,7 +139,6 @@ class Joiner {
       if (!call.is_driver) runtime_calls_.insert(call.correlation_id);
     }
     external_ids_.insert(parsed.external_ids.begin(), parsed.external_ids.end());
-    if (parsed.is_cut_short) ++trace_.dropped_records;
   }
 
   // The second pass adds the host's calls. A driver call made by a runtime call is left out.

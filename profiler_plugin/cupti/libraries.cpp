@@ -16,6 +16,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "keyway/dispatcher/error.h"
@@ -47,32 +48,59 @@ std::vector<std::filesystem::path> LoadedLibraries() {
   return paths;
 }
 
+// The major version of the CUDA that the program uses, or is about to. PyTorch may not be loaded
+// yet, but its package says which one it was built for.
+int ProgramsCuda(const std::vector<std::filesystem::path>& libraries) {
+  const auto major_after = [](std::string_view text, std::string_view start) {
+    const std::size_t at = text.find(start);
+    int major = 0;
+    return at != text.npos && absl::SimpleAtoi(text.substr(at + start.size(), 2), &major) ? major
+                                                                                          : 0;
+  };
+  for (const std::filesystem::path& library : libraries) {
+    const std::string file = library.filename();
+    if (absl::StartsWith(file, "libcudart") && major_after(file, ".so.") != 0)
+      return major_after(file, ".so.");
+  }
+  for (const std::filesystem::path& library : libraries) {
+    if (!absl::StartsWith(library.filename().native(), "libkeyway.so")) continue;
+    std::ifstream version(library.parent_path() / "../torch/version.py");
+    for (std::string line; std::getline(version, line);) {
+      if (absl::StartsWith(line, "cuda") && major_after(line, "= '") != 0)
+        return major_after(line, "= '");
+    }
+  }
+  return CUDA_VERSION / 1000;
+}
+
 // The paths and names to try with dlopen, in order of preference.
 std::vector<std::string> Candidates() {
   const char* const chosen = secure_getenv("KEYWAY_CUPTI_LIBRARY");
   if (chosen != nullptr && *chosen != '\0') return {chosen};
 
-  // The records that we read are laid out alike in CUDA 12 and 13.
-  const std::string ours = absl::StrCat("libcupti.so.", CUDA_VERSION / 1000);
-  const std::string names[] = {ours,
-                               CUDA_VERSION / 1000 == 12 ? "libcupti.so.13" : "libcupti.so.12"};
-  std::vector<std::string> loaded;
-  std::vector<std::string> nearby;
-  for (const std::filesystem::path& library : LoadedLibraries()) {
-    const std::string file = library.filename();
-    // A copy that is already loaded comes first, since two copies would not know of each other.
-    if (absl::StartsWith(file, "libcupti")) loaded.push_back(library);
-    if (!absl::StartsWith(file, "libcudart") && !absl::StartsWith(file, "libkeyway.so")) continue;
-    // Where a toolkit or pip puts libcupti, relative to the CUDA runtime or to keyway's package.
-    for (const char* folder : {".", "../extras/CUPTI/lib64", "../../cuda_cupti/lib",
-                               "../nvidia/cu13/lib", "../nvidia/cuda_cupti/lib"}) {
-      for (const std::string& name : names) nearby.push_back(library.parent_path() / folder / name);
-    }
+  const std::vector<std::filesystem::path> libraries = LoadedLibraries();
+  std::vector<std::string> candidates;
+  // A copy that is already loaded comes first, since two copies would not know of each other.
+  for (const std::filesystem::path& library : libraries) {
+    if (absl::StartsWith(library.filename().native(), "libcupti")) candidates.push_back(library);
   }
-  loaded.insert(loaded.end(), nearby.begin(), nearby.end());
-  loaded.insert(loaded.end(),
-                {ours, absl::StrCat(KEYWAY_CUPTI_DIR "/", ours), names[1], "libcupti.so"});
-  return loaded;
+  // The other version may need a newer driver than the program does, and so is the last resort. The
+  // records that we read are laid out alike in both.
+  const int major = ProgramsCuda(libraries);
+  for (const int version : {major, major == 12 ? 13 : 12}) {
+    const std::string name = absl::StrCat("libcupti.so.", version);
+    for (const std::filesystem::path& library : libraries) {
+      const std::string file = library.filename();
+      if (!absl::StartsWith(file, "libcudart") && !absl::StartsWith(file, "libkeyway.so")) continue;
+      // Where a toolkit or pip puts libcupti, relative to the CUDA runtime or to keyway's package.
+      for (const char* folder : {".", "../extras/CUPTI/lib64", "../../cuda_cupti/lib",
+                                 "../nvidia/cu13/lib", "../nvidia/cuda_cupti/lib"})
+        candidates.push_back(library.parent_path() / folder / name);
+    }
+    candidates.insert(candidates.end(), {name, absl::StrCat(KEYWAY_CUPTI_DIR "/", name)});
+  }
+  candidates.emplace_back("libcupti.so");
+  return candidates;
 }
 
 void* OpenCupti() {
@@ -153,6 +181,8 @@ Cupti Cupti::Load() {
   FindIfThere(library, "cuptiActivityEnableDriverApi", api.enable_driver_call);
   FindIfThere(library, "cuptiEnableCallback", api.enable_callback);
   FindIfThere(library, "cuptiFinalize", api.finalize);
+  // A stand-in has only the functions that keyway calls.
+  api.needs_driver = dlsym(library, "cuptiGetLastError") != nullptr;
   return api;
 }
 

@@ -44,6 +44,8 @@ struct Cupti {
   CUptiResult (*enable_driver_call)(CUpti_CallbackId id, std::uint8_t is_on);
   decltype(&cuptiEnableCallback) enable_callback;
   decltype(&cuptiFinalize) finalize;
+
+  bool needs_driver;  // Whether it is NVIDIA's own library.
 };
 
 }  // namespace keyway::cupti

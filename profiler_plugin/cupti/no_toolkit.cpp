@@ -6,6 +6,10 @@
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/device_tracer.h"
 
+// NOLINTNEXTLINE
+#pragma message \
+    "keyway is being built without GPU support. Set CUDA_HOME to a folder with the headers of CUDA 12 or 13."
+
 namespace keyway::cupti {
 namespace {
 

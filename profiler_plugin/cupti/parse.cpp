@@ -131,10 +131,12 @@ ParsedBuffer ParsedBuffer::Parse(const Cupti& cupti, std::uint8_t* buffer, std::
   ParsedBuffer parsed;
   if (size == 0) return parsed;
   CUpti_Activity* record = nullptr;
+  const std::uint8_t* last_read = buffer;
   CUptiResult result = CUPTI_SUCCESS;
   // CUPTI before CUDA 12.5 cannot switch off single functions, so the noise is also filtered here.
   support::HashMap<std::pair<bool, std::uint32_t>, bool> is_noise;
   while ((result = cupti.get_next_record(buffer, size, &record)) == CUPTI_SUCCESS) {
+    last_read = reinterpret_cast<const std::uint8_t*>(record);
     const bool is_driver = record->kind == CUPTI_ACTIVITY_KIND_DRIVER;
     if (is_driver || record->kind == CUPTI_ACTIVITY_KIND_RUNTIME) {
       const std::uint32_t id = As<CUpti_ActivityAPI>(record).cbid;
@@ -144,7 +146,7 @@ ParsedBuffer ParsedBuffer::Parse(const Cupti& cupti, std::uint8_t* buffer, std::
     }
     Add(parsed, record);
   }
-  parsed.is_cut_short = result != CUPTI_ERROR_MAX_LIMIT_REACHED;
+  if (result != CUPTI_ERROR_MAX_LIMIT_REACHED) parsed.unread_bytes = buffer + size - last_read;
   return parsed;
 }
 

@@ -63,7 +63,8 @@ struct ParsedBuffer {
   support::HashMap<Description, std::uint32_t> descriptions;
   // Pairs of a correlation id and its external id.
   std::vector<std::pair<std::uint32_t, std::uint64_t>> external_ids;
-  bool is_cut_short = false;  // Parsing stopped early, at an incomplete record.
+  // CUPTI cannot step past an incomplete record. If there was one, the most bytes that are lost.
+  std::size_t unread_bytes = 0;
 };
 
 // Combines the buffers into one trace. Records that refer to each other may be in different

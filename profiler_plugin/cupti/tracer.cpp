@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -20,7 +21,7 @@
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/cupti/buffers.h"
 #include "keyway/profiler_plugin/cupti/driver.h"
-#include "keyway/profiler_plugin/cupti/graph_captures.h"
+#include "keyway/profiler_plugin/cupti/graphs.h"
 #include "keyway/profiler_plugin/cupti/libraries.h"
 #include "keyway/profiler_plugin/cupti/records.h"
 #include "keyway/profiler_plugin/device_tracer.h"
@@ -65,7 +66,10 @@ class Tracer final : public profiler::DeviceTracer {
     return *tracer;
   }
 
-  void Configure(const profiler::DeviceOptions& options) override { options_ = options; }
+  void Configure(const profiler::DeviceOptions& options) override {
+    options_ = options;
+    if (options.tear_down) may_detach_ = true;
+  }
 
   void Start() override {
     if (is_forked_) throw Error(kForkedText);
@@ -75,12 +79,18 @@ class Tracer final : public profiler::DeviceTracer {
           nullptr, nullptr, [] { Get().is_forked_ = Get().session_count_ > 0; }};
       support::SetForkHandlers(support::ForkStage::kDevice, kHandlers);
     }
-    captures_.Clear();
+    is_detached_ = false;
+    // Without a driver, CUPTI 13.2 overflows the stack in any call, even for its version.
+    if (cupti_->needs_driver && !LoadDriver())
+      throw Error(
+          "there is no usable NVIDIA driver, since libcuda.so.1 cannot be loaded; check "
+          "nvidia-smi.");
+    cupti_->get_version(&version_);
+    graphs_.Clear();
     warnings_.clear();
     Check("cuptiSubscribe", cupti_->subscribe(&subscriber_, &OnCall, nullptr));
     ++session_count_;
     absl::Cleanup undo = [this] { static_cast<void>(Finish()); };
-    cupti_->get_version(&version_);
     buffers_.StartCollecting(version_ >= kMinVersionAllowingNullBuffer);
     Warn("Calls outside every operator may be on the wrong thread: cuptiSetThreadIdType",
          cupti_->set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM));
@@ -94,6 +104,7 @@ class Tracer final : public profiler::DeviceTracer {
     }
     ChooseFunctions(false, cupti_->enable_runtime_call);
     ChooseFunctions(true, cupti_->enable_driver_call);
+    sees_all_graphs_ = cupti_->enable_callback != nullptr && !IsDriverInitialized();
     helper_.emplace("cupti", bell_, [this] { LookAfterSession(); });
     std::move(undo).Cancel();
   }
@@ -108,41 +119,24 @@ class Tracer final : public profiler::DeviceTracer {
       devices_ = std::move(devices);
     std::move(undo).Cancel();
     const Buffers::Collected collected = Finish();
-    if (options_.tear_down && is_idle && cupti_->finalize != nullptr) {
-      Warn("CUPTI was not torn down: cuptiFinalize", cupti_->finalize());
-    } else if (options_.tear_down) {
-      warnings_.emplace_back(
-          "CUPTI was not torn down, which is safe only once the devices are idle.");
-    }
-    if (session_count_ > 1 && version_ < kMinVersionLinkingGraphsAgain &&
-        std::any_of(collected.buffers.begin(), collected.buffers.end(), &HasGraphWork)) {
-      warnings_.emplace_back(
-          "The kernels of CUDA graphs may be under the wrong operators: before CUDA 13.1 Update 1, "
-          "CUPTI links them well only in a process's first GPU session. Use one session, or a "
-          "newer libcupti.");
-    }
-
-    if (collected.unread_buffers > 0) {
-      warnings_.push_back(absl::StrCat("GPU activity is missing: memory ran out while reading ",
-                                       collected.unread_buffers,
-                                       " of CUPTI's buffers. Record fewer steps."));
-    }
-
+    WarnOfGaps(collected);
     profiler::DeviceTrace trace = Join(*cupti_, collected.buffers, devices_, stop_ns);
+    if (options_.tear_down) TearDown(is_idle);
     trace.dropped_records += collected.dropped;
     trace.warnings = std::move(warnings_);
     return trace;
   }
 
   bool PushExternalId(std::uint64_t id) noexcept override {
-    return !is_forked_ && cupti_->push_external_id(kExternalKind, id) == CUPTI_SUCCESS;
+    return WhileAttached([&] { return cupti_->push_external_id(kExternalKind, id); });
   }
   void PopExternalId() noexcept override {
     std::uint64_t id = 0;
-    if (!is_forked_) cupti_->pop_external_id(kExternalKind, &id);
+    WhileAttached([&] { return cupti_->pop_external_id(kExternalKind, &id); });
   }
 
  private:
+  static constexpr const char* kStillRunning = "GPU work that was still running is missing: ";
   static constexpr const char* kForkedText =
       "CUPTI does not survive a fork. Fork before the first GPU session, or use exec.";
 
@@ -155,16 +149,58 @@ class Tracer final : public profiler::DeviceTracer {
       warnings_.push_back(absl::StrCat(call, " gave ", cupti_->Describe(result), "."));
   }
 
-  // Switches off the records of one API's noisy functions, and enables callbacks for graph
-  // captures. Call it after enabling the activity kinds, since enabling a kind switches all its
-  // functions on.
+  // Any call after cuptiFinalize may start CUPTI up again, and events that were open at the stop
+  // still end. A thread counts itself in and then tests the flag, and TearDown does the reverse.
+  // All four accesses are sequentially consistent, so at least one of them sees the other.
+  template <class Call>
+  bool WhileAttached(Call call) noexcept {
+    if (is_forked_) return false;
+    const bool is_counted = may_detach_.load(std::memory_order_relaxed);
+    if (is_counted) ++callers_;
+    const bool has_succeeded = !is_detached_ && call() == CUPTI_SUCCESS;
+    if (is_counted) --callers_;
+    return has_succeeded;
+  }
+
+  void TearDown(bool is_idle) {
+    if (!is_idle || cupti_->finalize == nullptr)
+      return static_cast<void>(warnings_.emplace_back(
+          "CUPTI was not torn down, which is safe only once the devices are idle."));
+    is_detached_ = true;
+    while (callers_ > 0) std::this_thread::yield();
+    Warn("CUPTI was not torn down: cuptiFinalize", cupti_->finalize());
+  }
+
+  void WarnOfGaps(const Buffers::Collected& collected) {
+    const auto warn = [this](bool applies, const auto&... words) {
+      if (applies) warnings_.push_back(absl::StrCat(words...));
+    };
+    const bool has_graphs =
+        std::any_of(collected.buffers.begin(), collected.buffers.end(), &HasGraphWork);
+    warn(has_graphs && session_count_ > 1 && version_ < kMinVersionLinkingGraphsAgain,
+         "The kernels of CUDA graphs may be under the wrong operators: before CUDA 13.1 Update 1, "
+         "CUPTI links them well only in a process's first GPU session. Use one session, or a "
+         "newer libcupti.");
+    // CUPTI has no record for the kernels of such a graph. Only a kernel that is itself in a graph
+    // can launch one.
+    warn(has_graphs && (!sees_all_graphs_ || graphs_.is_any_for_devices()),
+         "If any CUDA graph was launched from the device, its work is missing.");
+    warn(collected.unread_buffers > 0, "GPU activity is missing: memory ran out while reading ",
+         collected.unread_buffers, " of CUPTI's buffers. Record fewer steps.");
+    warn(
+        collected.unread_bytes > 0, "GPU activity is missing: up to ", collected.unread_bytes,
+        " bytes of CUPTI's records, of 40 to 250 bytes each, came after one that was not complete. "
+        "Let the devices finish before stopping.");
+  }
+
+  // Switches off the records of one API's noisy functions, and enables callbacks for graphs. Call
+  // it after enabling the activity kinds, since enabling a kind switches all its functions on.
   void ChooseFunctions(bool is_driver, decltype(Cupti::enable_driver_call) enable_records) const {
     if (enable_records == nullptr && cupti_->enable_callback == nullptr) return;
     for (std::uint32_t id = 1; id < kFunctionIdLimit; ++id) {
       const std::string name = cupti_->NameOf(is_driver, id);
       if (enable_records != nullptr && IsNoise(name, is_driver)) enable_records(id, 0);
-      if (cupti_->enable_callback != nullptr &&
-          (GraphCaptures::Begins(name) || GraphCaptures::Ends(name))) {
+      if (cupti_->enable_callback != nullptr && Graphs::Watches(name)) {
         cupti_->enable_callback(
             1, subscriber_, is_driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API,
             id);
@@ -182,22 +218,39 @@ class Tracer final : public profiler::DeviceTracer {
     if (devices_.empty()) support::Try(nullptr, [this] { devices_ = ListDevices(); });
   }
 
-  // Returns whether the devices have finished their work.
+  // Returns whether the devices have finished their work. Synchronising them would break any graph
+  // capture, so it is done only if there is sure to be none. CUDA has no way to ask for a capture
+  // that began before the session.
   bool WaitForDevices() {
-    constexpr std::string_view kCost = "GPU work that was still running is missing: ";
     if (!options_.wait_at_stop) return false;
     CUresult result = CUDA_SUCCESS;
-    if (!captures_.RunBetweenCaptures(std::chrono::seconds(1),
-                                      [&result] { result = SynchronizeDevices(); })) {
-      warnings_.push_back(absl::StrCat(kCost,
-                                       "a thread was capturing a CUDA graph, which waiting for the "
-                                       "devices would have broken. Stop between captures."));
-      return false;
-    }
+    if (!sees_all_graphs_ ||
+        !graphs_.RunUnlessCapturing([&result] { result = SynchronizeDevices(); }))
+      return WaitForRecords();
     if (result != CUDA_SUCCESS)
       warnings_.push_back(
-          absl::StrCat(kCost, "waiting for a device gave CUDA error ", result, "."));
+          absl::StrCat(kStillRunning, "waiting for a device gave CUDA error ", result, "."));
     return result == CUDA_SUCCESS;
+  }
+
+  // Waits without a call to CUDA. A flush that is not forced returns a buffer only once all the
+  // work in it has finished. Later buffers are not waited for, since other threads may go on
+  // launching.
+  bool WaitForRecords() {
+    const std::int64_t deadline_ns = MonotonicNs() + 10'000'000'000;
+    if (cupti_->flush_all(0) != CUPTI_SUCCESS) return false;  // The last flush reports the error.
+    const std::uint64_t latest_loan = buffers_.latest_loan();
+    while (buffers_.IsAnyLentUpTo(latest_loan)) {
+      if (MonotonicNs() > deadline_ns) {
+        warnings_.push_back(absl::StrCat(
+            kStillRunning,
+            "it had not finished after ten seconds. Synchronise the devices before stopping."));
+        return false;
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      cupti_->flush_all(0);
+    }
+    return true;
   }
 
   // Disables tracing, flushes CUPTI's buffers, and returns all that was collected.
@@ -223,7 +276,7 @@ class Tracer final : public profiler::DeviceTracer {
     const bool is_call =
         domain == CUPTI_CB_DOMAIN_DRIVER_API || domain == CUPTI_CB_DOMAIN_RUNTIME_API;
     if (is_call && !Get().is_forked_)
-      Get().captures_.OnCallback(domain, *static_cast<const CUpti_CallbackData*>(data));
+      Get().graphs_.OnCallback(domain, *static_cast<const CUpti_CallbackData*>(data));
   }
 
   static void CUPTIAPI OnRequest(std::uint8_t** buffer, std::size_t* size,
@@ -242,13 +295,18 @@ class Tracer final : public profiler::DeviceTracer {
   std::optional<Cupti> cupti_;  // Set once, before any callback.
   std::atomic<int> session_count_{0};
   std::atomic<bool> is_forked_{false};
+  // Callers need not be counted until a session asks for a teardown.
+  std::atomic<bool> may_detach_{false};
+  std::atomic<bool> is_detached_{false};
+  std::atomic<int> callers_{0};
   Buffers buffers_;
-  GraphCaptures captures_;
+  Graphs graphs_;
 
   // These need no lock, since only Configure, Start and Stop use them, and those never overlap. The
   // exception is `devices_`, which belongs to the helper thread while that runs.
   profiler::DeviceOptions options_;
   std::uint32_t version_ = 0;
+  bool sees_all_graphs_ = false;  // Whether the session began before CUDA did.
   CUpti_SubscriberHandle subscriber_ = nullptr;
   std::vector<CUpti_ActivityKind> enabled_;
   std::vector<DeviceInfo> devices_;

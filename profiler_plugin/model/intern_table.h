@@ -31,7 +31,13 @@ class InternTable {
     return id;
   }
 
-  // The reference is valid for as long as the table.
+  void Clear() {
+    ids_.clear();
+    values_.clear();
+    Add({});
+  }
+
+  // The reference is valid until the table is cleared.
   const Sequence& operator[](Id id) const { return values_[id]; }
   std::size_t size() const { return values_.size(); }
 

@@ -4,7 +4,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -116,18 +115,17 @@ std::vector<std::string> KinetoEvent::scalar_inputs() const {
 
 std::vector<std::pair<std::string, KinetoEvent::ArgumentValue>> KinetoEvent::scope_arguments()
     const {
-  const auto convert = [](const auto& value) -> ArgumentValue {
-    using Value = std::decay_t<decltype(value)>;
-    if constexpr (std::is_constructible_v<ArgumentValue, Value> && !std::is_same_v<Value, bool>) {
-      return value;
+  const auto convert = [this](auto value) -> ArgumentValue {
+    if constexpr (std::is_same_v<decltype(value), internal::Id>) {
+      return data_->strings[value];
     } else {
-      // A trace stores a number that is not finite as null.
-      return std::numeric_limits<double>::quiet_NaN();
+      return value;
     }
   };
   std::vector<std::pair<std::string, ArgumentValue>> arguments;
-  for (const internal::Attribute& each : data_->attributes[result_->arguments()])
-    arguments.emplace_back(each.key, std::visit(convert, each.value.held));
+  data_->arguments.ForEach(*result_, [&](internal::Id name, auto value) {
+    arguments.emplace_back(data_->strings[name], std::visit(convert, value));
+  });
   return arguments;
 }
 
@@ -158,7 +156,10 @@ std::vector<std::string> KinetoEvent::stack() const { return data_->Frames(resul
 
 KinetoEvent EventRange::Iterator::operator*() const { return data_->View(data_->order[index_]); }
 
-EventRange Profile::events() const { return {data_, ProfileData::Of(*this).order.size()}; }
+EventRange Profile::events() const {
+  const ProfileData& data = ProfileData::Of(*this);
+  return {{data_, &data}, data.order.size()};
+}
 
 std::vector<CounterSample> Profile::counters() const {
   const ProfileData& data = ProfileData::Of(*this);
@@ -169,8 +170,12 @@ std::vector<CounterSample> Profile::counters() const {
   return samples;
 }
 
-std::uint64_t Profile::dropped_events() const { return ProfileData::Of(*this).dropped_events; }
+std::uint64_t Profile::dropped_events() const {
+  return ProfileData::Undecoded(*this).dropped_events;
+}
 
-std::vector<std::string> Profile::warnings() const { return ProfileData::Of(*this).warnings; }
+std::vector<std::string> Profile::warnings() const {
+  return ProfileData::Undecoded(*this).warnings;
+}
 
 }  // namespace keyway::profiler

@@ -6,10 +6,12 @@
 #include <cstring>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <numeric>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "absl/base/no_destructor.h"
@@ -20,6 +22,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/types/span.h"
+#include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/model/argument_table.h"
 #include "keyway/profiler_plugin/model/forest.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/profile.h"
@@ -51,11 +55,79 @@ void FindGraphs(ProfileData& data) {
   }
 }
 
+std::uint64_t CountEvents(const ProfileData& undecoded) {
+  std::uint64_t count = 0;
+  for (const auto& recording : undecoded.recordings) count += recording->size().events;
+  return count;
+}
+
+std::unique_ptr<ProfileData> DecodeAll(const ProfileData& undecoded) {
+  try {
+    std::unique_ptr<ProfileData> data = undecoded.Decode();
+    data->Derive();
+    if (data->with_flops) data->CountFlopsOnce();
+    return data;
+  } catch (const std::bad_alloc&) {
+    const std::uint64_t count = CountEvents(undecoded);
+    throw Error(absl::StrCat(
+        "keyway: out of memory while building the profile's ", count, " events, which need about ",
+        (count * kBytesForAResult) >> 20,
+        " MiB. A table and an exported trace need far less. Otherwise lower max_bytes (max= in "
+        "KEYWAY_PROFILE), or use a ring or a schedule."));
+  }
+}
+
 }  // namespace
 
-const ProfileData& ProfileData::Of(const Profile& profile) {
+const ProfileData& ProfileData::Undecoded(const Profile& profile) {
   static const absl::NoDestructor<ProfileData> kEmpty;
   return profile.data_ != nullptr ? *profile.data_ : *kEmpty;
+}
+
+std::unique_ptr<ProfileData> ProfileData::Decode() const {
+  // Each thread may add a last step.
+  const std::uint64_t count = CountEvents(*this);
+  const std::uint64_t most = count + (count / 64) + 64;
+  if (most >= kNone) throw std::bad_alloc();
+  auto data = std::make_unique<ProfileData>();
+  data->CopyHeader(*this);
+  data->results.reserve(most);
+  support::Prefault(data->results.data(), count * sizeof(Result));
+  for (const auto& recording : recordings) recording->Decode(*data);
+  LinkSequences(*data, 0);
+  return data;
+}
+
+const ProfileData& ProfileData::Of(const Profile& profile) {
+  const ProfileData& data = Undecoded(profile);
+  if (data.recordings.empty()) return data;
+  const std::scoped_lock lock(data.mutex_);
+  if (data.decoded_ == nullptr) data.decoded_ = DecodeAll(data);
+  return *data.decoded_;
+}
+
+void ProfileData::CopyHeader(const ProfileData& other) {
+  process_name = other.process_name;
+  device_name = other.device_name;
+  device_properties = other.device_properties;
+  dropped_events = other.dropped_events;
+  warnings = other.warnings;
+  with_flops = other.with_flops;
+}
+
+void ProfileData::ClearEvents() {
+  results.clear();
+  for (TextTable* const table : {&strings, &inputs, &stacks}) table->Clear();
+  attributes.Clear();
+  arguments.Clear();
+  dispatches = {};
+  sequences.resize(1);
+  adoptions.clear();
+  counters.clear();
+  order.clear();
+  frame_order.clear();
+  is_order_depth_first = true;
+  graphs.clear();
 }
 
 Id DispatchTable::Add(Dispatch dispatch) {
@@ -97,8 +169,28 @@ void ProfileData::Derive() {
                    [](const CounterValue& a, const CounterValue& b) { return a.ns < b.ns; });
 }
 
+void ProfileData::CountFlopsOnce() {
+  const auto has_flops = [](const Result& result) {
+    return result.kind() == EventKind::kOperator && result.As<OperatorPayload>()->flops > 0;
+  };
+  if (std::none_of(results.begin(), results.end(), has_flops)) return;
+  std::vector<std::uint64_t> inside;  // For each open operator that has FLOPs.
+  const auto enter = [&](Index index) {
+    if (has_flops(results[index])) inside.push_back(0);
+  };
+  Walk(enter, [&](Index index) {
+    if (!has_flops(results[index])) return;
+    auto* const op = results[index].As<OperatorPayload>();
+    const std::uint64_t flops = std::max(std::uint64_t{op->flops}, inside.back());
+    inside.pop_back();
+    op->flops = inside.empty() ? flops : 0;
+    if (!inside.empty()) inside.back() += flops;
+  });
+}
+
 Profile ProfileData::Finish(std::unique_ptr<ProfileData> data) {
   data->Derive();
+  data->CountFlopsOnce();
   Profile profile;
   profile.data_ = std::move(data);
   return profile;
@@ -118,7 +210,7 @@ Index ProfileData::ParentOf(const Result& result) const {
 
 std::vector<Index> ProfileData::ChildrenOf(Index parent) const {
   {
-    const std::scoped_lock lock(children_mutex_);
+    const std::scoped_lock lock(mutex_);
     if (!children_)
       children_.emplace(results.size(), order,
                         [this](Index index) { return ParentOf(results[index]); });
@@ -222,18 +314,16 @@ Result& CopyResult(const ProfileData& from, const Result& result, Index track, P
   copy.track = track;
   copy.parent = kNone;
   copy.is_adopted = false;
-  copy.set_arguments(to.attributes.Add(from.attributes[result.arguments()]));
+  copy.set_arguments(0);
+  from.arguments.ForEach(result, [&](Id name, ArgumentTable::Value value) {
+    if (Id* const id = std::get_if<Id>(&value)) *id = text(*id);
+    to.arguments.Add(text(name), value, copy);
+  });
   if (auto* const op = copy.As<OperatorPayload>()) {
     const Dispatch dispatch = from.DispatchOf(result);
     op->dispatch = to.dispatches.Add({text(dispatch.overload), text(dispatch.key),
                                       text(dispatch.backend), text(dispatch.fell_back_from)});
     op->inputs = to.inputs.Add(from.inputs[op->inputs]);
-  }
-  if (auto* const call = copy.As<RuntimePayload>())
-    call->attributes = to.attributes.Add(from.attributes[call->attributes]);
-  if (auto* const activity = copy.As<DevicePayload>()) {
-    activity->attributes = to.attributes.Add(from.attributes[activity->attributes]);
-    activity->launch = kNone;
   }
   if (result.sequence() != 0) {
     const AutogradSequence& sequence = from.sequences[result.sequence()];
@@ -241,47 +331,6 @@ Result& CopyResult(const ProfileData& from, const Result& result, Index track, P
     to.sequences.push_back({sequence.number, sequence.is_backward});
   }
   return copy;
-}
-
-void AppendProfile(const ProfileData& from, ProfileData& to) {
-  std::vector<Index> tracks;
-  for (const Track& track : from.tracks) {
-    const auto same =
-        std::find_if(to.tracks.begin(), to.tracks.end(), [&track](const Track& other) {
-          return other.tid == track.tid && other.pid == track.pid &&
-                 other.is_device == track.is_device;
-        });
-    tracks.push_back(static_cast<Index>(same - to.tracks.begin()));
-    if (same == to.tracks.end()) to.tracks.push_back(track);
-  }
-  // A recording numbers its operators and scopes by their places, so their ids move as those do.
-  const auto first = static_cast<Index>(to.results.size());
-  const auto moved = [first](Index index) { return index == kNone ? kNone : first + index; };
-  for (const Result& result : from.results) {
-    Result& copy = CopyResult(from, result, tracks[result.track], to);
-    copy.parent = moved(result.parent);
-    copy.is_adopted = result.is_adopted;
-    if (copy.can_own()) copy.correlation_id += first;
-    if (const auto* const activity = result.As<DevicePayload>())
-      copy.As<DevicePayload>()->launch = moved(activity->launch);
-  }
-  for (const Adoption& each : from.adoptions) {
-    to.adoptions.push_back({moved(each.child), moved(each.parent), each.parent_id + first,
-                            tracks[each.track], each.ns});
-  }
-  for (const CounterValue& each : from.counters) {
-    to.counters.push_back(
-        {to.strings.Add(from.strings[each.name]), tracks[each.track], each.ns, each.value});
-  }
-  for (const std::string& warning : from.warnings) {
-    if (std::count(to.warnings.begin(), to.warnings.end(), warning) == 0)
-      to.warnings.push_back(warning);
-  }
-  to.dropped_events += from.dropped_events;
-  to.has_overlaps |= from.has_overlaps;
-  to.process_name = from.process_name;
-  to.device_name = from.device_name;
-  if (to.device_properties.empty()) to.device_properties = from.device_properties;
 }
 
 void LinkSequences(ProfileData& data, Index first) {

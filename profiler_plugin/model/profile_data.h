@@ -17,9 +17,11 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/match.h"
 #include "absl/types/span.h"
+#include "keyway/profiler_plugin/model/argument_table.h"
 #include "keyway/profiler_plugin/model/attributes.h"
 #include "keyway/profiler_plugin/model/forest.h"
 #include "keyway/profiler_plugin/model/intern_table.h"
+#include "keyway/profiler_plugin/model/recorded.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/support/big_vector.h"
@@ -108,15 +110,32 @@ struct CounterValue {
   double value;
 };
 
+// What an event takes once it is a Result, with its place in the order and in a trace's layout.
+inline constexpr std::size_t kBytesForAResult = 80;
+
 struct ProfileData {
-  // The data behind `profile`. A default-constructed Profile gives empty data.
+  // The data behind `profile`. A default-constructed Profile gives empty data. If the profile has
+  // `recordings`, the first call decodes them, and throws Error if memory runs out.
   static const ProfileData& Of(const Profile& profile);
+  // The same without decoding. If it has `recordings`, it has no events.
+  static const ProfileData& Undecoded(const Profile& profile);
+  // New data with the events of `recordings`, which can be changed before Finish.
+  std::unique_ptr<ProfileData> Decode() const;
 
   // Computes the derived members: `order`, `frame_order`, `is_order_depth_first` and `graphs`. It
   // also sorts `counters`.
   void Derive();
-  // Calls Derive and wraps the data in a Profile, after which the data never changes.
+  // An operator that is dispatched again inside itself, as under autocast, has FLOPs at each level.
+  // This leaves them on the outermost operator that has any: its own, or those inside it if they
+  // are more. Call it after Derive.
+  void CountFlopsOnce();
+  // Calls both and wraps the data in a Profile, after which the data never changes.
   static Profile Finish(std::unique_ptr<ProfileData> data);
+
+  // Takes over what `other` says of the whole profile: its names, devices, losses and warnings.
+  void CopyHeader(const ProfileData& other);
+  // Removes the events, and all that only they refer to. The tracks stay.
+  void ClearEvents();
 
   KinetoEvent View(Index index) const { return {this, &results[index]}; }
 
@@ -177,12 +196,14 @@ struct ProfileData {
   std::vector<std::string> Frames(Id stack) const;
 
   // The members that a producer fills in.
+  std::vector<std::shared_ptr<const Recorded>> recordings;  // In place of events. See Of.
   support::BigVector<Result> results;
   std::vector<Track> tracks;
   TextTable strings;
   TextTable inputs;  // As InputEncoder writes them.
   TextTable stacks;  // As AddNativeStack and AddTextStack write them.
   AttributeTable attributes;
+  ArgumentTable arguments;
   DispatchTable dispatches;
   std::vector<AutogradSequence> sequences{1};  // Element 0 stands for no sequence number.
   std::vector<Adoption> adoptions;             // Sorted by child.
@@ -192,6 +213,7 @@ struct ProfileData {
   std::vector<Attributes> device_properties;
   std::uint64_t dropped_events = 0;
   std::vector<std::string> warnings;
+  bool with_flops = false;  // Whether FLOPs were asked for.
   // Whether any two events on a thread overlap without one being inside the other.
   bool has_overlaps = false;
   // The `distributedInfo` of a trace that was read, without the rank.
@@ -211,8 +233,10 @@ struct ProfileData {
   support::BigVector<Index> graphs;
 
  private:
-  mutable std::mutex children_mutex_;
-  mutable std::optional<Forest> children_;  // Made on first use, and then never changed.
+  // These two are made under the mutex on first use, and then never changed.
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<const ProfileData> decoded_;
+  mutable std::optional<Forest> children_;
 };
 
 // Sorts results by start and then longest first, keeping the order of those that tie.
@@ -222,13 +246,9 @@ void SortByStart(const ProfileData& data, absl::Span<Index> indices);
 // renumbered, and links to a removed result become kNone.
 void KeepResults(ProfileData& data, Index first, absl::FunctionRef<bool(Index)> keep);
 
-// Copies a result of the profile `from` onto `track` of the profile `to`. Its name, stack and other
-// table entries are copied too, but its links to other results are dropped.
+// Copies an operator, scope or graph of the profile `from` onto `track` of the profile `to`. Its
+// name, stack and other table entries are copied too, but its links to other results are dropped.
 Result& CopyResult(const ProfileData& from, const Result& result, Index track, ProfileData& to);
-
-// Adds a later recording of the same process to `to`, with its losses and warnings. The caller then
-// calls LinkSequences.
-void AppendProfile(const ProfileData& from, ProfileData& to);
 
 // Links each backward event from index `first` on to its forward event: the latest earlier one that
 // has the same sequence number and rank.

@@ -36,14 +36,14 @@ struct OperatorPayload {
 struct ScopePayload {
   static constexpr EventKind kKind = EventKind::kScope;
   Id sequence = 0;
-  Id arguments = 0;  // In ProfileData::attributes.
+  Id arguments = 0;  // In ProfileData::arguments.
 };
 
 struct GraphPayload {
   static constexpr EventKind kKind = EventKind::kGraph;
   std::int64_t id = 0;
   Id sequence = 0;
-  Id arguments = 0;  // In ProfileData::attributes.
+  Id arguments = 0;  // In ProfileData::arguments.
 };
 
 struct AllocationPayload {
@@ -111,7 +111,7 @@ class Result {
     if (kind_ == EventKind::kGraph) payload_.graph.sequence = sequence;
   }
 
-  // A scope's or a graph's arguments, as an id in ProfileData::attributes. 0 for other kinds.
+  // A scope's or a graph's arguments, as an id in ProfileData::arguments. 0 for other kinds.
   Id arguments() const {
     if (kind_ == EventKind::kScope) return payload_.scope.arguments;
     return kind_ == EventKind::kGraph ? payload_.graph.arguments : 0;

@@ -4,6 +4,8 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_MODEL_RUN_MARK_H_
 #define KEYWAY_PROFILER_PLUGIN_MODEL_RUN_MARK_H_
 
+#include <algorithm>
+#include <string>
 #include <string_view>
 
 namespace keyway::profiler::internal {
@@ -14,6 +16,17 @@ inline constexpr std::string_view kRunKey = "keywayRun";
 
 // A snapshot has this key, whose text is its number.
 inline constexpr std::string_view kSnapshotKey = "keywaySnapshot";
+// The key under which a trace holds the account that was sampled while it was recorded.
+inline constexpr std::string_view kAccountKey = "keywayAccount";
+
+// A stream that has a size renames its file when that is large enough: "t.pftrace" becomes
+// "t.old1.pftrace", which becomes "t.old2.pftrace", and so on. Age 0 is the stream's own file.
+inline constexpr int kOldestPart = 7;
+inline std::string PartOfAge(std::string path, int age) {
+  return age == 0
+             ? path
+             : path.insert(std::min(path.rfind('.'), path.size()), ".old" + std::to_string(age));
+}
 
 }  // namespace keyway::profiler::internal
 

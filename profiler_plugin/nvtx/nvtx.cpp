@@ -14,6 +14,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/callbacks.h"
+#include "keyway/dispatcher/external_events.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/scope_arguments.h"
 #include "keyway/dispatcher/value.h"
@@ -51,9 +52,9 @@ std::string WithArguments(const Event& event) {
   return list.empty() ? std::string(event.name()) : absl::StrCat(event.name(), "(", list, ")");
 }
 
-// Whether the event can use NVTX's push and pop, which must nest on one thread. Only a dispatched
-// operator is sure to do so. Any other event uses a start and an end.
-bool Nests(const Event& event) { return event.op() && !event.op()->is_external(); }
+// Whether the event can use NVTX's push and pop, which must nest on one thread. Any other event
+// uses a start and an end.
+bool Nests(const Event& event) { return event.op() && AlwaysNests(*event.op()); }
 
 std::uint64_t BeginRange(const Event& event, const char* text) {
   if (!Nests(event)) return nvtxRangeStartA(text);

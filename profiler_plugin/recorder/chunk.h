@@ -44,13 +44,6 @@ struct Chunk {
 
   std::size_t bytes() const { return capacity * sizeof(Word); }
 
-  // Each event counts as at least kEventBytes towards a recording's cap, however small its records
-  // are. So a log moves on once a chunk has most_events(), even if there is room left. The memory
-  // that Stop() needs depends on the number of events, and this keeps it in proportion to the cap.
-  // The unused part of a chunk is never touched, and so takes no memory.
-  static constexpr std::size_t kEventBytes = 24;
-  std::size_t most_events() const { return (bytes() + (kEventBytes / 2)) / kEventBytes; }
-
   Word* words;
   std::size_t capacity;  // In words.
   std::size_t size = 0;  // The words in use. Set when the log moves on to its next chunk.

@@ -56,8 +56,8 @@ bool Committed::TryTake(Recording& recording, bool stop) {
     log.ForEachChunk(take);
     logs.push_back({log.token_prefix(), log.thread,
                     absl::MakeSpan(segments_).subspan(first_segment),
-                    absl::MakeSpan(foreign_ends_).subspan(first_end), log.events_kept(),
-                    log.complete_since(), log.has_thread(), log.is_full()});
+                    absl::MakeSpan(foreign_ends_).subspan(first_end), log.complete_since(),
+                    log.has_thread(), log.is_full()});
     if (log.is_drained_in_part()) segments_[first_segment].first.reset();
     if (recording.options().is_stream)
       recording.Drain(log,
@@ -74,13 +74,17 @@ bool Committed::TryTake(Recording& recording, bool stop) {
 }
 
 Committed::~Committed() {
-  for (Segment& segment : segments_) Release(segment);
+  for (const Segment& segment : segments_) {
+    const RecorderLock lock;  // For one chunk at a time, so that no recording thread waits long.
+    segment.chunk->Release();
+  }
 }
 
-void Committed::Release(Segment& segment) noexcept {
-  if (segment.chunk == nullptr) return;
-  const RecorderLock lock;
-  std::exchange(segment.chunk, nullptr)->Release();
+std::size_t Committed::bytes() const {
+  std::size_t bytes = (logs.capacity() * sizeof(Log)) + (segments_.capacity() * sizeof(Segment)) +
+                      (foreign_ends_.capacity() * sizeof(ForeignEnd));
+  for (const Segment& segment : segments_) bytes += segment.chunk->bytes();
+  return bytes;
 }
 
 }  // namespace keyway::profiler::internal

@@ -25,7 +25,7 @@ class Committed {
  public:
   // The committed part of one chunk.
   struct Segment {
-    Chunk* chunk;  // Null once it has been released.
+    Chunk* chunk;
     absl::Span<const Word> words;
     // The state from which to read `words`. Empty if the segment continues the log's last segment
     // in a stream's previous Committed.
@@ -35,9 +35,8 @@ class Committed {
   struct Log {
     std::uint64_t token_prefix;
     ThreadIdentity thread;
-    absl::Span<Segment> segments;
+    absl::Span<const Segment> segments;
     absl::Span<const ForeignEnd> foreign_ends;
-    std::uint64_t most_events;     // An upper bound on the events in `segments`.
     std::uint64_t complete_since;  // See ThreadLog::complete_since.
     bool has_thread;               // False if the thread has exited.
     bool was_full;                 // Whether records after `segments` may have been dropped.
@@ -50,8 +49,8 @@ class Committed {
   Committed& operator=(const Committed&) = delete;
   ~Committed();
 
-  // Releases a segment that has been read, so that its memory can be used again.
-  static void Release(Segment& segment) noexcept;
+  // The memory that it holds.
+  std::size_t bytes() const;
 
   std::vector<Log> logs;  // In the order in which their threads first made an event.
   RecordingOptions options;

@@ -24,7 +24,7 @@ std::array<std::atomic<NameNumber>, kBucketCount> buckets;
 
 // These are written under the RecorderLock, but are also read without it. Only
 // the pages in use take memory.
-std::array<CountedName, kNameNumberLimit> names;
+std::array<CountedName, kNameNumberLimit> counted_names;
 std::array<char, kMaxCountedScopeBytes> scope_texts;
 std::atomic<std::size_t> operator_count{0};
 std::atomic<std::size_t> scope_count{0};
@@ -36,7 +36,7 @@ NameNumber Find(CountedName name, std::size_t& bucket) {
   for (bucket = absl::HashOf(name.text) % kBucketCount;; bucket = (bucket + 1) % kBucketCount) {
     const NameNumber number = buckets[bucket].load(std::memory_order_acquire);
     if (number == kUnknownName ||
-        (names[number].text == name.text && names[number].kind == name.kind))
+        (counted_names[number].text == name.text && counted_names[number].kind == name.kind))
       return number;
   }
 }
@@ -67,7 +67,7 @@ NameNumber FindOrAdd(CountedName name) {
     name.text = {copy, name.text.size()};
   }
   const auto number = static_cast<NameNumber>(kOtherNames + 1 + operator_count + scope_count);
-  names[number] = name;
+  counted_names[number] = name;
   buckets[bucket].store(number, std::memory_order_release);
   ++(is_operator ? operator_count : scope_count);
   return number;
@@ -84,9 +84,13 @@ NameNumber NumberName(const Event& event) noexcept {
   return number;
 }
 
-CountedName NameOf(NameNumber number) noexcept {
-  const RecorderLock lock;
-  return number == kOtherNames ? CountedName{"(other names)", Event::Kind::kScope} : names[number];
+std::size_t NamesInUse() noexcept { return kOtherNames + 1 + operator_count + scope_count; }
+
+CountedName NameOf(NameNumber number, RecorderLock::DuringFork during_fork) noexcept {
+  const RecorderLock lock(during_fork);
+  if (!lock.is_held()) return {"", Event::Kind::kScope};
+  return number == kOtherNames ? CountedName{"(other names)", Event::Kind::kScope}
+                               : counted_names[number];
 }
 
 }  // namespace keyway::profiler::internal

@@ -12,6 +12,7 @@
 
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/operator.h"
+#include "keyway/profiler_plugin/recorder/recorder_lock.h"
 
 namespace keyway::profiler::internal {
 
@@ -41,13 +42,17 @@ inline std::atomic<NameNumber>& KnownNameOf(const Event& event) {
 // to add a name, and returns kUnknownName if a fork on this thread holds the lock.
 NameNumber NumberName(const Event& event) noexcept;
 
+// Every number that has been given out is below this. Safe on any thread.
+std::size_t NamesInUse() noexcept;
+
 struct CountedName {
   std::string_view text;  // Never freed.
   Event::Kind kind;
 };
 
-// The name behind a number that NumberName has returned.
-CountedName NameOf(NameNumber number) noexcept;
+// The name behind a number that NumberName has returned. It is empty if the lock was given up.
+CountedName NameOf(NameNumber number,
+                   RecorderLock::DuringFork during_fork = RecorderLock::DuringFork::kWait) noexcept;
 
 }  // namespace keyway::profiler::internal
 

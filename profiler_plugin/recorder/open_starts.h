@@ -12,6 +12,7 @@
 
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/recorder/chunk.h"
+#include "keyway/profiler_plugin/recorder/open_events.h"
 #include "keyway/profiler_plugin/recorder/records.h"
 
 namespace keyway::profiler::internal {
@@ -24,12 +25,13 @@ class OpenStarts {
   // `carried` has the starts that were carried before, or is null. `oldest` is the chunk that is
   // about to be overwritten.
   void Find(const Chunk* carried, const Chunk& oldest) {
-    size_ = word_count_ = count_ = 0;
+    open_.Clear();
+    word_count_ = count_ = 0;
     is_complete_ = true;
     if (carried != nullptr) Read(*carried);
     Read(oldest);
-    for (const Start& start : absl::MakeSpan(open_.data(), size_)) {
-      if (!HasEnded(start)) Write(start);
+    for (const OpenStart& start : open_) {
+      if (!start.has_ended) Write(start);
     }
   }
 
@@ -40,38 +42,18 @@ class OpenStarts {
   bool is_complete() const { return is_complete_; }
 
   // The visitor interface of ReadRecord.
-  void OnStart(const Start& start) {
-    if (size_ == kMaxOpen) return static_cast<void>(is_complete_ = false);
-    open_[size_++] = start;
-  }
+  void OnStart(const Start& start) { is_complete_ &= open_.Push({start, false}); }
   void OnEnd(Word number, std::uint64_t /*ticks*/) {
-    if (Start* const found = FindOpen(absl::MakeSpan(open_.data(), size_), number, &HasEnded))
-      found->end = nullptr;
-    while (size_ > 0 && HasEnded(open_[size_ - 1])) --size_;
+    if (OpenStart* const found = open_.Find(number)) open_.Remove(*found);
   }
   void OnOther(Record /*record*/) {}
 
  private:
-  static bool HasEnded(const Start& start) { return start.end == nullptr; }
-
-  // Skips each short start that is followed at once by its own short end. Most events are like
-  // that, and they need never go on the stack.
-  static const Word* SkipLeaves(const Word* first, const Word* end, Position& position) {
-    std::uint64_t ticks = 0;
-    const Word* at = first;
-    for (; end - at >= 2 && ((at[0] >> 30) | ((at[1] ^ kShortEndBit) >> kEndTickBits)) == 0;
-         at += 2)
-      ticks += LowBits(at[0], kStartTickBits) + (at[1] ^ kShortEndBit);
-    position.ticks += ticks;
-    position.number += (at - first) / 2;
-    return at;
-  }
-
   void Read(const Chunk& chunk) {
     const Word* const end = chunk.words + chunk.size;
     Position position = chunk.first;
     for (const Word* at = chunk.words; at != end;) {
-      at = SkipLeaves(at, end, position);
+      at = ReadLeaves(at, end, position, [](auto... /*leaf*/) {});
       if (at != end) at = ReadRecord(at, end, position, *this);
     }
     for (const ForeignEnd* each = chunk.foreign_ends; each != nullptr; each = each->next)
@@ -91,10 +73,7 @@ class OpenStarts {
     ++count_;
   }
 
-  // A stack of the open events. An event that ends out of order is marked but stays in place, so
-  // that the numbers stay sorted for FindOpen.
-  std::array<Start, kMaxOpen> open_;
-  std::size_t size_;
+  OpenEvents<OpenStart, kMaxOpen> open_;
   std::array<Word, kMaxWords> words_;
   std::size_t word_count_;
   std::size_t count_;

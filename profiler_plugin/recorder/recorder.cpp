@@ -1,5 +1,5 @@
 // The callbacks that record an event. Each has a fast path, which writes to the current chunk, and
-// a slow path (StartAny and EndSlowly), which handles everything else.
+// a slow path (StartAny and EndAny), which handles everything else.
 
 #include "keyway/profiler_plugin/recorder/recorder.h"
 
@@ -8,20 +8,23 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <new>
 #include <optional>
 #include <string_view>
 
 #include "absl/base/casts.h"
+#include "absl/hash/hash.h"
 #include "absl/types/span.h"
 #include "keyway/dispatcher/callbacks.h"
+#include "keyway/dispatcher/inlined_callbacks.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/scope_arguments.h"
 #include "keyway/dispatcher/value.h"
 #include "keyway/profiler_plugin/model/input_codec.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/recorder/append.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
+#include "keyway/profiler_plugin/recorder/input_digest.h"
 #include "keyway/profiler_plugin/recorder/losses.h"
 #include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/recorder/recording.h"
@@ -44,12 +47,6 @@ std::size_t SlotOf(void* context) { return reinterpret_cast<std::uintptr_t>(cont
 template <bool kQuick>
 [[gnu::always_inline]] inline ThreadLogs& Logs() {
   return kQuick ? ThisThreadsLogs::GetQuickly() : ThisThreadsLogs::Get();
-}
-
-[[gnu::always_inline]] inline Subject SubjectOf(const Event& event) {
-  if (event.kind() != Event::Kind::kOperator) return {false, event.scope_id(), 0};
-  return {true, event.op()->id(),
-          (Word{event.key_name_id()} << kKeyBits) | event.backend_name_id()};
 }
 
 std::size_t ArgumentWords(ScopeArguments arguments) {
@@ -111,28 +108,46 @@ class Describing {
 };
 
 // Throws std::bad_alloc if the inputs outgrow the encoder's buffer, and there is no memory.
-[[gnu::always_inline]] inline void Encode(const Arguments& arguments, InputEncoder& encoder) {
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
+// If a Describe throws, the event is kept, with whatever had been encoded.
+void Encode(const Arguments& arguments, InputEncoder& encoder) {
+  for (const ValueView argument : arguments) {
     try {
-      arguments[i].Describe(encoder);
+      argument.Describe(encoder);
     } catch (const std::bad_alloc&) {
       throw;
     } catch (...) {
-      // If a Describe throws, the event is kept, with whatever had been encoded.
       support::RethrowIfCancelled();
     }
     encoder.EndInput();
   }
 }
 
-// Counts an event that a signal handler made while its thread's log may be half written.
-void CountInterruption(std::size_t slot) {
-  if (IsThisThreadWanted(slot)) Recording::InSlot(slot).losses().Add(Loss::kSignalHandler);
+// Zero if a Describe throws.
+[[gnu::always_inline]] inline std::uint64_t DigestOf(const Event& event) {
+  if (const std::uint64_t given = event.inputs_digest()) return given;
+  try {
+    InputDigest digest;
+    for (const ValueView argument : event.args()) {
+      argument.Describe(digest);
+      digest.EndInput();
+    }
+    return digest.digest();
+  } catch (...) {
+    support::RethrowIfCancelled();
+    return 0;
+  }
+}
+
+Word* PutSameInputs(Word* at, const Word* earlier) {
+  at[0] = Head(Tag::kSameInputs, sizeof(Word));
+  at[1] = static_cast<Word>(at - earlier);
+  return at + 2;
 }
 
 // The slow path, which can start any event. Returns the event's token, or 0 if it is not recorded.
-[[gnu::noinline]] std::uint64_t StartAny(const Event& event, void* context) {
-  const std::size_t slot = SlotOf(context);
+// `digest` is that of the event's inputs if the caller has it, and otherwise zero.
+[[gnu::noinline]] std::uint64_t StartAny(const Event& event, std::size_t slot,
+                                         std::uint64_t digest = 0) {
   if (Logs<false>().is_appending) return CountInterruption(slot), 0;
   const RecorderLock::DuringFork during_fork = WaitUnlessForking();
   ThreadLog* const log = AttachLog(slot, true, during_fork);
@@ -148,13 +163,12 @@ void CountInterruption(std::size_t slot) {
   const std::optional<std::int64_t> graph_id = event.graph_id();
   const void* const stack_pointer = __builtin_dwarf_cfa();
   const StackFrame* const host_stack = event.stack();
+  const bool has_inputs = log->options.shapes && event.kind() == Event::Kind::kOperator;
   try {
     if (event.kind() == Event::Kind::kOperator) {
       if (!log->IsOnOwnStack(stack_pointer)) details.Add(Tag::kFiber, BytesOf(stack_pointer));
-      if (log->options.shapes) {
-        Encode(event.args(), encoder);
-        details.Add(Tag::kInputs, encoder.bytes());
-      }
+      if (has_inputs && digest == 0) digest = DigestOf(event);
+      if (has_inputs) Encode(event.args(), encoder);
     } else if (event.scope_id() == 0) {
       details.Add(Tag::kName, event.name());
       if (graph_id) details.Add(Tag::kGraphId, BytesOf(*graph_id));
@@ -173,132 +187,134 @@ void CountInterruption(std::size_t slot) {
     return log->losses.Add(Loss::kNoMemory), 0;
   }
 
-  const std::size_t words =
-      kMaxStartWords + details.words() + ArgumentWords(event.scope_arguments());
-  Word* const at = Reserve(slot, *log, words, true, during_fork);
+  const std::size_t words = kMaxStartWords + details.words() +
+                            ArgumentWords(event.scope_arguments()) +
+                            (has_inputs ? WordsFor(sizeof(digest) + encoder.bytes().size()) : 0);
+  Word* at = Reserve(slot, *log, words, true, during_fork);
   if (at == nullptr) return 0;
-  const Subject subject = SubjectOf(event);
-  Word* const first_detail = log->PutStart(at, subject);
-  Word* const end = PutArguments(details.Write(first_detail), event.scope_arguments());
-  return log->latest_token =
-             log->CommitStart(subject, first_detail, end, ReadTicks(log->options.clock));
-}
-
-// The two fast paths for a start. Reading the cycle counter is slow, so they read it first, and the
-// processor does the rest of the work while that read is in flight.
-
-// Starts a repeated scope that has no arguments, fits the current chunk and needs no stack trace.
-template <TickSource kSource, bool kQuick>
-[[gnu::noinline]] std::uint64_t StartScopeQuickly(const Event& event, void* context) {
-  const std::uint64_t ticks = ReadTicks(kSource);
-  ThreadLog* const log = Logs<kQuick>().writable[SlotOf(context)];
-  if (__builtin_expect(log == nullptr, 0)) return StartAny(event, context);
-  Word* const at = log->cursor();
-  const Subject subject{false, event.scope_id(), 0};
-  if (__builtin_expect(
-          subject.id == 0 || !event.scope_arguments().empty() || !log->HasRoom(at, kMaxStartWords),
-          0))
-    return StartAny(event, context);
-  Word* const end = log->PutStart(at, subject);
-  return log->CommitStart(subject, end, end, ticks);
-}
-
-// Starts an operator that is on the thread's own stack, and not on a fiber's. With `kShapes`, the
-// inputs are encoded straight into the log, and the clock is read afterwards so that the encoding
-// does not count towards the operator's time.
-template <TickSource kSource, bool kQuick, bool kShapes>
-[[gnu::aligned(64)]] std::uint64_t StartQuickly(const Event& event, void* context) {
-  if (__builtin_expect(event.kind() != Event::Kind::kOperator, 0))
-    return StartScopeQuickly<kSource, kQuick>(event, context);
-  constexpr std::size_t kWords = kMaxStartWords + (kShapes ? WordsFor(kUsualInputBytes) : 0);
-  const std::uint64_t ticks = kShapes ? 0 : ReadTicks(kSource);
-  const Subject subject = SubjectOf(event);
-  ThreadLogs& logs = Logs<kQuick>();
-  ThreadLog* const log = logs.writable[SlotOf(context)];
-  if (__builtin_expect(log == nullptr, 0)) return StartAny(event, context);
-  Word* const at = log->cursor();
-  // `event` is a local variable of the operator's call, so its address tells which stack the call
-  // is on. If that does not seem to be the thread's own, StartAny checks the stack pointer itself.
-  if (__builtin_expect(!log->HasRoom(at, kWords) || !log->IsOnOwnStack(&event), 0))
-    return StartAny(event, context);
-  Word* const details = log->PutStart(at, subject);
-  if (!kShapes) return log->CommitStart(subject, details, details, ticks);
-
-  char* const in_place = reinterpret_cast<char*>(details + 1);
-  const Describing describing(logs);
-  InputEncoder encoder(in_place, kUsualInputBytes);
-  try {
-    Encode(event.args(), encoder);
-  } catch (const std::bad_alloc&) {
-    return log->losses.Add(Loss::kNoMemory), 0;
+  const Word* const earlier = digest != 0 ? log->FindInputs(at, digest) : nullptr;
+  at = log->PutStart(at, event, ReadTicks(log->options.clock));
+  if (earlier != nullptr) {
+    at = PutSameInputs(at, earlier);
+  } else if (has_inputs) {
+    // Inputs whose Describe threw have no digest, but readers tell inputs apart by one.
+    if (digest == 0) digest = absl::HashOf(encoder.bytes());
+    log->NoteInputs(at, digest);
+    at = PutBytes(at, Tag::kInputs, BytesOf(digest), encoder.bytes());
   }
-  // Inputs that outgrew the room have moved to the heap. Nothing is committed yet, so start again.
-  if (encoder.bytes().data() != in_place) return StartAny(event, context);
-  Word* const end = log->FinishInputs(details, encoder.bytes().size(), subject.id);
-  return log->CommitStart(subject, details, end, ReadTicks(kSource));
+  at = PutArguments(details.Write(at), event.scope_arguments());
+  return log->latest_token = log->CommitEvent(at);
 }
 
-// Ends an event whose end does not fit the current chunk, or whose start is in another log.
-[[gnu::cold, gnu::noinline]] void EndSlowly(std::size_t slot, std::uint64_t token,
-                                            std::uint64_t ticks) {
+// Ends an event whose end has no short form or does not fit the current chunk, or whose start is in
+// another log.
+[[gnu::cold, gnu::noinline]] void EndAny(std::uint64_t token, std::size_t slot,
+                                         std::uint64_t ticks) noexcept {
   if (token == 0) return;
   ThreadLog* const own = Logs<false>().is_appending ? nullptr : Logs<false>().held[slot];
-  if (own != nullptr && own->Issued(token) && !own->HasRoomForEnd(own->cursor())) {
-    if (Word* const at = own->TryReuseOldest(kMaxEndWords)) return own->CommitEnd(at, token, ticks);
+  if (own != nullptr && own->Issued(token)) {
+    Word* const at =
+        own->HasRoomForEnd(own->cursor()) ? own->cursor() : own->TryReuseOldest(kMaxEndWords);
+    if (at != nullptr) return own->CommitEnd(at, token, ticks);
   }
   const RecorderLock lock(WaitUnlessForking());
   if (lock.is_held()) Recording::InSlot(slot).End(own, token, ticks);
 }
 
-template <TickSource kSource, bool kQuick>
-[[gnu::aligned(64)]] void End(const Event& /*event*/, void* context, std::uint64_t token) {
-  const std::uint64_t ticks = ReadTicks(kSource);
-  ThreadLog* const log = Logs<kQuick>().writable[SlotOf(context)];
-  if (__builtin_expect(log == nullptr || !log->Issued(token), 0))
-    return EndSlowly(SlotOf(context), token, ticks);
-  Word* const at = log->cursor();
-  if (__builtin_expect(!log->HasRoomForEnd(at), 0)) return EndSlowly(SlotOf(context), token, ticks);
-  log->CommitEnd(at, token, ticks);
-}
-
-template <TickSource kSource, bool kQuick>
-Callbacks QuickCallbacks(bool shapes) {
-  return {shapes ? &StartQuickly<kSource, kQuick, true> : &StartQuickly<kSource, kQuick, false>,
-          &End<kSource, kQuick>};
-}
-
-// Append for one recording. The fences keep the compiler from reordering the stores, so a signal
-// handler that interrupts this finds the log marked as busy.
-void AppendTo(std::size_t slot, Tag tag, std::string_view bytes, std::string_view text) {
-  const bool is_event = IsInstant(tag);
-  const auto during_fork =
-      tag == Tag::kAllocation ? RecorderLock::DuringFork::kGiveUp : WaitUnlessForking();
-  ThreadLogs& logs = Logs<false>();
-  logs.is_appending = true;
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  ThreadLog* const log = AttachLog(slot, is_event, during_fork);
-  logs.writable[slot] = nullptr;
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  if (log != nullptr && (tag != Tag::kAllocation || log->options.memory)) {
-    if (Word* const at =
-            Reserve(slot, *log, WordsFor(bytes.size() + text.size()), is_event, during_fork)) {
-      if (is_event) log->NextToken();
-      Word* const end = PutBytes(at, tag, bytes, text);
-      if (is_event || tag == Tag::kHandOver) {
-        const std::uint64_t ticks = ReadTicks(log->options.clock);
-        std::memcpy(at + 1, &ticks, sizeof(ticks));
-      }
-      log->Commit(end);
-    }
+// The fast paths, for an event that fits the current chunk and has no details but repeated inputs.
+// Only the first slot is inlined into the dispatcher, and the first recording gets that one.
+template <TickSource kSource, bool kQuick, bool kShapes>
+struct FastPath {
+  [[gnu::always_inline]] static bool TryStart(const Event& event, std::uint64_t& token,
+                                              std::size_t slot = 0) {
+    if (kShapes && event.kind() == Event::Kind::kOperator)
+      return token = StartWithInputs(event, slot), true;
+    const std::uint64_t ticks = ReadTicks(kSource);
+    ThreadLog* const log = Logs<kQuick>().writable[slot];
+    Word* at = nullptr;
+    Word head = 0;
+    if (!IsUsual(event, log, at) || !log->HasShortStart(event, head) ||
+        !log->TryPutTime(at, head, ticks))
+      return false;
+    token = log->CommitEvent(at + 1);
+    return true;
   }
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  logs.writable[slot] = log;
-  logs.is_appending = false;
+
+  // This is still quick for an operator whose keys differ from the last one's, or that follows a
+  // pause.
+  [[gnu::noinline]] static std::uint64_t Start(const Event& event, std::size_t slot = 0) {
+    ThreadLog* const log = Logs<kQuick>().writable[slot];
+    Word* at = nullptr;
+    if (!IsUsual(event, log, at) ||
+        (event.kind() != Event::Kind::kOperator && event.scope_id() == 0))
+      return StartAny(event, slot);
+    return log->CommitEvent(log->PutStart(at, event, ReadTicks(kSource)));
+  }
+
+  [[gnu::always_inline]] static bool TryEnd(std::uint64_t token, std::size_t slot = 0) {
+    const std::uint64_t ticks = ReadTicks(kSource);
+    ThreadLog* const log = Logs<kQuick>().writable[slot];
+    Word* const at = log->cursor();
+    return __builtin_expect(log->HasQuickRoom(at), 1) && log->TryCommitShortEnd(at, token, ticks);
+  }
+
+  static void End(std::uint64_t token, std::size_t slot = 0) {
+    EndAny(token, slot, ReadTicks(kSource));
+  }
+
+  static Callbacks MakeCallbacks(std::size_t slot) {
+    Callbacks callbacks;
+    callbacks.start = [](const Event& event, void* context) {
+      std::uint64_t token = 0;
+      return TryStart(event, token, SlotOf(context)) ? token : Start(event, SlotOf(context));
+    };
+    callbacks.end = [](const Event& /*event*/, void* context, std::uint64_t token) {
+      if (!TryEnd(token, SlotOf(context))) End(token, SlotOf(context));
+    };
+    if (slot == 0) callbacks.inlined = Inlined<FastPath>();
+    return callbacks;
+  }
+
+ private:
+  // Whether the log has room, which is then `at`, and the event needs no detail but its name or its
+  // inputs.
+  [[gnu::always_inline]] static bool IsUsual(const Event& event, const ThreadLog* log, Word*& at) {
+    at = log->cursor();
+    if (__builtin_expect(!log->HasQuickRoom(at), 0)) return false;
+    return __builtin_expect(event.kind() == Event::Kind::kOperator
+                                ? log->IsOnOwnStack(__builtin_dwarf_cfa())
+                                : event.scope_arguments().empty(),
+                            1);
+  }
+
+  // StartAny gets a copy of the event, so that the original need never be in memory.
+  [[gnu::always_inline]] static std::uint64_t StartWithInputs(const Event& event,
+                                                              std::size_t slot) {
+    ThreadLogs& logs = Logs<kQuick>();
+    // A Describe must not run on a thread that the recording does not want.
+    if (__builtin_expect(logs.writable[slot] == &no_log, 0)) return StartAny(Event(event), slot);
+    const std::uint64_t digest = (Describing(logs), DigestOf(event));
+    ThreadLog* const log = logs.writable[slot];
+    Word* at = nullptr;
+    const Word* const earlier = IsUsual(event, log, at) ? log->FindInputs(at, digest) : nullptr;
+    if (__builtin_expect(earlier == nullptr, 0)) return StartAny(Event(event), slot, digest);
+    Word head = 0;
+    at = log->HasShortStart(event, head) ? log->PutTime(at, head, ReadTicks(kSource))
+                                         : log->PutStart(at, event, ReadTicks(kSource));
+    return log->CommitEvent(PutSameInputs(at, earlier));
+  }
+};
+
+template <TickSource kSource, bool kQuick>
+Callbacks FastCallbacks(std::size_t slot, bool shapes) {
+  return shapes ? FastPath<kSource, kQuick, true>::MakeCallbacks(slot)
+                : FastPath<kSource, kQuick, false>::MakeCallbacks(slot);
 }
 
 void Rerouted(const Event& event, void* context, bool falls_back) noexcept {
   const RerouteRecord record{event.op()->id(), event.backend_name_id(), falls_back};
-  if (!Logs<false>().is_appending) AppendTo(SlotOf(context), Tag::kReroute, BytesOf(record), {});
+  ThreadLogs& logs = Logs<false>();
+  if (!logs.is_appending) AppendTo(logs, SlotOf(context), Tag::kReroute, BytesOf(record));
 }
 
 // Runs in ThreadState::Capture(). Returns the hand-over's id, whose top bits are the recording's.
@@ -333,20 +349,25 @@ void TakeOver(void* context, std::uint64_t id, bool begins) noexcept {
   Append(1U << slot, Tag::kTakeOver,
          BytesOf(begins ? TakeOverRecord{id, state.depth} : TakeOverRecord{0, state.depth - 1}));
   if (!begins && --state.depth == 0 && !IsThisThreadWanted(slot))
-    Logs<false>().writable[slot] = nullptr;
+    Logs<false>().writable[slot] = &no_log;
 }
 
 }  // namespace
 
 Callbacks RecorderCallbacks(std::size_t slot, const RecordingOptions& options) {
   const bool shapes = options.log.shapes;
-  Callbacks callbacks = QuickCallbacks<TickSource::kSystemClock, false>(shapes);
+  Callbacks callbacks = FastCallbacks<TickSource::kSystemClock, false>(slot, shapes);
   if (options.log.clock == TickSource::kCycleCounter) {
     callbacks = ThisThreadsLogs::Prepare()
-                    ? QuickCallbacks<TickSource::kCycleCounter, true>(shapes)
-                    : QuickCallbacks<TickSource::kCycleCounter, false>(shapes);
+                    ? FastCallbacks<TickSource::kCycleCounter, true>(slot, shapes)
+                    : FastCallbacks<TickSource::kCycleCounter, false>(slot, shapes);
   }
-  if (options.log.stacks || options.tokens) callbacks.start = &StartAny;
+  if (options.log.stacks || options.tokens) {
+    callbacks.start = [](const Event& event, void* context) {
+      return StartAny(event, SlotOf(context));
+    };
+    callbacks.inlined = nullptr;
+  }
   callbacks.missed = [](const Event& /*event*/, void* context) {
     CountInterruption(SlotOf(context));
   };
@@ -362,23 +383,9 @@ Callbacks RecorderCallbacks(std::size_t slot, const RecordingOptions& options) {
   return callbacks;
 }
 
-void Append(unsigned slots, Tag tag, std::string_view bytes, std::string_view text) noexcept {
-  if (slots == 0) return;
-  const bool log_may_be_half_written = Logs<false>().is_appending || HasInterruptedACallback();
-  if (Logs<false>().describing != 0 && !log_may_be_half_written) return;
-  for (; slots != 0; slots &= slots - 1) {
-    const std::size_t slot = __builtin_ctz(slots);
-    if (!log_may_be_half_written) {
-      AppendTo(slot, tag, bytes, text);
-    } else if (IsInstant(tag)) {
-      CountInterruption(slot);
-    }
-  }
-}
-
 std::uint64_t LatestToken(std::size_t slot) noexcept {
-  const ThreadLog* const log = Logs<false>().writable[slot];
-  return log != nullptr ? log->latest_token : 0;
+  // The decoder makes tokens from events' numbers, so this one must have no carry.
+  return Logs<false>().writable[slot]->latest_token & ~(std::uint64_t{1} << kNumberBits);
 }
 
 }  // namespace keyway::profiler::internal

@@ -27,11 +27,11 @@
 namespace keyway::profiler::internal {
 namespace {
 
-// From the top, a token has 16 bits for the recording, 20 for the log and 28 for the event's
+// From the top, a token has 15 bits for the recording, 20 for the log and 29 for the event's
 // number. Each field wraps round. The first two together are the log's token prefix.
 constexpr int kLogBits = 20;
-static_assert(kLogBits + kNumberBits == Recording::kIdShift);
-constexpr std::uint64_t kMaxRecordingId = 0xFFFF;
+static_assert(kLogBits + kTokenShift == Recording::kIdShift);
+constexpr std::uint64_t kMaxRecordingId = 0x7FFF;
 
 constexpr std::size_t kEndedLogsInARing = 16;
 
@@ -122,7 +122,7 @@ void Recording::LogList::Remove(ThreadLog& log) {
 }
 
 ThreadLog*& Recording::BucketOf(std::uint64_t token_prefix) {
-  return buckets_[(token_prefix >> kNumberBits) % buckets_.size()];
+  return buckets_[(token_prefix >> kTokenShift) % buckets_.size()];
 }
 
 ThreadLog* Recording::FindLog(std::uint64_t token_prefix) {
@@ -136,7 +136,7 @@ ThreadLog* Recording::AddLog(const ThreadIdentity& thread, StackRange stack, Los
   if (log_count() >= options_.max_logs) return nullptr;
   std::uint64_t token_prefix = 0;
   do {
-    token_prefix = ((id() << kLogBits) | (logs_made_++ % options_.max_logs)) << kNumberBits;
+    token_prefix = ((id() << kLogBits) | (logs_made_++ % options_.max_logs)) << kTokenShift;
   } while (logs_made_ > options_.max_logs && FindLog(token_prefix) != nullptr);
 
   loss = Loss::kNoMemory;
@@ -223,7 +223,9 @@ void Recording::TakeFromLargerLogs(const ThreadLog& log, std::size_t bytes) {
     if (next_donor_ == nullptr) next_donor_ = ended_.first != nullptr ? ended_.first : live_.first;
     ThreadLog& donor = *next_donor_;
     donor.WaitForReuse();
-    if (donor.removable_chunk() != nullptr && donor.bytes() > fair_share()) {
+    // A log's newest chunk may be large and nearly empty.
+    if (donor.removable_chunk() != nullptr && donor.bytes() > fair_share() &&
+        donor.bytes_after_removal() >= fair_share() / 4) {
       RemoveOldest(donor, is_ring() ? Loss::kOverwritten : Loss::kCap)->Release();
       continue;
     }
@@ -267,7 +269,7 @@ Word* Recording::Extend(ThreadLog& log, std::size_t words, Loss& loss) noexcept 
   if (!is_ring()) {
     capacity = std::min(capacity, left_bytes() / sizeof(Word));
     loss = Loss::kCap;
-    if (capacity < words) return log.SetFull(), nullptr;
+    if (capacity < std::max(words, ThreadLog::kQuickWords)) return log.SetFull(), nullptr;
   }
   loss = Loss::kNoMemory;
   Chunk* const chunk = is_ring() ? ChunkInRing(log, capacity) : Chunk::New(capacity);
@@ -277,9 +279,8 @@ Word* Recording::Extend(ThreadLog& log, std::size_t words, Loss& loss) noexcept 
 }
 
 void Recording::End(ThreadLog* own, std::uint64_t token, std::uint64_t ticks) noexcept {
-  ThreadLog* const log = own != nullptr && own->Issued(token) && !own->is_closed()
-                             ? own
-                             : FindLog(token & ~std::uint64_t{kNumberMask});
+  ThreadLog* const log =
+      own != nullptr && own->Issued(token) && !own->is_closed() ? own : FindLog(PrefixOf(token));
   if (log == nullptr) return;  // The event's recording has stopped, or its log is gone.
   if (log != own) {
     log->WaitForReuse();

@@ -58,7 +58,7 @@ class Recording {
 
   std::size_t slot() const;
   // The id changes at each start and restart. It forms the bits of each token from kIdShift up.
-  static constexpr int kIdShift = 48;
+  static constexpr int kIdShift = 49;
   std::uint64_t id() const { return id_.load(std::memory_order_relaxed); }
   // `working_for` is the id of the recording in which work was handed over to this thread, or 0.
   bool WantsThisThread(std::uint64_t working_for) const;

@@ -40,7 +40,7 @@ enum class Tag : unsigned char {
   // Details. Each describes the start that it follows, and is committed with that start.
   kName,        // The name of a scope that has no id.
   kGraphId,     // The Event::graph_id() of a graph that has no scope id.
-  kInputs,      // An operator's inputs, as InputEncoder writes them.
+  kInputs,      // An operator's inputs: their InputDigest, and what InputEncoder writes.
   kSameInputs,  // The distance in words back to an equal kInputs in the same chunk.
   kArgument,    // One argument of a scope: an ArgumentRecord, its name, and any text.
   kFiber,       // The stack pointer of an operator that is not on its thread's own stack.
@@ -49,7 +49,7 @@ enum class Tag : unsigned char {
   kStartTicks,  // The start's time in full, where the difference does not fit.
 
   // Instants, which are events without an end.
-  kAllocation,  // An AllocationRecord.
+  kAllocation,  // An AllocationRecord, and perhaps AllocationExtras.
   kStep,        // A StepRecord.
   kCounter,     // A CounterRecord, and the counter's name.
 
@@ -66,6 +66,11 @@ enum class Tag : unsigned char {
 // An end, and a token, have only the low bits of an event's number.
 inline constexpr int kNumberBits = 28;
 inline constexpr Word kNumberMask = (Word{1} << kNumberBits) - 1;
+// A token has one bit more, into which the number may carry. The bits above that name the log.
+inline constexpr int kTokenShift = kNumberBits + 1;
+constexpr std::uint64_t PrefixOf(std::uint64_t token) {
+  return token >> kTokenShift << kTokenShift;
+}
 
 inline constexpr int kDataBits = 26;
 inline constexpr Word kDataMask = (Word{1} << kDataBits) - 1;
@@ -89,11 +94,22 @@ struct EndRecord {
   Word high_ticks;
 };
 
+// Touching fresh memory is a large part of an allocation's cost, so this has no padding.
+#pragma pack(push, 4)
 struct AllocationRecord {
   std::uint64_t ticks;
   std::uint64_t address;
   std::int64_t bytes;
-  std::int64_t device;
+  std::int32_t device;
+  std::int64_t allocated;  // As in AllocationDetails.
+};
+#pragma pack(pop)
+
+// It follows an AllocationRecord, unless it would have these values.
+struct AllocationExtras {
+  std::int64_t reserved = -1;
+  std::int64_t failed_bytes = 0;  // An allocation that failed has no address and no other bytes.
+  const StackFrame* stack = nullptr;
 };
 
 struct StepRecord {
@@ -156,6 +172,12 @@ constexpr bool IsInstant(Tag tag) { return tag >= Tag::kAllocation && tag <= Tag
 constexpr bool IsShortStart(Word word) { return word < kShortEndBit; }
 constexpr bool IsShortEnd(Word word) { return word >> 30 == 1; }
 constexpr Word LowBits(Word word, int count) { return word & ((Word{1} << count) - 1); }
+// These records begin with their time in ticks.
+constexpr bool IsTimed(Tag tag) { return IsInstant(tag) || tag == Tag::kHandOver; }
+// The subject of a short start, from the bits above its ticks.
+constexpr Subject ShortSubject(Word bits, const Position& position) {
+  return {bits < kShortIdLimit, bits % kShortIdLimit, position.keys};
+}
 constexpr std::size_t WordsFor(std::size_t bytes) { return 1 + ((bytes + 3) / 4); }
 
 template <class T>
@@ -175,7 +197,8 @@ inline Word* PutLongStart(Word* out, Subject subject) {
 
 // The record's bytes are `first` and then each of `more`.
 template <class... Views>
-Word* PutBytes(Word* out, Tag tag, std::string_view first, Views... more) {
+[[gnu::always_inline]] inline Word* PutBytes(Word* out, Tag tag, std::string_view first,
+                                             Views... more) {
   char* const begin = reinterpret_cast<char*>(out + 1);
   char* end = begin;
   for (const std::string_view part : {first, more...})
@@ -212,6 +235,12 @@ class Record {
   const Word* words_;
 };
 
+inline AllocationExtras ExtrasOf(Record allocation) {
+  AllocationExtras extras;
+  allocation.TextAfter<AllocationRecord>().copy(reinterpret_cast<char*>(&extras), sizeof(extras));
+  return extras;
+}
+
 // A start and its details.
 struct Start {
   // The record at `detail` or, if that is a kSameInputs, the kInputs that it refers to.
@@ -230,6 +259,20 @@ struct Start {
       if (Follow(at).tag() == tag) return Follow(at).bytes();
     }
     return {};
+  }
+
+  // An operator's inputs, as InputEncoder wrote them. Empty if they were not recorded.
+  std::string_view Inputs() const {
+    const std::string_view bytes = Detail(Tag::kInputs);
+    return bytes.substr(std::min(bytes.size(), sizeof(std::uint64_t)));
+  }
+
+  // Their InputDigest, or zero.
+  std::uint64_t InputsDigest() const {
+    std::uint64_t digest = 0;
+    if (const std::string_view bytes = Detail(Tag::kInputs); !bytes.empty())
+      std::memcpy(&digest, bytes.data(), sizeof(digest));
+    return digest;
   }
 
   // The name and graph id of a start that is not an operator's.
@@ -277,8 +320,7 @@ template <class Visitor>
     return record.end();
   }
 
-  Subject subject{(head & kShortScopeBit) == 0, (head & ~kShortScopeBit) >> kStartTickBits,
-                  position.keys};
+  Subject subject = ShortSubject(head >> kStartTickBits, position);
   if (!IsShortStart(head)) {
     subject = {record.tag() == Tag::kOperator, head & kDataMask, *++at >> kStartTickBits};
     if (subject.is_operator) position.keys = subject.keys;
@@ -301,22 +343,29 @@ Position ReadRecords(absl::Span<const Word> words, Position position, Visitor& v
   return position;
 }
 
-// Finds the event that an end names, or returns null. `open` is sorted by its elements' `number`.
-// An end has only the low bits of a number, so this takes the latest event with those bits that has
-// not ended.
-template <class Open, class HasEnded>
-Open* FindOpen(absl::Span<Open> open, Word low_bits, HasEnded has_ended) {
-  constexpr std::uint64_t kPeriod = std::uint64_t{kNumberMask} + 1;
-  if (open.empty()) return nullptr;
-  std::uint64_t back = (open.back().number - low_bits) & kNumberMask;
-  if (back == 0 && !has_ended(open.back())) return &open.back();
-  for (; back <= open.back().number - open.front().number; back += kPeriod) {
-    const std::uint64_t number = open.back().number - back;
-    Open* const found = std::partition_point(
-        open.begin(), open.end(), [number](const Open& each) { return each.number < number; });
-    if (found->number == number && !has_ended(*found)) return found;
+// Most events are leaves: a short start that is followed at once by its own short end.
+[[gnu::always_inline]] inline bool StartsWithLeaf(const Word* at, const Word* end) {
+  return at < end - 1 && IsShortStart(at[0]) && at[1] - kShortEndBit < Word{1} << kEndTickBits;
+}
+
+// Reads the leaves that are at `at` and end by the time `until`, and returns what follows. It calls
+// `visit(the subject's bits, the ticks of the start, the ticks of the end)` for each. See
+// ShortSubject.
+template <class Visit>
+[[gnu::always_inline]] inline const Word* ReadLeaves(const Word* at, const Word* end,
+                                                     Position& position, Visit visit,
+                                                     std::uint64_t until = UINT64_MAX) {
+  const Word* const first = at;
+  std::uint64_t ticks = position.ticks;
+  for (; StartsWithLeaf(at, end); at += 2) {
+    const std::uint64_t start = ticks + LowBits(at[0], kStartTickBits);
+    if (start + (at[1] - kShortEndBit) > until) break;
+    ticks = start + (at[1] - kShortEndBit);
+    visit(at[0] >> kStartTickBits, start, ticks);
   }
-  return nullptr;
+  position.ticks = ticks;
+  position.number += (at - first) / 2;
+  return at;
 }
 
 }  // namespace keyway::profiler::internal

@@ -52,7 +52,7 @@ StackRange OwnStack() {
 // Releases this thread's log in `slot`, if it has one.
 void ReleaseLog(std::size_t slot) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
   ThreadLogs& logs = ThisThreadsLogs::Get();
-  logs.writable[slot] = nullptr;
+  logs.writable[slot] = &no_log;
   ThreadLog* const log = std::exchange(logs.held[slot], nullptr);
   if (log == nullptr) return;
   if (log->is_closed()) return log->OnThreadGone();
@@ -130,8 +130,8 @@ ThreadLog* AttachLog(std::size_t slot, bool is_event,
     // Some threads exit without releasing their log. Checking two logs for each new one is enough
     // to keep those from piling up.
     recording.FindGoneThreads(2);
-    log = logs.writable[slot] = logs.held[slot] =
-        recording.AddLog(ThreadIdentity::Read(), OwnStack(), loss);
+    log = logs.held[slot] = recording.AddLog(ThreadIdentity::Read(), OwnStack(), loss);
+    if (log != nullptr) logs.writable[slot] = log;
   }
   if (log != nullptr) OnThreadAttached();
   if (log == nullptr && is_event) recording.losses().Add(loss);

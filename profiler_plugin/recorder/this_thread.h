@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "absl/base/attributes.h"
 #include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/recorder/recording.h"
 #include "keyway/profiler_plugin/recorder/records.h"
@@ -26,22 +27,28 @@ struct TakeOverState {
   std::uint64_t depth;
 };
 
-// The recorder's thread-local state. It is plain data, so it needs no check for initialisation, and
-// it still works in exit-time destructors.
+// A log that never has room. It stands for no log, which spares the fast paths a test for null.
+ABSL_CONST_INIT inline ThreadLog no_log(0, 0, {}, {}, {}, 0);
+
+// The recorder's thread-local state. It is initialised with constants, so it needs no check for
+// initialisation, and it still works in exit-time destructors.
 struct ThreadLogs {
   // The logs that the thread holds, by slot.
-  std::array<ThreadLog*, kSlotCount> held;
-  // The logs that the fast path may write to. Each is the same as in `held`, or null. It is null
-  // while Append writes to the log, so that a signal handler's event takes the slow path and finds
-  // `is_appending` there. It is also null once a worker has finished its work for a recording that
-  // is limited to another thread.
-  std::array<ThreadLog*, kSlotCount> writable;
-  std::array<TakeOverState, kSlotCount> take_over;
-  ThreadStatistics* statistics;  // Null until the thread's first event in statistics mode.
+  std::array<ThreadLog*, kSlotCount> held = {};
+  // The logs that the fast path may write to. Each is the same as in `held`, or `no_log`. It is
+  // that while Append writes to the log, so that a signal handler's event takes the slow path and
+  // finds `is_appending` there. It is also that once a worker has finished its work for a recording
+  // that is limited to another thread.
+  std::array<ThreadLog*, kSlotCount> writable = {&no_log, &no_log, &no_log, &no_log,
+                                                 &no_log, &no_log, &no_log, &no_log};
+  static_assert(kSlotCount == 8);
+  std::array<TakeOverState, kSlotCount> take_over = {};
+  ThreadStatistics* statistics =
+      nullptr;  // Null until the thread's first event in statistics mode.
   // Above zero while a start's details are gathered. Allocations made then are not recorded.
-  int describing;
+  int describing = 0;
   // Set while a record is written outside a callback.
-  bool is_appending;
+  bool is_appending = false;
 };
 using ThisThreadsLogs = support::FastThreadLocal<ThreadLogs>;
 

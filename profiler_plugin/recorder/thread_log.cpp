@@ -59,8 +59,19 @@ ThreadIdentity ThreadIdentity::Read() noexcept {
   return identity;
 }
 
+void ThreadLog::CommitEnd(Word* at, std::uint64_t token, std::uint64_t ticks) {
+  if (TryCommitShortEnd(at, token, ticks)) return;
+  latest_ticks_ = ticks;
+  const EndRecord record{static_cast<Word>(token) & kNumberMask, static_cast<Word>(ticks),
+                         static_cast<Word>(ticks >> 32)};
+  Commit(PutBytes(at, Tag::kEnd, BytesOf(record)));
+}
+
 Word* ThreadLog::MoveOnTo(Chunk* chunk, bool only_ends) noexcept {
-  chunk->first = {next_number_.load(std::memory_order_relaxed), latest_ticks_, latest_keys_};
+  chunk->first = {next_number(), latest_ticks_, latest_keys_};
+  const std::uint64_t counter = token_prefix_ | ((chunk->first.number - 1) & kNumberMask);
+  counter_.store(counter, std::memory_order_relaxed);
+  number_offset_ = chunk->first.number - counter;
   chunk->older = newest_;
   chunk->newer = nullptr;
   if (newest_ != nullptr) newest_->size = CommittedWords(*newest_).size();
@@ -69,15 +80,15 @@ Word* ThreadLog::MoveOnTo(Chunk* chunk, bool only_ends) noexcept {
   bytes_ += chunk->bytes();
   chunk_begin_ = chunk->words;
   chunk_end_ = chunk->words + chunk->capacity;
-  number_limit_.store(is_full() || only_ends ? 0 : chunk->first.number + chunk->most_events(),
-                      std::memory_order_relaxed);
+  limit_.store(is_full() || only_ends ? nullptr : chunk_end_ - kQuickWords + 1,
+               std::memory_order_relaxed);
   Commit(chunk->words);
   return chunk->words;
 }
 
 void ThreadLog::SetFull() noexcept {
   is_full_.store(true, std::memory_order_relaxed);
-  number_limit_.store(0, std::memory_order_relaxed);
+  limit_.store(nullptr, std::memory_order_relaxed);
 }
 
 void ThreadLog::RefillSpare() noexcept {
@@ -152,7 +163,7 @@ void ThreadLog::Drain(const Word* end) noexcept {
 
 bool ThreadLog::AddForeignEnd(std::uint64_t token, std::uint64_t ticks, bool is_stream) noexcept {
   const auto low_bits = static_cast<Word>(token & kNumberMask);
-  const std::uint64_t latest = next_number_.load(std::memory_order_relaxed) - 1;
+  const std::uint64_t latest = next_number() - 1;
   const std::uint64_t number = latest - ((latest - low_bits) & kNumberMask);
   Chunk* chunk = newest_;
   while (!is_stream && chunk != nullptr && chunk->first.number > number) chunk = chunk->older;
@@ -172,7 +183,7 @@ std::uint64_t ThreadLog::complete_since() const {
 }
 
 void ThreadLog::Close() noexcept {
-  number_limit_.store(0, std::memory_order_relaxed);
+  limit_.store(nullptr, std::memory_order_relaxed);
   is_closed_.store(true, std::memory_order_relaxed);
   while (oldest_ != newest_) std::exchange(oldest_, oldest_->newer)->Release();
   Release(carried_);

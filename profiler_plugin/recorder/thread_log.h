@@ -13,8 +13,10 @@
 #include <cstring>
 #include <utility>
 
+#include "absl/base/config.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/types/span.h"
+#include "keyway/dispatcher/callbacks.h"
 #include "keyway/profiler_plugin/recorder/chunk.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/profiler_plugin/recorder/losses.h"
@@ -55,11 +57,12 @@ class alignas(64) ThreadLog {
  public:
   // `token_prefix` is the upper bits of the tokens of this log's events. It identifies the log in
   // the whole process, and is not zero.
-  ThreadLog(std::uint64_t token_prefix, std::uint64_t first_number, LogOptions wanted,
-            const ThreadIdentity& owner, StackRange stack, std::size_t ring_bytes)
-      : token_prefix_(token_prefix),
-        next_number_(first_number),
+  constexpr ThreadLog(std::uint64_t token_prefix, std::uint64_t first_number, LogOptions wanted,
+                      const ThreadIdentity& owner, StackRange stack, std::size_t ring_bytes)
+      : counter_(token_prefix),
         stack_(stack),
+        token_prefix_(token_prefix),
+        number_offset_(first_number - token_prefix),
         options(wanted),
         thread(owner),
         first_number_(first_number),
@@ -74,83 +77,110 @@ class alignas(64) ThreadLog {
   // Whether a start or another new record fits at the cursor, which is `at`. Always false once the
   // log is full or closed.
   bool HasRoom(const Word* at, std::size_t words) const {
-    return Fits(at, words) && next_number_.load(std::memory_order_relaxed) <
-                                  number_limit_.load(std::memory_order_relaxed);
+    return limit_.load(std::memory_order_relaxed) != nullptr && Fits(at, words);
+  }
+  // The same for kQuickWords, with one comparison.
+  static constexpr std::size_t kQuickWords = kMaxStartWords + 2;
+  bool HasQuickRoom(const Word* at) const {
+#if defined(__x86_64__) && !defined(ABSL_HAVE_THREAD_SANITIZER)
+    // Compilers do not fold an atomic load into the comparison.
+    bool is_below = false;
+    __asm__("cmp {%2, %1|%1, %2}" : "=@ccb"(is_below) : "r"(at), "m"(limit_));
+    return is_below;
+#else
+    return at < limit_.load(std::memory_order_relaxed);
+#endif
   }
   // The same for an end, which a full or closed log still takes.
   bool HasRoomForEnd(const Word* at) const { return Fits(at, kMaxEndWords); }
 
-  // Writes the head of a start at the cursor, which is `at`. Returns where its details go.
-  [[gnu::always_inline]] Word* PutStart(Word* at, Subject subject) const {
-    if (__builtin_expect(
-            subject.id >= kShortIdLimit || (subject.is_operator && subject.keys != latest_keys_),
-            0))
-      return PutLongStart(at, subject);
-    *at = (subject.is_operator ? 0 : kShortScopeBit) | (subject.id << kStartTickBits);
-    return at + 1;
-  }
-  // Completes a kInputs record at `at`, whose `size` bytes are already in place, and returns its
-  // end. An operator usually has the same inputs as in an earlier call. The record is then replaced
-  // by a shorter kSameInputs.
-  [[gnu::always_inline]] Word* FinishInputs(Word* at, std::size_t size, Word operator_id) {
-    const std::size_t words = WordsFor(size);
-    at[0] = Head(Tag::kInputs, static_cast<Word>(size));
-    Word& earlier = earlier_inputs_[(operator_id + (size * 7)) % earlier_inputs_.size()];
-    const auto place = static_cast<Word>(at - chunk_begin_);
-    // `earlier` may be left over from another chunk. That is harmless, since any equal words before
-    // this record will do.
-    if (size > sizeof(Word) && earlier + words <= place &&
-        std::memcmp(chunk_begin_ + earlier, at, sizeof(Word) + size) == 0) {
-      at[0] = Head(Tag::kSameInputs, sizeof(Word));
-      at[1] = place - earlier;
-      return at + 2;
-    }
-    earlier = place;
-    return at + words;
-  }
-  // Gives the start from PutStart its time, commits it with its details up to `end`, and returns
-  // its token.
-  [[gnu::always_inline]] std::uint64_t CommitStart(Subject subject, Word* details, Word* end,
-                                                   std::uint64_t ticks) {
-    const std::uint64_t elapsed = ticks - std::exchange(latest_ticks_, ticks);
-    if (__builtin_expect(elapsed >> kStartTickBits == 0, 1)) {
-      details[-1] |= static_cast<Word>(elapsed);
-    } else {
-      *end = Head(Tag::kStartTicks, sizeof(ticks));
-      std::memcpy(end + 1, &latest_ticks_, sizeof(ticks));
-      end += WordsFor(sizeof(ticks));
-    }
+  // Each writes a start at the cursor, which is `at`, and returns where its details go. The caller
+  // must go on to CommitEvent.
+  [[gnu::always_inline]] Word* PutStart(Word* at, Subject subject, std::uint64_t ticks) {
+    if (subject.id < kShortIdLimit && (!subject.is_operator || subject.keys == latest_keys_))
+      return PutTime(at, ShortStart(subject.is_operator, subject.id), ticks);
     if (subject.is_operator) latest_keys_ = subject.keys;
-    const std::uint64_t token = NextToken();
+    PutLongStart(at, subject);
+    return PutTime(at + 1, at[1], ticks);
+  }
+  [[gnu::always_inline]] Word* PutStart(Word* at, const Event& event, std::uint64_t ticks) {
+    if (event.kind() != Event::Kind::kOperator)
+      return PutStart(at, {false, event.scope_id(), 0}, ticks);
+    Word keys = latest_keys_;
+    if (const std::uint64_t stamp = event.key_stamp(); stamp != latest_key_stamp_) {
+      latest_key_stamp_ = stamp;
+      keys = (Word{event.key_name_id()} << kKeyBits) | event.backend_name_id();
+    }
+    return PutStart(at, {true, event.op()->id(), keys}, ticks);
+  }
+  // Whether the event has a short start, whose one word is then `head`.
+  [[gnu::always_inline]] bool HasShortStart(const Event& event, Word& head) const {
+    const bool is_operator = event.kind() == Event::Kind::kOperator;
+    const Word id = is_operator ? event.op()->id() : event.scope_id();
+    if (__builtin_expect(id >= kShortIdLimit, 0)) return false;
+    head = ShortStart(is_operator, id);
+    return __builtin_expect(is_operator ? event.key_stamp() == latest_key_stamp_ : id != 0, 1);
+  }
+  // Writes the last word of a start's head, if the time fits in it.
+  [[gnu::always_inline]] bool TryPutTime(Word* at, Word head, std::uint64_t ticks) {
+    const std::uint64_t elapsed = ticks - latest_ticks_;
+    if (__builtin_expect(elapsed >= (Word{1} << kStartTickBits), 0)) return false;
+    latest_ticks_ = ticks;
+    *at = head | static_cast<Word>(elapsed);
+    return true;
+  }
+  // The same for any time. Returns where the start's other details go.
+  [[gnu::always_inline]] Word* PutTime(Word* at, Word head, std::uint64_t ticks) {
+    if (TryPutTime(at, head, ticks)) return at + 1;
+    latest_ticks_ = ticks;
+    at[0] = head;
+    at[1] = Head(Tag::kStartTicks, sizeof(ticks));
+    std::memcpy(at + 2, &ticks, sizeof(ticks));
+    return at + 1 + WordsFor(sizeof(ticks));
+  }
+
+  // An operator usually has the same inputs as some earlier call. FindInputs returns the kInputs
+  // record with this digest, if NoteInputs was lately given one in the chunk that `at` is in.
+  [[gnu::always_inline]] const Word* FindInputs(const Word* at, std::uint64_t digest) const {
+    // The offset may be left over from another chunk. The digest that it leads to then differs.
+    const Word* const earlier = chunk_begin_ + earlier_inputs_[digest % earlier_inputs_.size()];
+    return earlier + WordsFor(sizeof(digest)) <= at && Record(earlier).As<std::uint64_t>() == digest
+               ? earlier
+               : nullptr;
+  }
+  void NoteInputs(const Word* record, std::uint64_t digest) {
+    earlier_inputs_[digest % earlier_inputs_.size()] =
+        static_cast<std::uint16_t>(record - chunk_begin_);
+  }
+
+  // Numbers an event, and publishes its records, which go up to `end`. Returns the token that names
+  // the event in the whole process.
+  [[gnu::always_inline]] std::uint64_t CommitEvent(Word* end) {
+    const std::uint64_t token = counter_.load(std::memory_order_relaxed) + 1;
+    counter_.store(token, std::memory_order_relaxed);
     Commit(end);
     return token;
-  }
-  // Writes and commits the end of the event with this token at the cursor, which is `at`.
-  [[gnu::always_inline]] void CommitEnd(Word* at, std::uint64_t token, std::uint64_t ticks) {
-    const std::uint64_t elapsed = ticks - std::exchange(latest_ticks_, ticks);
-    const Word back =
-        static_cast<Word>(next_number_.load(std::memory_order_relaxed) - 1 - token) & kNumberMask;
-    if (__builtin_expect(elapsed >> kEndTickBits == 0 && back < kBackLimit, 1)) {
-      *at = kShortEndBit | (back << kEndTickBits) | static_cast<Word>(elapsed);
-      return Commit(at + 1);
-    }
-    const EndRecord record{static_cast<Word>(token) & kNumberMask, static_cast<Word>(ticks),
-                           static_cast<Word>(ticks >> 32)};
-    *at = Head(Tag::kEnd, sizeof(record));
-    std::memcpy(at + 1, &record, sizeof(record));
-    Commit(at + kMaxEndWords);
   }
   // Publishes the records before `end`. Pairs with the acquire in CommittedWords.
   void Commit(Word* end) { cursor_.store(end, std::memory_order_release); }
 
-  // Numbers an event, and returns the token that names it in the whole process.
-  std::uint64_t NextToken() {
-    const std::uint64_t number = next_number_.load(std::memory_order_relaxed);
-    next_number_.store(number + 1, std::memory_order_relaxed);
-    return token_prefix_ | (number & kNumberMask);
+  // Writes and commits the end of the event with this token at the cursor, which is `at`.
+  void CommitEnd(Word* at, std::uint64_t token, std::uint64_t ticks);
+  // The same, if the short form fits. It never does for a token of another log.
+  [[gnu::always_inline]] bool TryCommitShortEnd(Word* at, std::uint64_t token,
+                                                std::uint64_t ticks) {
+    const std::uint64_t back = counter_.load(std::memory_order_relaxed) - token;
+    const std::uint64_t elapsed = ticks - latest_ticks_;
+    if (__builtin_expect(back >= kBackLimit || elapsed >= (Word{1} << kEndTickBits), 0))
+      return false;
+    latest_ticks_ = ticks;
+    *at = kShortEndBit + static_cast<Word>(back << kEndTickBits) + static_cast<Word>(elapsed);
+    Commit(at + 1);
+    return true;
   }
+
   std::uint64_t token_prefix() const { return token_prefix_; }
-  bool Issued(std::uint64_t token) const { return (token ^ token_prefix_) <= kNumberMask; }
+  bool Issued(std::uint64_t token) const { return PrefixOf(token) == token_prefix_; }
   bool IsOnOwnStack(const void* address) const { return stack_.Contains(address); }
   bool is_full() const { return is_full_.load(std::memory_order_relaxed); }
   // Whether the log's recording has stopped. A relaxed load is enough, since callers take the lock
@@ -193,6 +223,11 @@ class alignas(64) ThreadLog {
   const Chunk* removable_chunk() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
     return oldest_ != newest_ ? oldest_ : nullptr;
   }
+  // How many bytes of records it would have without that chunk.
+  std::size_t bytes_after_removal() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
+    return bytes_ - oldest_->bytes() - newest_->bytes() +
+           (CommittedWords(*newest_).size() * sizeof(Word));
+  }
   // Removes the oldest chunk, and counts its events as lost, except those that are still open. The
   // caller gets the log's reference to the chunk.
   Chunk* RemoveOldest(Loss loss) noexcept ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex);
@@ -225,15 +260,19 @@ class alignas(64) ThreadLog {
   // The number of events in the log's chunks. The thread may be adding more, so call this after
   // ForEachChunk to get an upper bound on what that showed.
   std::uint64_t events_kept() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
-    return oldest_ == nullptr ? 0
-                              : next_number_.load(std::memory_order_relaxed) -
-                                    oldest_->first.number + carried_count_;
+    return oldest_ == nullptr ? 0 : next_number() - oldest_->first.number + carried_count_;
   }
   // If chunks have been removed, the time in ticks since which no record is missing. Otherwise
   // zero.
   std::uint64_t complete_since() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex);
 
  private:
+  static Word ShortStart(bool is_operator, Word id) {
+    return (is_operator ? 0 : kShortScopeBit) | (id << kStartTickBits);
+  }
+  std::uint64_t next_number() const {
+    return counter_.load(std::memory_order_relaxed) + number_offset_;
+  }
   bool Fits(const Word* at, std::size_t words) const {
     return reinterpret_cast<std::uintptr_t>(at) + (words * sizeof(Word)) <=
            reinterpret_cast<std::uintptr_t>(chunk_end_);
@@ -252,20 +291,26 @@ class alignas(64) ThreadLog {
   // log's own thread uses them without the lock, and other threads touch only the atomics and the
   // constants.
   std::atomic<Word*> cursor_{nullptr};
-  // The first event number that may not start in this chunk. Zero when no event may start.
-  std::atomic<std::uint64_t> number_limit_{0};
-  Word* chunk_end_ = nullptr;
-  const std::uint64_t token_prefix_;
-  std::atomic<std::uint64_t> next_number_;
+  // kQuickWords fit at any cursor that is below this. Null when no event may start.
+  std::atomic<const Word*> limit_{nullptr};
+  // The latest token. Each new chunk takes the carry out of it, so that it never reaches the
+  // prefix.
+  std::atomic<std::uint64_t> counter_;
   const StackRange stack_;
   std::uint64_t latest_ticks_ = 0;  // This and `latest_keys_` are as in Position.
+  // The Event::key_stamp() of `latest_keys_`. At first it is one that no call has.
+  std::uint64_t latest_key_stamp_ = ~std::uint64_t{0};
   Word latest_keys_ = 0;
+
+  const Word* chunk_begin_ = nullptr;
+  Word* chunk_end_ = nullptr;
+  const std::uint64_t token_prefix_;
+  std::uint64_t number_offset_;  // From `counter_` to the number of the next event.
   std::atomic<bool> is_full_{false};
   std::atomic<bool> is_reusing_{false};
   std::atomic<bool> is_closed_{false};
-  const Word* chunk_begin_ = nullptr;
-  // Offsets of recent kInputs records in the chunk, by a hash of the operator and the size.
-  std::array<Word, 64> earlier_inputs_{};
+  // The offsets of recent kInputs records in the chunk, by their digests.
+  std::array<std::uint16_t, 1024> earlier_inputs_{};
 
  public:
   const LogOptions options;

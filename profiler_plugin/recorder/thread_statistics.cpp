@@ -1,6 +1,8 @@
 #include "keyway/profiler_plugin/recorder/thread_statistics.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -13,6 +15,7 @@
 
 #include "absl/base/thread_annotations.h"
 #include "keyway/dispatcher/callbacks.h"
+#include "keyway/dispatcher/inlined_callbacks.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/profiler_plugin/recorder/counted_names.h"
 #include "keyway/profiler_plugin/recorder/losses.h"
@@ -26,6 +29,7 @@ namespace {
 // Stored with release under the RecorderLock, and loaded with acquire.
 std::atomic<ThreadStatistics*> newest{nullptr};
 std::atomic<std::uint64_t> interleaved_count{0};
+std::int64_t forked_at_ns = 0;  // Set while the child has one thread.
 ThreadStatistics* first_idle ABSL_GUARDED_BY(recorder_mutex) =
     nullptr;  // The list of objects whose threads have exited.
 
@@ -67,7 +71,10 @@ const ThreadStatistics* ThreadStatistics::Newest() {
 
 std::uint64_t ThreadStatistics::InterleavedCount() { return interleaved_count; }
 
+std::int64_t ThreadStatistics::ForkedAtNs() { return forked_at_ns; }
+
 void ThreadStatistics::ForgetAll() noexcept {
+  forked_at_ns = MonotonicNs();
   for (ThreadStatistics* each = newest; each != nullptr; each = each->older_)
     each->is_forgotten_ = true;
   newest = first_idle = nullptr;
@@ -106,6 +113,7 @@ ThreadStatistics* ThreadStatistics::Attach() {
       newest.store(own, std::memory_order_release);
     }
   }
+  if (own != nullptr) own->thread_id_.set(syscall(SYS_gettid));
   OnThreadAttached();
   return own;
 }
@@ -113,17 +121,18 @@ ThreadStatistics* ThreadStatistics::Attach() {
 Tally* ThreadStatistics::TallyOf(NameNumber name, bool is_async) {
   if (name == kUnknownName) return Losses().Add(Loss::kFork), nullptr;
   std::atomic<Tally*>& place = tallies_[is_async ? 1 : 0][name];
-  // Pairs with the acquire in FindTally.
-  if (place.load(std::memory_order_relaxed) == nullptr)
-    place.store(static_cast<Tally*>(MapZeroes(sizeof(Tally))), std::memory_order_release);
-  return place.load(std::memory_order_relaxed);
+  if (Tally* const known = place.load(std::memory_order_relaxed)) return known;
+  auto* const tally = static_cast<Tally*>(MapZeroes(sizeof(Tally)));
+  if (tally != nullptr) tally->min.set(UINT64_MAX);
+  place.store(tally, std::memory_order_release);  // Pairs with the acquire in FindTally.
+  return tally;
 }
 
-[[gnu::always_inline]] inline ThreadStatistics::Open& ThreadStatistics::Push(const Event& event,
-                                                                             NameNumber name,
-                                                                             Tally& tally,
-                                                                             std::uint64_t ticks) {
-  Open& open = *std::exchange(free_, free_->outer);
+[[gnu::always_inline]] inline std::uint64_t ThreadStatistics::Push(const Event& event,
+                                                                   NameNumber name, Tally& tally,
+                                                                   std::uint64_t ticks) {
+  Open& open = *innermost_->inner;
+  innermost_ = &open;
   open.covered_before.set(covered_ticks_.get());
   open.total_before.set(tally.total.get());
   open.tally = &tally;
@@ -131,34 +140,32 @@ Tally* ThreadStatistics::TallyOf(NameNumber name, bool is_async) {
   open.is_operator = event.kind() == Event::Kind::kOperator;
   open.start_ticks.set(ticks);
   open.place.set(Place::kNested);
-  open.outer = std::exchange(innermost_, &open);
-  open.outer->inner = &open;
-  return open;
+  return reinterpret_cast<std::uintptr_t>(&open);
 }
 
-[[gnu::always_inline]] inline void ThreadStatistics::Free(Open& open) {
+void ThreadStatistics::Free(Open& open) {
   open.place.set(Place::kNowhere);
-  open.outer = std::exchange(free_, &open);
+  open.outer = innermost_;
+  open.inner = std::exchange(innermost_->inner, &open);
+  if (open.inner != nullptr) open.inner->outer = &open;
 }
 
-[[gnu::always_inline]] inline void ThreadStatistics::Pop(Open& open, std::uint64_t ticks) {
-  const std::uint64_t covered_before = open.covered_before.get();
-  const std::uint64_t in_children = covered_ticks_.get() - covered_before;
-  const std::uint64_t elapsed = ticks - open.start_ticks.get();
+[[gnu::always_inline]] inline void ThreadStatistics::Pop(Open& open, std::uint64_t elapsed,
+                                                         std::uint64_t self) {
   Tally& tally = *open.tally;
-  // These two overwrite what the event's children have added, since its time includes theirs.
-  covered_ticks_.set(covered_before + elapsed);
+  covered_ticks_.Add(self);
+  tally.self.Add(self);
+  // This overwrites what the events inside have added, since its time includes theirs.
   tally.total.set(open.total_before.get() + elapsed);
-  tally.self.Add(elapsed - in_children);
   tally.Count(elapsed);
   innermost_ = open.outer;
-  Free(open);
+  open.place.set(Place::kNowhere);
 }
 
 void ThreadStatistics::CountAsync(NameNumber name, std::uint64_t ticks) {
   if (Tally* const tally = TallyOf(name, true)) {
     tally->total.Add(ticks);
-    tally->Count(std::min(ticks, Tally::kMaxTicks));
+    tally->Count(ticks);
   }
 }
 
@@ -167,7 +174,7 @@ bool ThreadStatistics::FindFreeOpens() {
     const RecorderLock lock(WaitUnlessForking());
     FreeReturned();
   }
-  if (free_ != nullptr) return true;
+  if (innermost_->inner != nullptr) return true;
   auto* const block = static_cast<Block*>(MapZeroes(sizeof(Block)));
   if (block == nullptr) return false;
   for (Open& open : block->opens) {
@@ -180,12 +187,9 @@ bool ThreadStatistics::FindFreeOpens() {
 }
 
 void ThreadStatistics::Unlink(Open& open, Place place) {
-  if (&open == innermost_) {
-    innermost_ = open.outer;
-  } else {
-    open.inner->outer = open.outer;
-    open.outer->inner = open.inner;
-  }
+  if (&open == innermost_) innermost_ = open.outer;
+  open.outer->inner = open.inner;
+  if (open.inner != nullptr) open.inner->outer = open.outer;
   open.outer->is_watched |= std::exchange(open.is_watched, false);
   open.place.set(place);
 }
@@ -268,6 +272,7 @@ void ThreadStatistics::Release() noexcept {
   while (undecided_ != nullptr) Decide(undecided_, /*nests=*/true, this);
   FreeReturned();
   while (innermost_ != &root_) Unlink(*innermost_, Place::kDetached);
+  thread_id_.set(0);
   next_idle_ = std::exchange(first_idle, this);
 }
 
@@ -297,10 +302,10 @@ void ThreadStatistics::EndHere(Open& open, std::uint64_t ticks) {
     if (open.is_operator) DetachInside(open);
   }
   if (open.place.get() == Place::kNested) {
-    ticks = std::min(std::max(ticks, EarliestEnd(open)), start + Tally::kMaxTicks);
+    ticks = std::max(ticks, EarliestEnd(open));
     if (&open == innermost_) {
       open.is_watched = false;
-      return Pop(open, ticks);
+      return Pop(open, ticks - start, ticks - EarliestEnd(open));
     }
     if (undecided_count_ < kMaxUndecided) return LeaveUndecided(open, ticks);
     Unlink(open, Place::kDetached);
@@ -334,12 +339,11 @@ void ThreadStatistics::EndElsewhere(Open& open, std::uint64_t ticks, ThreadStati
   if (own == nullptr) return 0;
   const NameNumber name = NumberOf(event);
   Tally* const tally = own->TallyOf(name, false);
-  if (tally == nullptr || (own->free_ == nullptr && !own->FindFreeOpens())) return 0;
-  return reinterpret_cast<std::uintptr_t>(
-      &own->Push(event, name, *tally, ReadTicks(ChooseTickSource())));
+  if (tally == nullptr || (own->innermost_->inner == nullptr && !own->FindFreeOpens())) return 0;
+  return own->Push(event, name, *tally, ReadTicks(ChooseTickSource()));
 }
 
-[[gnu::noinline]] void ThreadStatistics::EndAny(std::uint64_t state, std::uint64_t ticks) {
+[[gnu::noinline]] void ThreadStatistics::EndAny(std::uint64_t state, std::uint64_t ticks) noexcept {
   if (state == 0) return;
   Open& open = *reinterpret_cast<Open*>(state);  // NOLINT(performance-no-int-to-ptr)
   if (open.owner->is_forgotten_) return;
@@ -349,43 +353,58 @@ void ThreadStatistics::EndElsewhere(Open& open, std::uint64_t ticks, ThreadStati
   open.owner == own ? own->EndHere(open, ticks) : open.owner->EndElsewhere(open, ticks, own);
 }
 
+// They read the clock first, so that the processor does the rest while the read is in flight.
 template <TickSource kSource, bool kQuick>
-[[gnu::aligned(64)]] std::uint64_t ThreadStatistics::StartQuickly(const Event& event,
-                                                                  void* /*context*/) {
-  // Read the clock first, so that the processor does the rest while the read is in flight.
-  const std::uint64_t ticks = ReadTicks(kSource);
-  ThreadStatistics* const own = OfThisThread<kQuick>();
-  if (__builtin_expect(own == nullptr, 0)) return StartAny(event);
-  const NameNumber name = KnownNameOf(event).load(std::memory_order_relaxed);
-  Tally* const tally = own->tallies_[0][name].load(std::memory_order_relaxed);
-  if (__builtin_expect(tally == nullptr || own->free_ == nullptr, 0)) return StartAny(event);
-  return reinterpret_cast<std::uintptr_t>(&own->Push(event, name, *tally, ticks));
-}
+struct ThreadStatistics::FastPath {
+  [[gnu::always_inline]] static bool TryStart(const Event& event, std::uint64_t& state) {
+    const std::uint64_t ticks = ReadTicks(kSource);
+    ThreadStatistics* const own = OfThisThread<kQuick>();
+    if (__builtin_expect(own == nullptr, 0)) return false;
+    const NameNumber name = KnownNameOf(event).load(std::memory_order_relaxed);
+    Tally* const tally = own->tallies_[0][name].load(std::memory_order_relaxed);
+    if (__builtin_expect(tally == nullptr || own->innermost_->inner == nullptr, 0)) return false;
+    state = own->Push(event, name, *tally, ticks);
+    return true;
+  }
 
-template <TickSource kSource, bool kQuick>
-[[gnu::aligned(64)]] void ThreadStatistics::EndQuickly(const Event& /*event*/, void* /*context*/,
-                                                       std::uint64_t state) {
-  const std::uint64_t ticks = ReadTicks(kSource);
-  ThreadStatistics* const own = OfThisThread<kQuick>();
-  if (__builtin_expect(own == nullptr || reinterpret_cast<std::uintptr_t>(own->innermost_) != state,
-                       0))
-    return EndAny(state, ticks);
-  Open& open = *own->innermost_;
-  if (__builtin_expect(open.is_watched || ticks < own->EarliestEnd(open) ||
-                           ticks - open.start_ticks.get() > Tally::kMaxTicks,
-                       0))
-    return EndAny(state, ticks);
-  own->Pop(open, ticks);
-}
+  static std::uint64_t Start(const Event& event) { return StartAny(event); }
+
+  [[gnu::always_inline]] static bool TryEnd(std::uint64_t state) {
+    const std::uint64_t ticks = ReadTicks(kSource);
+    ThreadStatistics* const own = OfThisThread<kQuick>();
+    if (__builtin_expect(
+            own == nullptr || reinterpret_cast<std::uintptr_t>(own->innermost_) != state, 0))
+      return false;
+    Open& open = *own->innermost_;
+    const std::uint64_t elapsed = ticks - open.start_ticks.own();
+    const std::uint64_t self = elapsed + open.covered_before.own() - own->covered_ticks_.own();
+    if (__builtin_expect(static_cast<std::int64_t>(self) < 0 || open.is_watched, 0)) return false;
+    own->Pop(open, elapsed, self);
+    return true;
+  }
+
+  static void End(std::uint64_t state) { EndAny(state, ReadTicks(kSource)); }
+
+  static Callbacks MakeCallbacks() {
+    Callbacks callbacks;
+    callbacks.start = [](const Event& event, void* /*context*/) {
+      std::uint64_t state = 0;
+      return TryStart(event, state) ? state : Start(event);
+    };
+    callbacks.end = [](const Event& /*event*/, void* /*context*/, std::uint64_t state) {
+      if (!TryEnd(state)) End(state);
+    };
+    callbacks.inlined = Inlined<FastPath>();
+    return callbacks;
+  }
+};
 
 Callbacks ThreadStatistics::MakeCallbacks() {
-  constexpr auto kSystem = TickSource::kSystemClock;
   constexpr auto kCycles = TickSource::kCycleCounter;
-  Callbacks callbacks{&StartQuickly<kSystem, false>, &EndQuickly<kSystem, false>};
+  Callbacks callbacks = FastPath<TickSource::kSystemClock, false>::MakeCallbacks();
   if (ChooseTickSource() == kCycles) {
-    callbacks = ThisThreadsLogs::Prepare()
-                    ? Callbacks{&StartQuickly<kCycles, true>, &EndQuickly<kCycles, true>}
-                    : Callbacks{&StartQuickly<kCycles, false>, &EndQuickly<kCycles, false>};
+    callbacks = ThisThreadsLogs::Prepare() ? FastPath<kCycles, true>::MakeCallbacks()
+                                           : FastPath<kCycles, false>::MakeCallbacks();
   }
   callbacks.missed = [](const Event& /*event*/, void* /*context*/) {
     Losses().Add(Loss::kSignalHandler);

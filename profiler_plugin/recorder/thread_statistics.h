@@ -38,6 +38,9 @@ class ThreadStatistics {
   // How many operators have been async because they overlapped others on their thread.
   static std::uint64_t InterleavedCount();
 
+  // In the child of a fork, when it began, on the monotonic clock.
+  static std::int64_t ForkedAtNs();
+
   // Counts the scopes that have ended but are still undecided. They are async, as they would be in
   // a session's snapshot. A reader calls this first, so that it misses no event that has ended.
   static void DecideAll();
@@ -52,6 +55,11 @@ class ThreadStatistics {
     return tallies_[is_async ? 1 : 0][name].load(std::memory_order_acquire);
   }
 
+  // For a sampler, on any thread. The id is the operating system's, or zero while no thread has
+  // this object. The other number changes whenever an event ends.
+  std::int64_t thread_id() const { return thread_id_.get(); }
+  std::uint64_t progress() const { return covered_ticks_.get(); }
+
   // An event that has begun and not ended, as another thread sees it.
   struct Running {
     NameNumber name;
@@ -63,6 +71,16 @@ class ThreadStatistics {
   // Safe on any thread. The thread goes on meanwhile, so the figures of an event that is just
   // beginning or ending may be stale.
   std::vector<Running> ReadRunning() const;
+
+  // Writes the names of the nested events, innermost first, and returns how many fit. Only the
+  // owning thread may call it.
+  std::size_t ReadOpenNames(NameNumber* names, std::size_t capacity) const {
+    std::size_t count = 0;
+    for (const Open* open = innermost_; open != &root_ && count < capacity; open = open->outer) {
+      if (open->place.get() == Place::kNested) names[count++] = open->name.get();
+    }
+    return count;
+  }
 
   // Called when the thread exits, so that a later thread can use this object.
   void Release() noexcept ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex);
@@ -84,8 +102,10 @@ class ThreadStatistics {
     SharedNumber covered_before;  // The value of `covered_ticks_` at the event's start.
     SharedNumber total_before;    // The tally's total at the event's start.
     Tally* tally;
-    Open* outer;  // The enclosing event or, in the free list, the next free Open.
-    Open* inner;  // The event directly inside this one. Stale if this is `innermost_`.
+    // The chain goes from `root_` through the nested events to `innermost_`, and on through the
+    // free Opens. So the usual start and end change no link.
+    Open* outer;
+    Open* inner;
     ThreadStatistics* owner;
     Shared<NameNumber> name;
     Shared<Place> place;
@@ -119,11 +139,9 @@ class ThreadStatistics {
   static constexpr std::size_t kMaxUndecided = 4096;
 
   template <TickSource kSource, bool kQuick>
-  static std::uint64_t StartQuickly(const Event& event, void* context);
-  template <TickSource kSource, bool kQuick>
-  static void EndQuickly(const Event& event, void* context, std::uint64_t state);
+  struct FastPath;
   static std::uint64_t StartAny(const Event& event);
-  static void EndAny(std::uint64_t state, std::uint64_t ticks);
+  static void EndAny(std::uint64_t state, std::uint64_t ticks) noexcept;
 
   // This thread's ThreadStatistics, which is made on first use. If that fails, returns null and
   // counts a loss.
@@ -131,15 +149,16 @@ class ThreadStatistics {
   // The tally for a name, which is also made on first use, and fails in the same way.
   Tally* TallyOf(NameNumber name, bool is_async);
 
-  // Refills `free_`. If that fails, returns false and counts a loss.
+  // Adds free Opens to the chain. If that fails, returns false and counts a loss.
   bool FindFreeOpens();
 
-  Open& Push(const Event& event, NameNumber name, Tally& tally, std::uint64_t ticks);
+  // Returns the event's state. The chain must have a free Open.
+  std::uint64_t Push(const Event& event, NameNumber name, Tally& tally, std::uint64_t ticks);
   // An event lasts at least as long as its children, even if the cycle counter has gone backwards.
   std::uint64_t EarliestEnd(const Open& open) const {
     return open.start_ticks.get() + (covered_ticks_.get() - open.covered_before.get());
   }
-  void Pop(Open& open, std::uint64_t ticks);
+  void Pop(Open& open, std::uint64_t elapsed, std::uint64_t self);
   void Free(Open& open);
   void CountAsync(NameNumber name, std::uint64_t ticks);
 
@@ -163,9 +182,8 @@ class ThreadStatistics {
   void Return(Open& open) ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex);
   void FreeReturned() ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex);
 
-  // Only the owning thread changes these three, so they need no lock.
+  // Only the owning thread changes these two, so they need no lock.
   Open* innermost_ = &root_;
-  Open* free_ = nullptr;
   // How much of this thread's time has been inside events that have ended. Its growth during an
   // event is the time of that event's children.
   SharedNumber covered_ticks_;
@@ -173,6 +191,7 @@ class ThreadStatistics {
   // Stored with release by the owning thread, and loaded with acquire by ReadRunning.
   std::atomic<const Block*> newest_block_{nullptr};
   ThreadStatistics* older_ = nullptr;
+  Shared<std::int64_t> thread_id_;
   ThreadStatistics* next_idle_ ABSL_GUARDED_BY(recorder_mutex) = nullptr;
   Open* undecided_ ABSL_GUARDED_BY(recorder_mutex) = nullptr;  // The latest to have ended is first.
   std::size_t undecided_count_ ABSL_GUARDED_BY(recorder_mutex) = 0;

@@ -1,6 +1,7 @@
 #include <sys/types.h>
 #include <unistd.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -11,6 +12,9 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/functional/function_ref.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/format.h"
 #include "keyway/profiler_plugin/launcher.h"
@@ -67,9 +71,9 @@ void Export(const ExportTarget& target, FillExport fill) {
 }  // namespace internal
 
 void ExportTraceTo(const ExportTarget& target, const Profile& profile,
-                   std::vector<std::pair<std::string, std::string>> metadata) {
+                   std::vector<std::pair<std::string, std::string>> json_metadata) {
   TraceOptions options = internal::RankOf(target);
-  options.metadata = std::move(metadata);
+  options.json_metadata = std::move(json_metadata);
   internal::Export(target, [&](internal::OutputFile& file, const internal::OutputName& /*name*/,
                                const internal::OwnName& /*own*/) {
     internal::WriteTrace(profile, options, file);
@@ -79,15 +83,21 @@ void ExportTraceTo(const ExportTarget& target, const Profile& profile,
 void ExportStacksTo(const ExportTarget& target, const Profile& profile, StackMetric metric) {
   internal::Export(target, [&](internal::OutputFile& file, const internal::OutputName& /*name*/,
                                const internal::OwnName& /*own*/) {
-    file.Write(FormatFoldedStacks(profile, metric));
+    const std::string stacks = FormatFoldedStacks(profile, metric);
+    for (const std::string_view line : absl::StrSplit(stacks, '\n', absl::SkipEmpty())) {
+      const std::size_t time_at = line.rfind(' ') + 1;
+      std::int64_t ns = 0;
+      if (absl::SimpleAtoi(line.substr(time_at), &ns) && ns >= 500)
+        file.Write(absl::StrCat(line.substr(0, time_at), (ns + 500) / 1000, "\n"));
+    }
   });
 }
 
-void ExportMetricsTo(const ExportTarget& target, const Summary& summary,
-                     const MetricLabels& labels) {
+void ExportMetricsTo(const ExportTarget& target, const Summary& summary, const MetricLabels& labels,
+                     const MetricOptions& options) {
   internal::Export(target, [&](internal::OutputFile& file, const internal::OutputName& name,
                                const internal::OwnName& own) {
-    file.Write(FormatPrometheus(summary, name.LabelsFor(own, labels)));
+    file.Write(FormatPrometheus(summary, name.LabelsFor(own, labels), options));
   });
 }
 

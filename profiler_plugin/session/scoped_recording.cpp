@@ -16,13 +16,12 @@
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/callbacks.h"
 #include "keyway/dispatcher/error.h"
-#include "keyway/profiler_plugin/assemble/decoder.h"
-#include "keyway/profiler_plugin/assemble/device_join.h"
-#include "keyway/profiler_plugin/assemble/flops.h"
+#include "keyway/profiler_plugin/assemble/recorded_logs.h"
 #include "keyway/profiler_plugin/device_tracer.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/profile.h"
+#include "keyway/profiler_plugin/recorder/append.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/profiler_plugin/recorder/committed.h"
 #include "keyway/profiler_plugin/recorder/recorder.h"
@@ -33,14 +32,13 @@
 #include "keyway/profiler_plugin/session/device_hold.h"
 #include "keyway/profiler_plugin/session/output_names.h"
 #include "keyway/profiler_plugin/session/streamer.h"
-#include "keyway/support/big_vector.h"
 #include "keyway/support/loaded_code.h"
 
 namespace keyway::profiler::internal {
 namespace {
 
 constexpr std::size_t kSmallestRing = 4096;
-// The cap is limited so that a 32-bit Index can name every event.
+constexpr std::size_t kSmallestStream = std::size_t{32} << 20;
 constexpr std::size_t kLargestCap = std::size_t{32} << 30;
 constexpr std::size_t kLargestStreamCap = std::size_t{64} << 20;
 
@@ -63,6 +61,10 @@ void CheckOptions(const Options& options) {
                 !options.custom_schedule,
             "a stream cannot have a ring, a device or a schedule; use a second session for that");
   }
+  if (options.stream_max_bytes != 0) {
+    require(!options.stream_to.empty(), "stream_max_bytes needs stream_to");
+    require(options.stream_max_bytes >= kSmallestStream, "a stream's size must be at least 32 MiB");
+  }
   if (const std::optional<Schedule>& s = options.schedule) {
     require(!options.custom_schedule, "give schedule or custom_schedule, not both");
     require(s->active >= 1, "a schedule needs at least one active step");
@@ -71,19 +73,12 @@ void CheckOptions(const Options& options) {
   }
 }
 
-Profile BuildProfile(const Options& options, Committed& committed, const DeviceTrace& device) {
-  auto data = std::make_unique<ProfileData>();
+Profile BuildProfile(const Options& options, std::unique_ptr<const Committed> committed,
+                     DeviceTrace device) {
+  std::unique_ptr<ProfileData> data =
+      KeepRecorded(std::move(committed), std::move(device), options.with_flops);
   data->process_name = program_invocation_short_name;
   data->device_name = absl::AsciiStrToUpper(options.device);
-  std::size_t most_results = device.calls.size() + device.activities.size();
-  for (const auto& log : committed.logs) most_results += log.most_events + 1;
-  support::ReserveToFill(data->results, most_results);
-
-  TokenIndices owners;
-  for (const DeviceTrace::Call& call : device.calls) owners[call.external_id] = kNone;
-  Decode(committed, *data, owners);
-  if (options.with_flops) CountFlops(*data);
-  AddDeviceTrace(device, committed.first, committed.last, owners, *data);
   return ProfileData::Finish(std::move(data));
 }
 
@@ -98,16 +93,25 @@ ScopedRecording::ScopedRecording(const Options& options, pthread_t starter, cons
   recorded.tokens = device_.is_tracing();
   recorded.only_thread = options.all_threads ? pthread_t() : starter;
   recorded.is_stream = !options.stream_to.empty();
+  // A stream's buffers fill again while its writer holds those that it has taken.
   recorded.max_bytes =
-      std::min(options.max_bytes, recorded.is_stream ? kLargestStreamCap : kLargestCap);
+      recorded.is_stream ? std::min(options.max_bytes / 2, kLargestStreamCap) : options.max_bytes;
   recorded.ring_bytes = options.ring_bytes;
   PrepareThreads();
   if (options.with_stack) support::CodeVersion();  // The first call allocates.
   recording_.reset(&Recording::Start(recorded));
   if (recorded.is_stream)
-    streamer_.emplace(*recording_, OutputName(options.stream_to, origin), options.with_flops);
+    streamer_.emplace(*recording_, OutputName(options.stream_to, origin), options);
   recorder_callbacks_ = AddCallbacks(RecorderCallbacks(recording_->slot(), recorded));
   if (recorded.tokens) device_callbacks_ = AddCallbacks(device_.CallbacksFor(recording_->slot()));
+  if (options.profile_memory) {
+    failure_reporter_.emplace([this, device = options.device] {
+      if (streamer_) return Profile();
+      Options plain;
+      plain.device = device;
+      return BuildProfile(plain, Snapshot(), {});
+    });
+  }
 }
 
 void ScopedRecording::MarkStep(std::int64_t finished_step) const {
@@ -120,21 +124,22 @@ void ScopedRecording::ForgetEvents() const {
   if (recording_ != nullptr) recording_->Restart();
 }
 
-Committed ScopedRecording::Snapshot(bool stop) const {
+std::unique_ptr<const Committed> ScopedRecording::Snapshot(bool stop) const {
   {
     const RecorderLock lock;
     recording_->FindGoneThreads(recording_->log_count());
   }
-  return {*recording_, stop};
+  return std::make_unique<Committed>(*recording_, stop);
 }
 
 Profile ScopedRecording::Finish(const Options& options) {
+  failure_reporter_.reset();
   device_callbacks_ = {};
   recorder_callbacks_ = {};
   if (streamer_) return streamer_->Finish();
-  Committed committed = Snapshot(/*stop=*/true);
+  std::unique_ptr<const Committed> committed = Snapshot(/*stop=*/true);
   ReleaseClosedLog(recording_.release()->slot());
-  return BuildProfile(options, committed, device_.Stop());
+  return BuildProfile(options, std::move(committed), device_.Stop());
 }
 
 void ScopedRecording::Stopper::operator()(Recording* recording) const {

@@ -14,6 +14,7 @@
 #include "keyway/profiler_plugin/recorder/recording.h"
 #include "keyway/profiler_plugin/session.h"
 #include "keyway/profiler_plugin/session/device_hold.h"
+#include "keyway/profiler_plugin/session/failure_report.h"
 #include "keyway/profiler_plugin/session/output_names.h"
 #include "keyway/profiler_plugin/session/streamer.h"
 
@@ -22,8 +23,9 @@ namespace keyway::profiler::internal {
 // Throws an Error that names the rule which the options break, if any.
 void CheckOptions(const Options& options);
 
-// Decodes what was recorded with these options, and joins the device's activity to it.
-Profile BuildProfile(const Options& options, Committed& committed, const DeviceTrace& device);
+// The profile of what was recorded with these options.
+Profile BuildProfile(const Options& options, std::unique_ptr<const Committed> committed,
+                     DeviceTrace device);
 
 // Keeps one Recording running, together with the callbacks that feed it and its device or stream.
 // Finish stops it and builds its profile. The destructor stops it and discards the events.
@@ -34,7 +36,7 @@ class ScopedRecording {
 
   void MarkStep(std::int64_t finished_step) const;
   void ForgetEvents() const;
-  Committed Snapshot(bool stop = false) const;
+  std::unique_ptr<const Committed> Snapshot(bool stop = false) const;
   Profile Finish(const Options& options);
 
   // After Finish, the file that this process has streamed to, if any.
@@ -53,6 +55,7 @@ class ScopedRecording {
   std::optional<Streamer> streamer_;
   CallbackRegistration recorder_callbacks_;
   CallbackRegistration device_callbacks_;
+  std::optional<FailureReporter> failure_reporter_;
 };
 
 }  // namespace keyway::profiler::internal

@@ -14,6 +14,7 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/explain/moment.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/recorder/committed.h"
@@ -23,6 +24,7 @@
 #include "keyway/profiler_plugin/session/process_mutex.h"
 #include "keyway/profiler_plugin/session/say.h"
 #include "keyway/profiler_plugin/session/scoped_recording.h"
+#include "keyway/profiler_plugin/session/step_marks.h"
 #include "keyway/support/try.h"
 
 namespace keyway::profiler {
@@ -57,6 +59,11 @@ Profile NothingRecorded(std::int64_t steps) {
   return ProfileData::Finish(std::move(data));
 }
 
+bool IsEmpty(const Profile& cycle) {
+  return ProfileData::Undecoded(cycle).recordings.at(0)->size().events == 0 &&
+         cycle.dropped_events() == 0;
+}
+
 // Calls `build`, and turns std::bad_alloc into an Error that tells the user what to do.
 template <class Function>
 Profile ExplainingOutOfMemory(Function build) {
@@ -64,8 +71,8 @@ Profile ExplainingOutOfMemory(Function build) {
     return build();
   } catch (const std::bad_alloc&) {
     throw Error(
-        "keyway: out of memory while building the profile, which needs about 70 bytes "
-        "an event. Lower max_bytes (max= in KEYWAY_PROFILE), or use a ring or a schedule.");
+        "keyway: out of memory while taking the profile. Lower max_bytes (max= in KEYWAY_PROFILE), "
+        "or use a ring or a schedule.");
   }
 }
 
@@ -95,6 +102,7 @@ class Session::Impl {
     const StepAction ending = std::exchange(action_, ActionOf(options_, step_ + 1));
     if (recording_) recording_->MarkStep(step_);
     ++step_;
+    internal::MarkSteps(internal::StepSource::kProgram, 1);
     if (ending == StepAction::kWarmUp && action_ == StepAction::kSkip) recording_.reset();
     // Drop the warm-up's events but keep the device running, since restarting the device would undo
     // the warm-up.
@@ -122,10 +130,10 @@ class Session::Impl {
       if (!options_.stream_to.empty())
         throw Error("keyway: a session that streams keeps no events. Read its file.");
       if (!recording_ || !is_active()) return Earlier();
-      Committed committed = recording_->Snapshot();
+      std::unique_ptr<const Committed> committed = recording_->Snapshot();
       internal::KeptCycles cycles = kept_;
       lock.Unlock();
-      cycles.Add(internal::BuildProfile(options_, committed, {}));
+      cycles.Add(internal::BuildProfile(options_, std::move(committed), {}));
       return cycles.Join();
     });
   }
@@ -138,10 +146,10 @@ class Session::Impl {
     std::optional<Profile> finished;
     if (recording_ && is_active()) finished = FinishRecording();
     recording_.reset();
-    // Under a schedule, the last step begins a cycle that may have nothing in it.
     const bool is_scheduled = options_.schedule || options_.custom_schedule;
-    if (is_scheduled && finished && finished->events().empty() && finished->dropped_events() == 0)
-      finished.reset();
+    if (!is_scheduled && finished && !options_.on_profile) return *finished;
+    // Under a schedule, the last step begins a cycle that may have nothing in it.
+    if (is_scheduled && finished && IsEmpty(*finished)) finished.reset();
     if (finished && !options_.on_profile) kept_.Add(*std::exchange(finished, std::nullopt));
     if (!finished) {
       Profile earlier =

@@ -25,12 +25,12 @@
 #include "keyway/profiler_plugin/analysis/summary_access.h"
 #include "keyway/profiler_plugin/assemble/loss_warnings.h"
 #include "keyway/profiler_plugin/assemble/totals.h"
+#include "keyway/profiler_plugin/model/buckets.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/profiler_plugin/recorder/counted_names.h"
 #include "keyway/profiler_plugin/recorder/losses.h"
 #include "keyway/profiler_plugin/recorder/recorder_lock.h"
-#include "keyway/profiler_plugin/recorder/tally.h"
 #include "keyway/profiler_plugin/recorder/this_thread.h"
 #include "keyway/profiler_plugin/recorder/thread_statistics.h"
 #include "keyway/profiler_plugin/session/capture_access.h"
@@ -88,6 +88,7 @@ struct Reading {
   LossCounts losses;
   std::uint64_t interleaved = 0;
   std::uint64_t unfinished = 0;  // How many running events have been counted as if they had ended.
+  std::int64_t ns = MonotonicNs();
 };
 
 std::shared_ptr<Reading> ReadNow() {
@@ -100,13 +101,13 @@ FunctionEvent RowOf(NameNumber number, bool is_async, const Total& total, double
   const auto ns = [ns_per_tick](auto ticks) {
     return std::round(static_cast<double>(ticks) * ns_per_tick);
   };
-  const auto middle = [](std::size_t bucket) {
-    return (Tally::LeastIn(bucket) + Tally::LeastIn(bucket + 1) - 1) / 2;
+  const auto whole_ns = [&ns](std::uint64_t ticks) {
+    return static_cast<std::uint64_t>(ns(ticks));
   };
   // `ticks` is the minimum or maximum over the whole life of the process, and `bucket` is the first
   // or last bucket of this reading. The exact value is used only if it lies in that bucket.
   const auto extreme = [&](std::uint64_t ticks, std::size_t bucket) {
-    return ns(Tally::BucketOf(ticks) == bucket ? ticks : middle(bucket)) / 1000;
+    return whole_ns(BucketOf(ticks) == bucket ? ticks : MiddleOf(bucket));
   };
   static_assert(static_cast<int>(Event::Kind::kGraph) == static_cast<int>(EventKind::kGraph));
   FunctionEvent row;
@@ -116,18 +117,17 @@ FunctionEvent RowOf(NameNumber number, bool is_async, const Total& total, double
   row.is_async = is_async;
   std::vector<Histogram::Bin> bins;
   for (const auto& [bucket, count] : total.buckets) {
-    bins.push_back({ns(middle(bucket)), count});
+    // A Histogram rounds its times only once it has many. Rounding them from the first keeps an
+    // event from crossing a bound of Prometheus's between two readings.
+    bins.push_back({MiddleOf(BucketOf(whole_ns(MiddleOf(bucket)))), count});
     row.count += static_cast<std::int64_t>(count);
   }
   row.self_cpu_us = ns(total.self) / 1000;
   row.cpu_total_us = ns(total.total) / 1000;
   row.cpu_avg_us = ns(total.sum) / 1000 / static_cast<double>(row.count);
-  Durations durations{Histogram(std::move(bins)),
-                      Histogram({Histogram::Bin{0, static_cast<std::uint64_t>(row.count)}})};
-  const double min_us = extreme(total.min, total.buckets.begin()->first);
-  const double max_us = std::max(min_us, extreme(total.max, total.buckets.rbegin()->first));
-  SetPercentiles(durations.cpu.PercentilesWithin(min_us, max_us), {}, row);
-  row.internal_durations = std::make_shared<Durations>(std::move(durations));
+  const std::uint64_t min_ns = extreme(total.min, total.buckets.begin()->first);
+  const std::uint64_t max_ns = std::max(min_ns, extreme(total.max, total.buckets.rbegin()->first));
+  SetDurations({{bins, min_ns, max_ns}, {}}, row);
   return row;
 }
 
@@ -157,6 +157,7 @@ Summary Summarize(const Reading& earlier, const Reading& now) {
   Summary summary = SummaryAccess::OfRows(
       std::move(rows), now.losses.total() - earlier.losses.total(), now.unfinished);
   SummaryAccess::Warnings(summary) = std::move(warnings);
+  SummaryAccess::SetWallTime(summary, static_cast<double>(now.ns - earlier.ns) / 1000);
   return summary;
 }
 
@@ -174,7 +175,11 @@ class Statistics::Impl {
       now->unfinished = EndRunning(now->counts, internal::ReadTicks(internal::ChooseTickSource()));
     }
     // A forked child's tallies have started afresh.
-    if (start_->process != now->process) start_ = reset_ = std::make_shared<internal::Reading>();
+    if (start_->process != now->process) {
+      auto empty = std::make_shared<internal::Reading>();
+      empty->ns = internal::ThreadStatistics::ForkedAtNs();
+      start_ = reset_ = std::move(empty);
+    }
     Summary summary = Summarize(*reset_, *now);
     if (reset_ != start_) internal::SummaryAccess::SetSinceStart(summary, Summarize(*start_, *now));
     if (mode == Mode::kReset) reset_ = std::move(now);

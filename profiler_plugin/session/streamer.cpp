@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -14,29 +15,37 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "absl/types/span.h"
 #include "keyway/profiler_plugin/assemble/flops.h"
 #include "keyway/profiler_plugin/assemble/loss_warnings.h"
 #include "keyway/profiler_plugin/assemble/stream_decoder.h"
+#include "keyway/profiler_plugin/model/perfetto_format.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
+#include "keyway/profiler_plugin/model/run_mark.h"
 #include "keyway/profiler_plugin/output/files/growing_file.h"
 #include "keyway/profiler_plugin/output/files/output_file.h"
 #include "keyway/profiler_plugin/output/perfetto/perfetto_stream.h"
 #include "keyway/profiler_plugin/profile.h"
+#include "keyway/profiler_plugin/recorder/clock.h"
 #include "keyway/profiler_plugin/recorder/committed.h"
+#include "keyway/profiler_plugin/recorder/losses.h"
 #include "keyway/profiler_plugin/recorder/recorder_lock.h"
 #include "keyway/profiler_plugin/recorder/recording.h"
 #include "keyway/profiler_plugin/session/output_names.h"
-#include "keyway/support/big_vector.h"
+#include "keyway/profiler_plugin/session/stream_losses.h"
 #include "keyway/support/text.h"
 #include "keyway/support/try.h"
 
 namespace keyway::profiler::internal {
 namespace {
 
-std::int64_t FirstNsOf(const Recording& recording) {
+// A stream with a size is kept in files of about this fraction of it.
+constexpr int kParts = kOldestPart + 1;
+
+ClockSample FirstSampleOf(const Recording& recording) {
   const RecorderLock lock;
-  return recording.first_sample().unix_ns;
+  return recording.first_sample();
 }
 
 }  // namespace
@@ -48,7 +57,9 @@ class Streamer::File {
       : recording_(streamer.recording_),
         pattern_(streamer.name_),
         inheritance_(streamer.inheritance_),
-        with_flops_(streamer.with_flops_) {}
+        bell_(streamer.bell_),
+        max_bytes_(streamer.max_file_bytes_),
+        decoder_(first_.unix_ns, getpid(), streamer.with_flops_ ? &flops_ : nullptr) {}
 
   const std::optional<OwnName>& name() const { return name_; }
 
@@ -66,6 +77,7 @@ class Streamer::File {
       return file_.Create(name.path, pattern_.keep_since_ns());
     }),
                  0);
+    if (max_bytes_ != 0) file_.DeleteOldParts();
   }
 
   void CloseInChild() noexcept { file_.Close(); }
@@ -75,7 +87,7 @@ class Streamer::File {
       // The open events are forgotten, since the decoder may have been in the middle of updating
       // them.
       if (name_) file_.Abandon();
-      if (name_) writer_->OnBatchLost();
+      if (name_) OnBatchLost();
       decoder_.ForgetOpenEvents();
       has_lacked_memory_ = true;
     }
@@ -91,7 +103,7 @@ class Streamer::File {
 
  private:
   void StartWriting(OwnName name, std::uint64_t batch_count) {
-    writer_.emplace(FirstNsOf(recording_), pattern_.TraceOptionsFor(name), batch_count);
+    writer_.emplace(first_.unix_ns, pattern_.TraceOptionsFor(name), perfetto::kStream, batch_count);
     if (const int error = Append(ProfileData::Of({}), false); error != 0)
       FailToWrite(name.path, error);
     if (inheritance_.is_writer()) inheritance_.set_name(name);
@@ -100,14 +112,22 @@ class Streamer::File {
 
   // Writes a batch whole or not at all. Returns 0, or else an errno value.
   int Append(const ProfileData& batch, bool is_last) {
-    writer_->Write(batch, is_last, [this](std::string_view bytes) { file_.Write(bytes); });
+    writer_->Write(batch, is_last, [this](std::string_view bytes) {
+      const std::int64_t start_ns = MonotonicNs();
+      file_.Write(bytes);
+      full_buffers_.OnWrite(MonotonicNs() - start_ns);
+    });
     const int error = file_.Commit();
     if (inheritance_.is_writer())
       inheritance_.state() = {file_.size(), writer_->batch_count(), decoder_.next_id()};
     return error;
   }
 
+  // If the first batch of a new file is lost, the next must begin the file.
+  void OnBatchLost() { file_.size() == 0 ? writer_->StartAgain() : writer_->OnBatchLost(); }
+
   void ExplainOwnLosses(std::vector<std::string>& warnings) const {
+    full_buffers_.Explain(warnings);
     if (unwritten_ > 0)
       warnings.push_back(absl::StrCat(unwritten_, " event(s) were dropped: ", problem_));
     if (has_lacked_memory_)
@@ -119,20 +139,20 @@ class Streamer::File {
   void AddLosses(const Committed& committed, bool is_last, ProfileData& batch) {
     recorded_losses_ = committed.losses.total() + decoder_.oddities().unusable_counters;
     batch.dropped_events = recorded_losses_ + unwritten_ - reported_losses_;
-    for (std::string& warning : std::exchange(batch.warnings, {})) {
-      if (std::count(warnings_.begin(), warnings_.end(), warning) == 0)
-        warnings_.push_back(std::move(warning));
-    }
+    for (std::string& warning : std::exchange(flops_, {}).warnings) AddWarning(std::move(warning));
     if (is_last) {
       ExplainRecording(committed, decoder_.oddities(), warnings_);
       batch.warnings = warnings_;
       ExplainOwnLosses(batch.warnings);
-    } else if (reported_losses_ == 0 && batch.dropped_events > 0) {
+    } else if (batch.dropped_events > 0 && !std::exchange(has_warned_of_losses_, true)) {
       // Warn at the first loss, since the process may die before it writes the last batch.
-      batch.warnings = {
-          "Events were dropped while this file was being streamed, as they are if the disk is slow "
-          "or full."};
+      batch.warnings = {"Events were dropped while this file was being streamed."};
     }
+  }
+
+  void AddWarning(std::string warning) {
+    if (std::count(warnings_.begin(), warnings_.end(), warning) == 0)
+      warnings_.push_back(std::move(warning));
   }
 
   void DecodeAndWrite(bool is_last) {
@@ -140,38 +160,79 @@ class Streamer::File {
       const RecorderLock lock;
       recording_.FindGoneThreads(16);
     }
-    Committed committed(recording_, /*stop=*/false);
+    const Committed committed(recording_, /*stop=*/false);
+    full_buffers_.OnTaken(committed.losses[Loss::kCap], committed.last.monotonic_ns);
     if (!has_tried_to_open_) {
       if (committed.logs.empty()) return;
       if (std::string error; !support::Try(&error, [this] { Open(); }))
         problem_ = absl::StripPrefix(error, "keyway: ");
     }
-    auto made = std::make_unique<ProfileData>();
-    made->process_name = program_invocation_short_name;
-    made->results = std::move(spare_);
-    decoder_.Decode(committed, *latest_, is_last, *made);
-    if (with_flops_) CountFlops(*made);
-    AddLosses(committed, is_last, *made);
-    made->Derive();
-    spare_ = std::move(std::exchange(latest_, std::move(made))->results);
-    // The Results' memory is reused, since faulting in fresh pages costs as much as decoding does.
-    // But memory that only a burst needed is given back.
-    if (spare_.capacity() > (4 * latest_->results.size()) + 4096)
-      spare_ = support::BigVector<Result>();
-    spare_.clear();
+    // Times follow the monotonic clock from the stream's start, so that setting the date moves
+    // none.
+    ClockSample now = committed.last;
+    now.unix_ns = first_.unix_ns + (now.monotonic_ns - first_.monotonic_ns);
+    decoder_.Decode(
+        committed, {std::exchange(latest_, now), now}, is_last,
+        [&](ProfileData& piece, bool is_last_piece) {
+          piece.process_name = program_invocation_short_name;
+          AddLosses(committed, is_last_piece, piece);
+          WritePiece(piece, is_last_piece);
+        },
+        [this] { return IsFull(); });
     {
       const RecorderLock lock;
       for (const std::uint64_t token_prefix : decoder_.spent_logs())
         recording_.Forget(token_prefix);
     }
-    Write(*latest_, is_last);
+    const std::int64_t work_ns = MonotonicNs() - now.monotonic_ns;
+    full_buffers_.OnWork(work_ns);
+    // After a round that took as long as a pause would, there is as much again to be done.
+    if (!is_last && work_ns > 50'000'000) bell_.Ring();
   }
 
-  void Write(const ProfileData& batch, bool is_last) {
+  bool IsFull() const {
+    return name_ && max_bytes_ != 0 && file_.size() >= max_bytes_ / kParts &&
+           !IsNotAFile(name_->path);
+  }
+
+  // Each file of a stream with a size stands alone. It ends with the events that are then open, as
+  // unfinished ones, and the next file has the rest of their time.
+  void WritePiece(ProfileData& piece, bool is_last) {
+    std::int64_t end_ns = cut_ns_;
+    for (Result& result :
+         absl::MakeSpan(piece.results.data(), max_bytes_ != 0 ? piece.results.size() : 0)) {
+      result.start_ns = std::max(result.start_ns, cut_ns_);
+      result.end_ns = std::max(result.end_ns, cut_ns_);
+      if (!result.finished) end_ns = std::max(end_ns, result.end_ns);
+    }
+    if (std::exchange(is_file_new_, false)) {
+      piece.warnings.emplace_back(
+          "This file is a later part of a stream that keeps only its newest parts. An event that "
+          "spans two parts is in both, with the time that falls in each.");
+    }
+    piece.Derive();
+    const bool ends_file = !is_last && IsFull();
+    const std::uint64_t unwritten_before = unwritten_;
+    Write(piece, is_last, ends_file);
+    if (!ends_file) return;
+    if (unwritten_ == unwritten_before) cut_ns_ = end_ns;
+    // The new file may pass its share by a piece or two.
+    if (const int error = file_.Rotate(max_bytes_ - (2 * max_bytes_ / kParts)); error != 0) {
+      return AddWarning(absl::StrCat(
+          "The stream has grown past its size, because its file could not be renamed: ",
+          support::ErrorText(error), "."));
+    }
+    writer_->StartAgain();
+    has_warned_of_losses_ = false;
+    is_file_new_ = true;
+    Write(ProfileData::Of({}), false);
+  }
+
+  void Write(const ProfileData& batch, bool is_last, bool ends_file = false) {
     if (name_) {
-      const int error = Append(batch, is_last);
+      const int error = Append(batch, is_last || ends_file);
       if (error == 0) return static_cast<void>(reported_losses_ += batch.dropped_events);
-      writer_->OnBatchLost();
+      OnBatchLost();
       problem_ = absl::StrCat("the file could not be written: ", support::ErrorText(error), ".");
     }
     const std::uint64_t count =
@@ -190,16 +251,21 @@ class Streamer::File {
   Recording& recording_;
   const OutputName& pattern_;
   Inheritance<Progress>& inheritance_;
-  const bool with_flops_;
+  support::Bell& bell_;
+  const off_t max_bytes_;
+  const ClockSample first_ = FirstSampleOf(recording_);
+  ClockSample latest_ = first_;
+  FlopCounts flops_;  // It begins afresh for each piece.
   bool has_tried_to_open_ = false;
   std::optional<OwnName> name_;  // Set once the file is open.
   GrowingFile file_;
   StreamDecoder decoder_;
   std::optional<PerfettoStream> writer_;
-  // The latest batch, which holds the events that are still open.
-  std::unique_ptr<ProfileData> latest_ = std::make_unique<ProfileData>();
-  support::BigVector<Result> spare_;  // The memory of the batch before that, for the next one.
+  std::int64_t cut_ns_ = 0;  // When the events that were open at the end of the last file were cut.
+  bool is_file_new_ = false;  // Whether a later file has yet to say that it is one.
 
+  StreamLosses full_buffers_;
+  bool has_warned_of_losses_ = false;  // In the current file.
   std::uint64_t recorded_losses_ = 0;  // Events that the recorder or the decoder dropped.
   std::uint64_t unwritten_ = 0;        // Events that were decoded, but could not be written.
   std::uint64_t reported_losses_ = 0;  // How many of both kinds the file has been told of.
@@ -208,10 +274,12 @@ class Streamer::File {
   std::vector<std::string> warnings_;
 };
 
-Streamer::Streamer(Recording& recording, OutputName name, bool with_flops)
+Streamer::Streamer(Recording& recording, OutputName name, const Options& options)
     : recording_(recording),
       name_(std::move(name)),
-      with_flops_(with_flops),
+      with_flops_(options.with_flops),
+      max_file_bytes_(
+          static_cast<off_t>(std::min<std::size_t>(options.stream_max_bytes, INT64_MAX / 2))),
       file_(std::make_unique<File>(*this)),
       owner_(getpid()) {
   if (name_.is_led_here()) file_->Open();

@@ -11,20 +11,22 @@
 
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/recorder/recording.h"
+#include "keyway/profiler_plugin/session.h"
 #include "keyway/profiler_plugin/session/output_names.h"
 #include "keyway/profiler_plugin/session/shared_state.h"
 #include "keyway/support/helper_thread.h"
 
 namespace keyway::profiler::internal {
 
-// Moves a recording's events to a Perfetto file ten times a second, on a thread of its own.
+// Moves a recording's events to a Perfetto file on a thread of its own: ten times a second, and
+// without a pause when it falls behind.
 //
 // A further process gets a file of its own once it has events. A daemon goes on with its launcher's
 // file instead.
 class Streamer {
  public:
   // The recording must outlive this. Throws Error if the file cannot be made.
-  Streamer(Recording& recording, OutputName name, bool with_flops);
+  Streamer(Recording& recording, OutputName name, const Options& options);
   Streamer(const Streamer&) = delete;
   Streamer& operator=(const Streamer&) = delete;
   ~Streamer();
@@ -52,6 +54,7 @@ class Streamer {
   Recording& recording_;
   const OutputName name_;
   const bool with_flops_;
+  const off_t max_file_bytes_;  // Options::stream_max_bytes.
   Inheritance<Progress> inheritance_;
   std::unique_ptr<File> file_;
   pid_t owner_;  // The process that made `file_`.

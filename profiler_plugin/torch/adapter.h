@@ -1,5 +1,5 @@
 // Reports PyTorch's RecordFunction events to keyway as external events. The adapter is built only
-// for the Python package, against the headers of the exact PyTorch version that it runs with.
+// for the Python package, and needs neither PyTorch's headers nor its libraries.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_TORCH_ADAPTER_H_
 #define KEYWAY_PROFILER_PLUGIN_TORCH_ADAPTER_H_
@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "keyway/dispatcher/callbacks.h"
+#include "keyway/profiler_plugin/torch/layout.h"
 
 namespace keyway::pytorch {
 
@@ -25,15 +26,13 @@ struct StackSource {
   HostStack (*current)(HostStack enclosing);
   // Called when stacks are wanted again, after a time in which nobody wanted them.
   void (*restart)();
+  // Called on each thread at its first event.
+  void (*note_thread)();
 };
 
-// Checks that PyTorch's RecordFunction behaves as the adapter was compiled to expect, and throws
-// keyway::Error if it does not. From then on, the adapter's hook is installed in PyTorch only while
-// some keyway callback wants events. Call it once.
-void Attach(StackSource stack_source);
-
-// Whether PyTorch has any RecordFunction callback, keyway's or another's.
-bool IsHooked();
+// From now on, the adapter's hook is installed in PyTorch whenever some keyway callback wants
+// events. `proved` must describe the PyTorch that is loaded. Call it once.
+void Attach(const Layout& proved, StackSource stack_source);
 
 }  // namespace keyway::pytorch
 

@@ -3,8 +3,6 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_TORCH_EVENT_NAMES_H_
 #define KEYWAY_PROFILER_PLUGIN_TORCH_EVENT_NAMES_H_
 
-#include <ATen/record_function.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -12,6 +10,7 @@
 #include <string_view>
 
 #include "keyway/dispatcher/operator.h"
+#include "keyway/profiler_plugin/torch/layout.h"
 
 namespace keyway::pytorch {
 
@@ -28,7 +27,7 @@ struct EventName {
 
   // The lookup key: `schema` for an operator that came through PyTorch's dispatcher, and otherwise
   // `text` and `input_count`.
-  const c10::FunctionSchema* schema = nullptr;
+  const FunctionSchema* schema = nullptr;
   std::string text;
   std::size_t input_count = 0;
 
@@ -36,10 +35,10 @@ struct EventName {
 };
 
 // Safe on any thread. A name that has been seen before takes no lock. The result is never freed.
-const EventName& NameOf(const at::RecordFunction& function);
+const EventName& NameOf(const RecordFunction& function);
 
-// Makes NameOf forget operators when they are deregistered. Names are cached by the address of the
-// schema, which a later operator could reuse.
+// Makes NameOf forget all operators when one is deregistered. Names are cached by the address of
+// the schema, which a later operator could reuse.
 void WatchForUnloadedOperators();
 
 }  // namespace keyway::pytorch

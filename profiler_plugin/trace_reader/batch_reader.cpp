@@ -25,6 +25,13 @@ std::string_view RawTime(Value&& event) {
 
 }  // namespace
 
+simdjson::error_code Parse(simdjson::dom::parser& parser, std::string_view text,
+                           simdjson::dom::element& value) {
+  const simdjson::error_code error = parser.parse(text.data(), text.size(), false).get(value);
+  if (error == simdjson::MEMALLOC) throw std::bad_alloc();
+  return error;
+}
+
 BatchReader::BatchReader(EventReader& events) : events_(events) {
   for (Batch& batch : batches_) {
     if (batch.parser.allocate(0, kMaxJsonDepth) != simdjson::SUCCESS) throw std::bad_alloc();
@@ -35,8 +42,11 @@ bool BatchReader::Start(std::string_view array) {
   Batch& batch = batches_[free_batch_];
   batch.text.reserve(array.size() + simdjson::SIMDJSON_PADDING);
   batch.text = array;
+  simdjson::dom::element array_value;
   simdjson::dom::array events;
-  if (batch.parser.parse(batch.text).get(events) != simdjson::SUCCESS) return false;
+  if (Parse(batch.parser, batch.text, array_value) != simdjson::SUCCESS ||
+      array_value.get(events) != simdjson::SUCCESS)
+    return false;
   Wait();
   reading_ = std::async([this, events, &batch] { Read(events, batch.text); });
   free_batch_ = 1 - free_batch_;

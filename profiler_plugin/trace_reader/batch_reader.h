@@ -16,6 +16,11 @@ namespace keyway::profiler::internal {
 // How deep a value in a trace may be nested.
 inline constexpr int kMaxJsonDepth = 128;
 
+// Parses text that is followed by simdjson's padding. Running out of memory is no fault of the
+// text, and throws std::bad_alloc.
+simdjson::error_code Parse(simdjson::dom::parser& parser, std::string_view text,
+                           simdjson::dom::element& value);
+
 // Feeds JSON text to an EventReader. Parsing and reading take about as long as each other, so a
 // second thread reads one batch of events while the caller parses the next.
 class BatchReader {

@@ -84,10 +84,13 @@ std::vector<std::string> FindDoubts(const FileEvents& file, const LinkAmbiguitie
           " slice(s) are left out all the same, for having categories of Kineto's such as "
           "'overhead'.");
   }
-  doubt(without_kernel, " of ", launches.size(),
-        " launch(es) have no kernel, so device time may be missing.");
-  doubt(without_launch, " of ", activities.size(),
-        " kernel(s) and copies have no launch, and count for no operator.");
+  // Most producers other than Kineto record no launches, or nothing to link them by.
+  if (file.foreign.empty() || file.producer == nullptr || without_launch < activities.size()) {
+    doubt(without_kernel, " of ", launches.size(),
+          " launch(es) have no kernel, so device time may be missing.");
+    doubt(without_launch, " of ", activities.size(),
+          " kernel(s) and copies have no launch, and count for no operator.");
+  }
   doubt(CountOverruns(data, activities),
         " kernel(s) cover later ones on their stream, so their durations may be wrong.");
   doubt(links.shared_correlations,

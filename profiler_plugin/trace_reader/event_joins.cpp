@@ -55,7 +55,18 @@ void EventReader::PairHalves() {
 }
 
 void EventReader::FindOwners() {
-  if (owner_ids_.empty()) return;
+  // Intel's tracer gives some calls the thread 0, and others give a thread another id than PyTorch
+  // does.
+  std::vector<bool> has_owners(data_.tracks.size());
+  for (Index i = file_.first; i < data_.results.size() && !callers_ids_.empty(); ++i) {
+    if (data_.results[i].can_own()) has_owners[data_.results[i].track] = true;
+  }
+  const auto is_placed = [&](const auto& call) {
+    return has_owners[data_.results[call.first].track];
+  };
+  callers_ids_.erase(std::remove_if(callers_ids_.begin(), callers_ids_.end(), is_placed),
+                     callers_ids_.end());
+  if (owner_ids_.empty() && callers_ids_.empty()) return;
   const auto rank_of = [this](Index index) {
     return data_.tracks[data_.results[index].track].rank;
   };
@@ -67,6 +78,15 @@ void EventReader::FindOwners() {
   for (const auto& [work, id] : owner_ids_) {
     if (const auto owner = owners.find({rank_of(work), id}); owner != owners.end())
       data_.results[work].parent = owner->second;
+  }
+  for (const auto& [index, id] : callers_ids_) {
+    const auto found = owners.find({rank_of(index), id});
+    if (id == 0 || found == owners.end()) continue;
+    const Result& owner = data_.results[found->second];
+    Result& call = data_.results[index];
+    if (!owner.is_async && owner.start_ns <= call.start_ns && call.end_ns <= owner.end_ns &&
+        data_.tracks[owner.track].pid == data_.tracks[call.track].pid)
+      call.track = owner.track;
   }
 }
 

@@ -12,11 +12,15 @@
 #include <variant>
 #include <vector>
 
+#include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/analysis/device_work.h"
 #include "keyway/profiler_plugin/annotations.h"
 #include "keyway/profiler_plugin/model/attributes.h"
 #include "keyway/profiler_plugin/model/input_codec.h"
@@ -26,6 +30,7 @@
 #include "keyway/profiler_plugin/trace_reader/json_values.h"
 #include "keyway/profiler_plugin/trace_reader/lanes.h"
 #include "keyway/profiler_plugin/trace_reader/producers.h"
+#include "keyway/support/hash_map.h"
 #include "simdjson.h"
 
 namespace keyway::profiler::internal {
@@ -56,8 +61,6 @@ struct EventReader::Fields {
         args = value;
       } else if (key == "thread") {
         thread = value;
-      } else if (key == "keyway_lane") {
-        lane = value;
       }
     }
   }
@@ -76,7 +79,6 @@ struct EventReader::Fields {
 
   // A key that is equal for the beginning and the end of one slice.
   std::string GroupOfHalves(bool is_async) const {
-    if (lane) return absl::StrCat("lane ", simdjson::minify(*lane));
     if (!is_async) return absl::StrCat(simdjson::minify(pid), " ", simdjson::minify(tid));
     const std::string global = Member("/id2/global");
     return absl::StrCat("async ", Member("/scope"), " ",
@@ -92,9 +94,6 @@ struct EventReader::Fields {
   // keyway's writer moves a slice that does not nest to an extra lane, with a made-up "tid". This
   // member then holds the real thread id.
   std::optional<element> thread;
-  // The uuid of the track, if the event came from a Perfetto trace. Halves are paired by this,
-  // because a device's stream and a thread can have the same "pid" and "tid".
-  std::optional<element> lane;
 };
 
 void EventReader::Read(element event, ExactTime exact_time) {
@@ -108,7 +107,8 @@ void EventReader::Read(element event, ExactTime exact_time) {
   }
   ++event_count_;
   const char phase = fields.phase[0];
-  const bool is_allocation = (phase == 'i' || phase == 'I') && fields.name == kAllocationName;
+  const bool is_allocation = (phase == 'i' || phase == 'I') &&
+                             (fields.name == kAllocationName || fields.name == kFailureName);
   if (is_allocation || absl::StrContains("XBEbe", phase))
     return ReadSlice(fields, is_allocation ? 'i' : phase, exact_time);
   if (phase == 'M') return ReadMetadata(fields);
@@ -172,9 +172,8 @@ void EventReader::ReadSlice(const Fields& fields, char phase, ExactTime exact_ti
 }
 
 void EventReader::NoteUnusedParts(const Fields& fields, bool has_unused_arguments) const {
-  constexpr std::string_view kUsed[] = {"ph",     "cat",   "name", "pid",        "tid",
-                                        "thread", "ts",    "dur",  "args",       "id",
-                                        "id2",    "scope", "s",    "keyway_lane"};
+  constexpr std::string_view kUsed[] = {"ph",  "cat",  "name", "pid", "tid",   "thread", "ts",
+                                        "dur", "args", "id",   "id2", "scope", "s"};
   for (const auto [key, value] : fields.event) {
     if (std::count(std::begin(kUsed), std::end(kUsed), key) == 0)
       file_.LeaveOut(absl::StrCat("the member '", key, "'"));
@@ -185,16 +184,41 @@ void EventReader::NoteUnusedParts(const Fields& fields, bool has_unused_argument
   }
 }
 
+void EventReader::FailTooMany() {
+  throw Error("keyway: there are more than 2,000,000,000 events, which is the limit.");
+}
+
+void EventReader::SetSequence(std::int64_t number, bool is_backward, Result& result) {
+  if (number < 0) return;
+  result.set_sequence(static_cast<Id>(data_.sequences.size()));
+  data_.sequences.push_back({number, is_backward});
+}
+
+void EventReader::SetParentId(std::uint64_t id, Result& result) {
+  if (id == 0 || result.is_adopted) return;
+  data_.adoptions.push_back({data_.IndexOf(result), kNone, id});
+  result.is_adopted = true;
+}
+
+void EventReader::ClearEvents() {
+  data_.ClearEvents();
+  file_.foreign.clear();
+  file_.any_work.clear();
+  file_.flow_ends.clear();
+  formulas_.clear();
+  halves_.clear();
+  owner_ids_.clear();
+  callers_ids_.clear();
+}
+
 Index EventReader::Add(const Fields& fields, const Category& category, std::int64_t ns) {
-  constexpr Index kMaxEvents = 2'000'000'000;
   const auto index = static_cast<Index>(data_.results.size());
-  if (index == kMaxEvents)
-    throw Error("keyway: there are more than 2,000,000,000 events, which is the limit.");
-  Result& result = data_.results.emplace_back();
+  Result& result = Append({});
   result.start_ns = result.end_ns = ns;
-  result.name = data_.strings.Add(fields.name);
-  std::visit([&result](auto payload) { result.Set(payload); }, category.payload);
   result.is_python_frame = category.kind == Category::Kind::kPythonFrame;
+  result.name =
+      data_.strings.Add(result.is_python_frame ? WithBackslashes(fields.name) : fields.name);
+  std::visit([&result](auto payload) { result.Set(payload); }, category.payload);
   const Lanes::Process& process = file_.lanes.ProcessOf(fields.pid);
   const element tid = fields.thread.value_or(fields.tid);
   if (result.As<DevicePayload>() == nullptr) {
@@ -212,20 +236,25 @@ Index EventReader::Add(const Fields& fields, const Category& category, std::int6
     if (fields.args[fields.IntegerArgument("correlation") ? "correlation" : "correlation_id"].get(
             id) != SUCCESS)
       id = Null();
-    file_.foreign.push_back(
-        {index, static_cast<std::uint64_t>(IntegerOf(id).value_or(0)), names_a_stream});
+    Attributes telling;
+    for (const std::string_view key : kTellingArguments) {
+      if (element value; fields.args[key].get(value) == SUCCESS)
+        telling.push_back({std::string(key), ValueOf(value)});
+    }
+    file_.foreign.push_back({index, static_cast<std::uint64_t>(IntegerOf(id).value_or(0)),
+                             names_a_stream, telling.empty() ? 0 : data_.attributes.Add(telling)});
   }
+  if (category.is_any_work) file_.any_work.push_back(index);
   if (fields.args.is_object() && !result.is_python_frame)
     ReadArguments(fields.args.get_object().value_unsafe(), result);
   return index;
 }
 
 void EventReader::ReadArguments(simdjson::dom::object args, Result& result) {
-  auto* const allocation = result.As<AllocationPayload>();
+  if (result.kind() == EventKind::kAllocation) return ReadAllocation(args, result);
   auto* const activity = result.As<DevicePayload>();
   Attributes attributes;
   Dispatch dispatch;
-  bool is_host_memory = false;
   for (const auto field : args) {
     const std::string_view key = field.key;
     const auto integer = [&field] { return IntegerOf(field.value).value_or(0); };
@@ -234,40 +263,36 @@ void EventReader::ReadArguments(simdjson::dom::object args, Result& result) {
       // Older traces give device work the id of the wrong operator. So the id is ignored there, and
       // the operator is found through the launch.
       if (result.can_own()) result.correlation_id = integer();
+      if (result.kind() == EventKind::kRuntimeCall)
+        callers_ids_.emplace_back(data_.IndexOf(result), integer());
     } else if (key == "finished") {
       result.finished = simdjson::minify(field.value) != "false";
     } else if (result.can_own() && result.As<OperatorPayload>() == nullptr &&
                absl::StartsWith(key, kScopeArgumentPrefix) &&
                (field.value.is_number() || field.value.is_string() || field.value.is_null())) {
-      if (with_details_)
-        attributes.push_back(
-            {std::string(key.substr(kScopeArgumentPrefix.size())), ValueOf(field.value)});
+      if (with_details_) {
+        data_.arguments.Add(data_.strings.Add(key.substr(kScopeArgumentPrefix.size())),
+                            ArgumentOf(field.value, data_.strings), result);
+      }
     } else if (result.can_own()) {
       is_used = ReadOwnersArgument(args, key, field.value, result, dispatch);
-    } else if (allocation != nullptr) {
-      if (key == "Bytes") allocation->bytes = integer();
-      if (key == "Addr") allocation->address = integer();
-      if (key == "Device Id") allocation->device = static_cast<int>(integer());
-      if (key == "Device Type") is_host_memory = integer() == 0;
-      is_used = key != "Total Reserved" && key != "Ev Idx";
     } else if (key == "correlation") {
       result.correlation_id = integer();
     } else if (key == "bytes" && activity != nullptr) {
       activity->bytes = integer();
     } else if (key == "Owner id" && activity != nullptr) {
-      owner_ids_.emplace_back(static_cast<Index>(data_.results.size() - 1), integer());
-    } else if (with_details_ && key != "device" && key != "stream" && key != "Graph id" &&
-               key != "memory bandwidth (GB/s)") {
+      SetOwnerId(integer(), result);
+    } else if (with_details_ ? key != "device" && key != "stream" && key != "Graph id" &&
+                                   key != "memory bandwidth (GB/s)"
+                             : absl::c_linear_search(kTellingArguments, key)) {
       attributes.push_back({std::string(key), ValueOf(field.value)});
     }
     if (!is_used && file_.left_out != nullptr)
       file_.LeaveOut(absl::StrCat("the argument '", key, "'"));
   }
-  if (is_host_memory) allocation->device = -1;
   if ((dispatch.overload | dispatch.key | dispatch.backend | dispatch.fell_back_from) != 0)
     result.As<OperatorPayload>()->dispatch = data_.dispatches.Add(dispatch);
   if (attributes.empty()) return;
-  if (result.can_own()) return result.set_arguments(data_.attributes.Add(attributes));
   (activity != nullptr ? activity->attributes : result.As<RuntimePayload>()->attributes) =
       data_.attributes.Add(attributes);
 }
@@ -280,22 +305,15 @@ bool EventReader::ReadOwnersArgument(simdjson::dom::object args, std::string_vie
   };
   auto* const op = result.As<OperatorPayload>();
   if (key == "Sequence number") {
-    const std::int64_t number = IntegerOf(value).value_or(-1);
-    if (number < 0) return true;
-    result.set_sequence(static_cast<Id>(data_.sequences.size()));
-    data_.sequences.push_back({number, integer_at("Fwd thread id").value_or(0) != 0});
+    SetSequence(IntegerOf(value).value_or(-1), integer_at("Fwd thread id").value_or(0) != 0,
+                result);
   } else if (key == "Is graph") {
     if (const std::optional<std::int64_t> id = integer_at("Graph id"); id && op == nullptr)
       result.Set(GraphPayload{*id, result.sequence(), result.arguments()});
   } else if (key == "Parent id") {
-    const auto id = static_cast<std::uint64_t>(IntegerOf(value).value_or(0));
-    if (id != 0 && !result.is_adopted)
-      data_.adoptions.push_back({data_.IndexOf(result), kNone, id});
-    result.is_adopted = result.is_adopted || id != 0;
+    SetParentId(IntegerOf(value).value_or(0), result);
   } else if (key == "Call stack") {
-    if (with_details_)
-      result.stack =
-          data_.AddTextStack(std::vector<std::string_view>(absl::StrSplit(TextOf(value), ';')));
+    ReadStack(value, result);
   } else if (op == nullptr) {
     return key == "Fwd thread id" || key == "Graph id";
   } else if (key == "Overload name" || key == "Dispatch key") {
@@ -314,6 +332,21 @@ bool EventReader::ReadOwnersArgument(simdjson::dom::object args, std::string_vie
   return true;
 }
 
+void EventReader::ReadStack(element value, Result& result) {
+  if (!with_details_) return;
+  result.stack = data_.AddTextStack(
+      std::vector<std::string_view>(absl::StrSplit(WithBackslashes(TextOf(value)), ';')));
+}
+
+// PyTorch on Windows has written paths without escaping them. In one such as
+// torch\nn\functional.py, each backslash then passes for an escape.
+std::string_view EventReader::WithBackslashes(std::string_view frames) {
+  if (file_.is_keyways || absl::c_none_of(frames, [](char c) { return absl::ascii_iscntrl(c); }))
+    return frames;
+  return repaired_ = absl::StrReplaceAll(
+             frames, {{"\b", "\\b"}, {"\f", "\\f"}, {"\n", "\\n"}, {"\r", "\\r"}, {"\t", "\\t"}});
+}
+
 FlopFormula EventReader::FormulaOf(Id name) {
   while (formulas_.size() <= name)
     formulas_.push_back(TorchFlopFormula(data_.strings[static_cast<Id>(formulas_.size())]));
@@ -322,15 +355,19 @@ FlopFormula EventReader::FormulaOf(Id name) {
 
 std::uint64_t EventReader::CountFlops() {
   std::uint64_t unknown = 0;
+  support::HashMap<std::pair<Id, Id>, std::optional<std::uint64_t>> known;  // By name and inputs.
   for (Index index = file_.first; index < data_.results.size(); ++index) {
+    const Id name = data_.results[index].name;
     auto* const op = data_.results[index].As<OperatorPayload>();
-    const FlopFormula formula =
-        op != nullptr && op->flops == 0 ? FormulaOf(data_.results[index].name) : nullptr;
+    if (op == nullptr || op->flops != 0 || FormulaOf(name) == nullptr) continue;
+    const auto [count, is_new] = known.try_emplace({name, Id{op->inputs}});
     try {
-      if (formula != nullptr) op->flops = formula(DecodeInputs(data_.inputs[op->inputs]));
+      if (is_new) count->second = FormulaOf(name)(DecodeInputs(data_.inputs[op->inputs]));
     } catch (const std::out_of_range&) {
-      ++unknown;
+      count->second = std::nullopt;
     }
+    op->flops = count->second.value_or(0);
+    unknown += count->second ? 0 : 1;
   }
   return unknown;
 }

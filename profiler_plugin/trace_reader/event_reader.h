@@ -5,6 +5,7 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_EVENT_READER_H_
 #define KEYWAY_PROFILER_PLUGIN_TRACE_READER_EVENT_READER_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -15,6 +16,7 @@
 
 #include "keyway/profiler_plugin/annotations.h"
 #include "keyway/profiler_plugin/model/intern_table.h"
+#include "keyway/profiler_plugin/model/memory_counters.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/trace_reader/file_events.h"
@@ -32,6 +34,21 @@ class EventReader {
 
   // Reads one element of the array of events. `exact_time` gives the text of its "ts".
   void Read(simdjson::dom::element event, ExactTime exact_time);
+
+  // These are for a reader that has no JSON for an event. Append adds a copy of an event that was
+  // read before. The others do to the newest event what the arguments of those names do.
+  Result& Append(const Result& like) {
+    if (data_.results.size() == kMaxEvents) FailTooMany();
+    return data_.results.emplace_back(like);
+  }
+  void SetSequence(std::int64_t number, bool is_backward, Result& result);
+  void SetParentId(std::uint64_t id, Result& result);
+  void SetOwnerId(std::uint64_t id, const Result& result) {
+    owner_ids_.emplace_back(data_.IndexOf(result), id);
+  }
+
+  // Forgets all the events in the data, which must be of this file alone.
+  void ClearEvents();
 
   // Call this after the last Read. It pairs beginnings with ends, and links each event that has an
   // "Owner id" or a "Parent id" to the event with that id.
@@ -51,6 +68,10 @@ class EventReader {
  private:
   struct Fields;
 
+  static constexpr std::string_view kFailureName = "[OutOfMemory]";  // Kineto's.
+  static constexpr std::size_t kMaxEvents = 2'000'000'000;
+  [[noreturn]] static void FailTooMany();
+
   // One half of a B/E or b/e pair.
   struct Half {
     std::int64_t ns;
@@ -66,15 +87,21 @@ class EventReader {
   void NoteUnusedParts(const Fields& fields, bool has_unused_arguments) const;
   Index Add(const Fields& fields, const Category& category, std::int64_t ns);
   void ReadArguments(simdjson::dom::object args, Result& result);
+  void ReadAllocation(simdjson::dom::object args, Result& result);
+  void ReadStack(simdjson::dom::element value, Result& result);
   // Reads one argument of an owner. Returns false if the argument is not one that keyway uses.
   bool ReadOwnersArgument(simdjson::dom::object args, std::string_view key,
                           simdjson::dom::element value, Result& result, Dispatch& dispatch);
+  // The result is valid until the next call.
+  std::string_view WithBackslashes(std::string_view frames);
   FlopFormula FormulaOf(Id name);
   void ReadCounter(const Fields& fields, ExactTime exact_time);
   void ReadMetadata(const Fields& fields);
   // Sets the end of each slice that was given as two halves.
   void PairHalves();
-  // Makes device work that has an "Owner id" a child of the event with that id.
+  // Makes device work that has an "Owner id" a child of the event with that id. Also moves a
+  // runtime call whose thread has no operator or scope to the thread of the event that its
+  // "External id" names.
   void FindOwners();
   // Resolves each "Parent id" to the event that handed the work to a worker.
   void FindAdopters();
@@ -90,6 +117,9 @@ class EventReader {
   std::vector<Half> halves_;
   // Each piece of device work that names its owner instead of a launch, with that "Owner id".
   std::vector<std::pair<Index, std::uint64_t>> owner_ids_;
+  std::vector<std::pair<Index, std::uint64_t>> callers_ids_;  // Each runtime call's "External id".
+  MemoryCounters memory_counters_;
+  std::string repaired_;
 };
 
 }  // namespace keyway::profiler::internal

@@ -24,6 +24,7 @@ struct FileEvents {
     Index result;
     std::uint64_t correlation_id;
     bool names_a_stream;  // It has "stream" and "correlation" arguments, like Kineto's device work.
+    Id attributes;        // Its kTellingArguments.
   };
   // One end of a flow, which is the trace format's arrow, from a launch to device work.
   struct FlowEnd {
@@ -50,7 +51,9 @@ struct FileEvents {
   Lanes lanes;
   LeftOut* const left_out;  // Null if the caller does not want to know what was left out.
   std::vector<Foreign> foreign;
+  std::vector<Index> any_work;  // Device work whose category does not say that it is a kernel.
   std::vector<FlowEnd> flow_ends;
+  bool is_keyways = false;  // Whether keyway wrote the file.
   // Whether any slice has one of the Kineto categories that keyway keeps.
   bool has_kineto_categories = false;
   // How many slices were skipped because of their category.
@@ -63,8 +66,9 @@ struct FileEvents {
 };
 
 // Identifies the file's producer, and converts or drops each foreign slice according to the role of
-// its lane. Dropping results changes the indices of others, so this must run after every step that
-// relies on saved indices, such as EventReader::Finish.
+// its lane. It also tells a device's copies from its kernels, and drops its waits. Dropping results
+// changes the indices of others, so this must run after every step that relies on saved indices,
+// such as EventReader::Finish.
 void ApplyLaneRoles(FileEvents& file);
 
 // Gives each operator and scope from `first` on that has no stack one made of the Python frames

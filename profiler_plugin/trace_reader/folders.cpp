@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <cstring>
 #include <filesystem>
+#include <initializer_list>
+#include <iterator>
 #include <map>
 #include <string>
 #include <string_view>
@@ -21,7 +23,8 @@
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/model/run_mark.h"
 #include "keyway/profiler_plugin/trace_reader.h"
-#include "keyway/profiler_plugin/trace_reader/byte_source.h"
+#include "keyway/profiler_plugin/trace_reader/file_source.h"
+#include "keyway/profiler_plugin/trace_reader/other_formats.h"
 #include "keyway/profiler_plugin/trace_reader/trace_files.h"
 #include "keyway/support/text.h"
 #include "keyway/support/try.h"
@@ -36,17 +39,22 @@ struct Marks {
   bool is_snapshot = false;
 };
 
-Marks ReadMarks(const std::filesystem::path& path) {
-  // Both formats begin with the top-level keys as JSON. Only devices and warnings come before
-  // these.
+// Empty if the file cannot be read. That is reported when its turn comes.
+std::string HeadOf(const std::filesystem::path& path) {
   std::string head(std::size_t{64} << 10, '\0');
   std::error_code ignored;
   const ReadOptions options;
-  // A file that cannot be read is reported when its turn comes.
-  if (!std::filesystem::is_regular_file(path, ignored) || !support::Try(nullptr, [&] {
+  const bool is_read =
+      std::filesystem::is_regular_file(path, ignored) && support::Try(nullptr, [&] {
         head.resize(FileSource(path, options).Read(head.data(), head.size()));
-      }))
-    return {};
+      });
+  return is_read ? head : "";
+}
+
+Marks ReadMarks(const std::filesystem::path& path) {
+  // Both formats begin with the top-level keys as JSON. Only devices and warnings come before
+  // these.
+  std::string head = HeadOf(path);
   head.resize(std::min(head.size(), head.find("\"traceEvents\"")));
 
   Marks marks;
@@ -55,9 +63,13 @@ Marks ReadMarks(const std::filesystem::path& path) {
       absl::StrSplit(head, absl::MaxSplits(absl::StrCat("\"", kRunKey, "\": \""), 1));
   const std::vector<std::string_view> parts =
       absl::StrSplit(around_key.second, absl::MaxSplits('/', 2));
-  if (parts.size() == 3 && absl::SimpleAtoi(parts[0], &marks.run_start_ns) &&
-      absl::StartsWith(parts[2], support::JsonString(path.filename().native()).substr(1)))
-    marks.first_name = parts[1];
+  if (parts.size() < 3 || !absl::SimpleAtoi(parts[0], &marks.run_start_ns)) return marks;
+  const std::string written_as(parts[2].substr(0, parts[2].find("\", \"")));
+  for (int age = 0; age <= kOldestPart; ++age) {
+    if (absl::StrCat("\"", PartOfAge(written_as, age), "\"") ==
+        support::JsonString(path.filename().native()))
+      marks.first_name = path.parent_path() / parts[1];
+  }
   return marks;
 }
 
@@ -101,16 +113,85 @@ std::vector<std::string> OfLatestRuns(std::vector<std::string> files,
   return kept;
 }
 
-std::vector<std::string> FilesInFolder(const std::string& folder) {
+bool EndsWithAny(std::string_view name, std::initializer_list<std::string_view> suffixes) {
+  return std::any_of(suffixes.begin(), suffixes.end(),
+                     [name](auto suffix) { return absl::EndsWithIgnoreCase(name, suffix); });
+}
+
+bool MayBeATrace(std::string_view name) { return EndsWithAny(name, {".json", ".gz", ".pftrace"}); }
+
+// A log folder has other JSON too, such as a configuration. A damaged trace still has its name.
+bool SeemsATrace(const std::filesystem::path& path) {
+  if (absl::StrContainsIgnoreCase(path.filename().native(), "trace.") ||
+      EndsWithAny(path.native(), {".pftrace"}))
+    return true;
+  const std::string head = HeadOf(path);
+  constexpr std::string_view kKeys[] = {"\"traceEvents\"", "\"ph\"", "\"deviceProperties\"",
+                                        "\"distributedInfo\"", "\"keyway\""};
+  return std::any_of(std::begin(kKeys), std::end(kKeys),
+                     [&head](std::string_view key) { return absl::StrContains(head, key); });
+}
+
+// The files whose names pass `is_wanted`, in `folder` or with `is_deep` anywhere below it. Hidden
+// ones are left out, and links to folders are not followed.
+std::vector<std::string> List(const std::string& folder, bool is_deep,
+                              bool (*is_wanted)(std::string_view)) {
+  namespace fs = std::filesystem;
   std::error_code error;
   std::vector<std::string> files;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    const std::string name = entry.path().filename();
-    const bool is_trace = absl::EndsWithIgnoreCase(name, ".json") ||
-                          absl::EndsWithIgnoreCase(name, ".gz") ||
-                          absl::EndsWithIgnoreCase(name, ".pftrace");
-    if (is_trace && name[0] != '.' && !entry.is_directory(error)) files.push_back(entry.path());
+  for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied,
+                                              error);
+       entry != fs::recursive_directory_iterator(); entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (!is_deep || name[0] == '.') entry.disable_recursion_pending();
+    if (name[0] != '.' && is_wanted(name) && !entry->is_directory(error))
+      files.push_back(entry->path());
   }
+  return files;
+}
+
+// XLA's profiler makes a folder for each run, named by its time, in plugins/profile. JAX may put a
+// second copy of the trace there, for Perfetto.
+void KeepLatestOfXla(std::vector<std::string>& files, std::vector<std::string>& warnings) {
+  const auto run_of = [](const std::string& file) {
+    return std::filesystem::path(file).parent_path();
+  };
+  std::map<std::filesystem::path, std::filesystem::path> latest;
+  std::map<std::filesystem::path, int> counts;
+  for (const std::string& file : files) {
+    ++counts[run_of(file)];
+    const std::filesystem::path runs = run_of(file).parent_path();
+    if (absl::EndsWith(runs.native(), "plugins/profile"))
+      latest[runs] = std::max(latest[runs], run_of(file));
+  }
+  std::vector<std::string> kept;
+  std::vector<std::string> earlier;
+  for (const std::string& file : files) {
+    if (absl::EndsWith(file, "/perfetto_trace.json.gz") && counts[run_of(file)] > 1) continue;
+    const auto found = latest.find(run_of(file).parent_path());
+    (found == latest.end() || found->second == run_of(file) ? kept : earlier).push_back(file);
+  }
+  if (!earlier.empty()) {
+    warnings.push_back(absl::StrCat(earlier.size(), " file(s), such as ", earlier[0],
+                                    ", are left out, because they are of an earlier run."));
+  }
+  files = std::move(kept);
+}
+
+// A folder's own traces or, if it has none, those below it. Other files are taken last, for the
+// error about them.
+std::vector<std::string> FilesInFolder(const std::string& folder,
+                                       std::vector<std::string>& warnings) {
+  std::vector<std::string> files = List(folder, false, &MayBeATrace);
+  if (std::none_of(files.begin(), files.end(), &SeemsATrace)) {
+    const std::vector<std::string> all = List(folder, true, &MayBeATrace);
+    std::vector<std::string> below;
+    std::copy_if(all.begin(), all.end(), std::back_inserter(below), &SeemsATrace);
+    if (!below.empty() || files.empty()) files = below.empty() ? all : below;
+  }
+  if (files.empty())
+    files =
+        List(folder, true, [](std::string_view name) { return !AdviceForFormat(name).empty(); });
   if (files.empty()) {
     throw Error(absl::StrCat("keyway: the folder '", support::Printable(folder),
                              "' has no readable .json, .gz or .pftrace file."));
@@ -120,6 +201,7 @@ std::vector<std::string> FilesInFolder(const std::string& folder) {
   std::sort(files.begin(), files.end(), [](const std::string& a, const std::string& b) {
     return strverscmp(a.c_str(), b.c_str()) < 0;
   });
+  KeepLatestOfXla(files, warnings);
   return files;
 }
 
@@ -130,7 +212,8 @@ TraceFiles FindTraceFiles(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
     std::error_code ignored;
     std::vector<std::string> files = {path};
-    if (path != "-" && std::filesystem::is_directory(path, ignored)) files = FilesInFolder(path);
+    if (path != "-" && std::filesystem::is_directory(path, ignored))
+      files = FilesInFolder(path, found.warnings);
     if (files.size() > 1) files = OfLatestRuns(std::move(files), found.warnings);
     found.paths.insert(found.paths.end(), files.begin(), files.end());
   }

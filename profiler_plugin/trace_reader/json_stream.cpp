@@ -113,7 +113,7 @@ std::size_t LengthToEndOfEvents(std::string_view text) {
 
 }  // namespace
 
-JsonStream::JsonStream(const FileSource& file, ByteSource& text) : file_(file), text_(text) {
+JsonStream::JsonStream(FileSource& file) : file_(file) {
   Fill();
   const std::string_view start(&buffer_[at_], end_ - at_);
   if (absl::StartsWith(start, "\xEF\xBB\xBF")) at_ += 3;
@@ -136,7 +136,7 @@ bool JsonStream::Fill() {
   at_ = 1;
   end_ = 1 + kept;
 
-  const std::size_t count = text_.Read(&buffer_[end_], wanted);
+  const std::size_t count = file_.Read(&buffer_[end_], wanted);
   end_ += count;
   return count > 0;
 }

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "keyway/profiler_plugin/trace_reader/byte_source.h"
+#include "keyway/profiler_plugin/trace_reader/file_source.h"
 
 namespace keyway::profiler::internal {
 
@@ -18,9 +18,8 @@ namespace keyway::profiler::internal {
 // simdjson requires.
 class JsonStream {
  public:
-  // The JSON is read from `text`, which is either `file` itself or a conversion of it. `file` is
-  // used only to word errors. Every failure throws.
-  JsonStream(const FileSource& file, ByteSource& text);
+  // Every failure throws.
+  explicit JsonStream(FileSource& file);
 
   // The offset of the next unread byte in the uncompressed text.
   std::uint64_t position() const { return discarded_ + at_; }
@@ -59,8 +58,7 @@ class JsonStream {
   bool Fill();
   std::string_view Window() const { return {&buffer_[at_], end_ - at_}; }
 
-  const FileSource& file_;
-  ByteSource& text_;
+  FileSource& file_;
   std::uint64_t wasted_scan_bytes_ = 0;  // Scanned by PeekValue without finding a value's end.
   std::vector<char> buffer_;
   // The unread bytes are those from `at_` up to `end_`. The buffer's first byte is spare, so that

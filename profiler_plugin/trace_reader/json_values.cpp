@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -57,6 +58,13 @@ std::optional<std::int64_t> ConvertToTime(element value, ExactTime exact_text) {
   }
   return (whole * 1000) +
          static_cast<std::int64_t>((fraction * 1000) + (fraction < 0 ? -0.5 : 0.5));
+}
+
+ArgumentTable::Value ArgumentOf(element value, TextTable& strings) {
+  if (value.is_int64()) return value.get_int64().value_unsafe();
+  if (value.is_uint64()) return value.get_uint64().value_unsafe();
+  if (value.is_string()) return strings.Add(TextOf(value));
+  return NumberOf(value).value_or(std::numeric_limits<double>::quiet_NaN());
 }
 
 // The parser limits how deep this recurses.

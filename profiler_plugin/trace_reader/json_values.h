@@ -9,7 +9,9 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
+#include "keyway/profiler_plugin/model/argument_table.h"
 #include "keyway/profiler_plugin/model/attributes.h"
+#include "keyway/profiler_plugin/model/intern_table.h"
 #include "simdjson.h"
 
 namespace keyway::profiler::internal {
@@ -54,6 +56,9 @@ std::optional<std::int64_t> ConvertToTime(simdjson::dom::element value, ExactTim
   // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is not negative, and llround is a slow call.
   return (whole * 1000) + static_cast<std::int64_t>(rest_ns + 0.5);
 }
+
+// A scope's argument. A trace stores a number that is not finite as null.
+ArgumentTable::Value ArgumentOf(simdjson::dom::element value, TextTable& strings);
 
 AttributeValue ValueOf(simdjson::dom::element value);
 Attributes AttributesOf(simdjson::dom::object object);

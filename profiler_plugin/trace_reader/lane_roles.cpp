@@ -16,6 +16,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/types/span.h"
+#include "keyway/profiler_plugin/analysis/device_work.h"
 #include "keyway/profiler_plugin/model/linking.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -27,9 +28,12 @@
 namespace keyway::profiler::internal {
 namespace {
 
+using WorkKind = DeviceTrace::Activity::Kind;
+
 struct Lane {
   LaneRole role;
   Index stream = kNone;  // The device track for the lane's slices, if they are device work.
+  Index thread = kNone;  // Otherwise their thread's track.
 };
 
 // The number that follows `word` in `text`, ignoring the case of `text`. For example, it is 7 for
@@ -44,7 +48,13 @@ std::optional<std::int64_t> NumberAfter(std::string_view text, std::string_view 
   return number;
 }
 
-Lane LaneOf(FileEvents& file, Index index, bool names_a_stream, bool has_device_work) {
+std::optional<std::int64_t> NumberAtEnd(std::string_view text) {
+  return NumberAfter(text.substr(text.find_last_not_of("0123456789") + 1), "");
+}
+
+// `host` is the process that has all threads, if the producer splits them. It is set on first use.
+Lane LaneOf(FileEvents& file, Index index, bool names_a_stream, bool has_device_work,
+            const Lanes::Process*& host) {
   const Track track = file.data.tracks[index];
   const Lanes::Process& process = file.lanes.ProcessOf(index);
   LaneRole role = LaneRole::kScopes;
@@ -57,12 +67,21 @@ Lane LaneOf(FileEvents& file, Index index, bool names_a_stream, bool has_device_
     if (file.data.device_name.empty() && IsDeviceLabel(process.labels))
       file.data.device_name = process.labels.substr(0, process.labels.find(' '));
   }
-  if (role != LaneRole::kDeviceWork && role != LaneRole::kDeviceRanges) return {role};
+  const bool splits_threads = file.producer != nullptr && file.producer->splits_threads;
+  const std::int64_t tid = splits_threads ? NumberAtEnd(track.name).value_or(track.tid) : track.tid;
+  if (role != LaneRole::kDeviceWork && role != LaneRole::kCopies &&
+      role != LaneRole::kDeviceRanges) {
+    if (!splits_threads || role == LaneRole::kRepeats) return {role, kNone, index};
+    if (host == nullptr) host = &process;
+    return {role, kNone, file.lanes.ThreadOf(*host, tid)};
+  }
   std::int64_t device =
-      NumberAfter(process.name, "pu:").value_or(NumberAfter(process.labels, " ").value_or(0));
-  if (file.producer != nullptr && file.producer->name_of_ranges != nullptr) device = track.tid;
+      NumberAfter(process.name, "pu:")
+          .value_or(
+              NumberAfter(process.labels, " ").value_or(NumberAtEnd(process.name).value_or(0)));
+  if (file.producer != nullptr && file.producer->name_of_ranges != nullptr) device = tid;
   return {role, file.lanes.Stream(track.rank, device,
-                                  NumberAfter(process.name, "stream:").value_or(track.tid))};
+                                  NumberAfter(process.name, "stream:").value_or(tid))};
 }
 
 // Returns pairs of a launching slice and the device work that it launched. Each end of a flow
@@ -119,18 +138,13 @@ void AddInnermostParts(FileEvents& file, std::vector<Index> ranges) {
     part.start_ns = start_ns;
     part.end_ns = end_ns;
     if (name != nullptr) part.name = data.strings.Add(name);
-    data.results.push_back(part);
+    file.any_work.push_back(data.IndexOf(data.results.emplace_back(part)));
   });
 }
 
-}  // namespace
-
-void ApplyLaneRoles(FileEvents& file) {
+// Gives each foreign slice the kind and the track that its lane calls for.
+void ConvertForeign(FileEvents& file, std::vector<bool>& is_dropped) {
   ProfileData& data = file.data;
-  std::vector<std::string> process_names;
-  for (const auto& [id, process] : file.lanes.processes()) process_names.push_back(process.name);
-  file.producer = FindProducer(process_names);
-  if (file.foreign.empty()) return;
   if (file.producer != nullptr) data.device_name = file.producer->device;
 
   const bool has_device_work =
@@ -143,12 +157,13 @@ void ApplyLaneRoles(FileEvents& file) {
   };
   support::HashMap<Index, Lane> lanes;
   std::vector<Index> ranges;
-  std::vector<bool> is_dropped(data.results.size());
-  for (const auto& [index, correlation_id, names_a_stream] : file.foreign) {
+  const Lanes::Process* host = nullptr;
+  for (const auto& [index, correlation_id, names_a_stream, attributes] : file.foreign) {
     Result& result = data.results[index];
     if (lanes.count(result.track) == 0)
-      lanes[result.track] = LaneOf(file, result.track, names_a_stream, has_device_work);
+      lanes[result.track] = LaneOf(file, result.track, names_a_stream, has_device_work, host);
     const Lane lane = lanes[result.track];
+    if (lane.thread != kNone) result.track = lane.thread;
     const bool is_linked =
         correlation_id != 0 &&
         (file.producer != nullptr ? file.producer->has_correlation_ids : lane.stream != kNone);
@@ -157,11 +172,12 @@ void ApplyLaneRoles(FileEvents& file) {
       is_dropped[index] = true;
       file.LeaveOut("slices in lanes that repeat others");
     } else if (lane.stream != kNone) {
-      result.Set(DevicePayload{ActivityNamed(data.strings[result.name])});
+      result.Set(DevicePayload{lane.role == LaneRole::kCopies ? WorkKind::kCopy : WorkKind::kKernel,
+                               attributes});
       result.track = lane.stream;
       is_dropped[index] = lane.role == LaneRole::kDeviceRanges;
-      if (is_dropped[index]) ranges.push_back(index);
-    } else if (is_linked) {
+      (is_dropped[index] ? ranges : file.any_work).push_back(index);
+    } else if (is_linked || lane.role == LaneRole::kCalls) {
       result.Set(RuntimePayload{});
     } else if (lane.role == LaneRole::kOperators) {
       result.Set(OperatorPayload{});
@@ -178,8 +194,51 @@ void ApplyLaneRoles(FileEvents& file) {
     data.results[owner].correlation_id = (std::uint64_t{1} << 40) + owner;
   }
   AddInnermostParts(file, std::move(ranges));
-  KeepResults(data, file.first,
-              [&](Index index) { return index >= is_dropped.size() || !is_dropped[index]; });
+}
+
+void SortAnyWork(FileEvents& file, std::vector<bool>& is_dropped) {
+  WorkSorter sorter(file.data);
+  for (const Index index : file.any_work) {
+    Result& result = file.data.results[index];
+    const Work work = sorter.Of(result);
+    if (work == Work::kCopy) result.As<DevicePayload>()->kind = WorkKind::kCopy;
+    if (work == Work::kMemset) result.As<DevicePayload>()->kind = WorkKind::kMemset;
+    if (work != Work::kWait) continue;
+    is_dropped[index] = true;
+    file.LeaveOut("waits on a device");
+  }
+}
+
+// MTIA shows each device's queue with the category of the host's calls.
+void DropDeviceQueues(const FileEvents& file, std::vector<bool>& is_dropped) {
+  const ProfileData& data = file.data;
+  support::HashMap<Index, bool> is_queue;
+  for (Index index = file.first; index < data.results.size(); ++index) {
+    if (data.results[index].kind() != EventKind::kRuntimeCall) continue;
+    const auto [lane, is_new] = is_queue.try_emplace(data.results[index].track);
+    if (is_new) {
+      lane->second = IsDeviceQueue(data.tracks[lane->first].name) &&
+                     IsDeviceLabel(file.lanes.ProcessOf(lane->first).labels);
+    }
+    if (!lane->second) continue;
+    is_dropped[index] = true;
+    file.LeaveOut("slices in a device's queue");
+  }
+}
+
+}  // namespace
+
+void ApplyLaneRoles(FileEvents& file) {
+  std::vector<std::string> process_names;
+  for (const auto& [id, process] : file.lanes.processes()) process_names.push_back(process.name);
+  file.producer = FindProducer(process_names);
+  std::vector<bool> is_dropped(file.data.results.size());
+  DropDeviceQueues(file, is_dropped);
+  if (!file.foreign.empty()) ConvertForeign(file, is_dropped);
+  is_dropped.resize(file.data.results.size());
+  SortAnyWork(file, is_dropped);
+  if (std::find(is_dropped.begin() + file.first, is_dropped.end(), true) != is_dropped.end())
+    KeepResults(file.data, file.first, [&](Index index) { return !is_dropped[index]; });
 }
 
 }  // namespace keyway::profiler::internal

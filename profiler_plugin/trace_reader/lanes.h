@@ -42,6 +42,9 @@ class Lanes {
 
   // These find or add the track of a thread, and of a device's stream.
   Index ThreadOf(const Process& process, simdjson::dom::element tid);
+  Index ThreadOf(const Process& process, std::int64_t tid) {
+    return TrackOf(process.rank, process.pid, tid, false);
+  }
   Index Stream(int rank, std::int64_t device, std::int64_t stream);
 
   // The number that stands for a thread id, which may be text.

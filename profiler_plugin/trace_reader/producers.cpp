@@ -61,6 +61,20 @@ constexpr LaneRule kXla[] = {
     {"*", "TensorFlow Ops", LaneRole::kRepeats},
 };
 
+// Nsight Systems, through nsys2json. It shows each NVTX range again, over the range's kernels.
+constexpr LaneRule kNsys[] = {
+    {"Device *", "Stream *", LaneRole::kDeviceWork},
+    {"*", "NVTX Kernel*", LaneRole::kRepeats},
+    {"*", "CUDA API*", LaneRole::kCalls},
+};
+
+constexpr LaneRule kRocprof[] = {
+    {"GPU Barriers*", "*", LaneRole::kRepeats},
+    {"GPU[0-9]*", "*", LaneRole::kDeviceWork},
+    {"COPY", "*", LaneRole::kCopies},
+    {"CPU * API", "*", LaneRole::kCalls},
+};
+
 constexpr Producer kProducers[] = {
     {"CPU functions", "CUDA", kLegacyPyTorch, "cpu_to_cuda", false, "[device time]"},
     {"Ascend Hardware", "NPU", kTorchNpu, "async_npu"},
@@ -70,6 +84,9 @@ constexpr Producer kProducers[] = {
     {"*/device:TPU:*", "TPU", kXla, "", true},
     {"*/device:GPU:*", "GPU", kXla, "", true},
     {"*/host:CPU*", "GPU", kXla, "", true},
+    {"Device [0-9]*", "CUDA", kNsys, "", false, nullptr, true},
+    {"CPU H?? API", "GPU", kRocprof, "", false, nullptr, true},
+    {"GPU[0-9]*", "GPU", kRocprof, "", false, nullptr, true},
 };
 
 bool Matches(const char* glob, const std::string& text) {
@@ -85,7 +102,8 @@ Category CategoryNamed(std::string_view name) {
   if (lower == "user_annotation") return {Kind::kEvent, ScopePayload{}};
   if (lower == "python_function") return {Kind::kPythonFrame, ScopePayload{}};
   if (lower == "kernel") return {Kind::kEvent, DevicePayload{Activity::kKernel}};
-  if (lower == "mtia_ccp_events") return {Kind::kEvent, DevicePayload{Activity::kKernel}, "MTIA"};
+  if (lower == "mtia_ccp_events")
+    return {Kind::kEvent, DevicePayload{Activity::kKernel}, "MTIA", true};
   if (lower == "gpu_memcpy" || lower == "memcpy")
     return {Kind::kEvent, DevicePayload{Activity::kCopy}};
   if (lower == "gpu_memset" || lower == "memset")
@@ -132,9 +150,6 @@ bool LaunchesKernels(const std::string& call) {
          Matches("*GraphLaunch*", call);
 }
 
-Activity ActivityNamed(const std::string& name) {
-  if (Matches("memcpy*", name)) return Activity::kCopy;
-  return Matches("memset*", name) ? Activity::kMemset : Activity::kKernel;
-}
+bool IsDeviceQueue(const std::string& thread) { return Matches("Stream * Queue", thread); }
 
 }  // namespace keyway::profiler::internal

@@ -27,7 +27,8 @@ struct Category {
   Kind kind;
   std::variant<OperatorPayload, ScopePayload, AllocationPayload, DevicePayload, RuntimePayload>
       payload;
-  std::string device = {};  // The device type that the category implies, such as "XPU", if any.
+  std::string device = {};   // The device type that the category implies, such as "XPU", if any.
+  bool is_any_work = false;  // Whether it has copies and waits beside kernels.
 };
 Category CategoryNamed(std::string_view name);
 
@@ -36,7 +37,9 @@ Category CategoryNamed(std::string_view name);
 enum class LaneRole : unsigned char {
   kScopes,
   kOperators,
+  kCalls,  // Calls to the device's runtime.
   kDeviceWork,
+  kCopies,
   kDeviceRanges,  // Nested ranges of device time. Only the innermost counts at any moment.
   kRepeats,       // The lane only repeats or summarises other lanes, so its slices are dropped.
 };
@@ -61,6 +64,9 @@ struct Producer {
   // If not null, all time from kDeviceRanges lanes is reported under this name, and a lane's thread
   // id is taken as its device number.
   const char* name_of_ranges = nullptr;
+  // Whether one thread has a lane for each kind of slice. The lanes' ids or names then end in the
+  // same number.
+  bool splits_threads = false;
 };
 
 // Recognises a producer by the names of a file's processes. Returns null if none matches.
@@ -75,8 +81,8 @@ bool IsDeviceLabel(const std::string& labels);
 // Whether a runtime call of this name should have a kernel.
 bool LaunchesKernels(const std::string& call);
 
-// Guesses from its name whether device work is a copy, a memset or a kernel.
-DeviceTrace::Activity::Kind ActivityNamed(const std::string& name);
+// Whether a thread of this name, in a device's process, shows that device's queue of requests.
+bool IsDeviceQueue(const std::string& thread);
 
 }  // namespace keyway::profiler::internal
 

@@ -11,6 +11,7 @@
 #include "keyway/profiler_plugin/model/linking.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/profile.h"
+#include "keyway/profiler_plugin/trace_reader/file_source.h"
 #include "keyway/profiler_plugin/trace_reader/trace_files.h"
 #include "keyway/support/try.h"
 
@@ -18,12 +19,13 @@ namespace keyway::profiler {
 namespace internal {
 
 void ReadTraceFiles(const TraceFiles& files, const ReadOptions& options, ProfileData& data,
-                    LeftOut* left_out) {
+                    LeftOut* left_out, InParts* parts) {
   data.warnings = files.warnings;
   TwinCheck twins;
   int place = 0;
   for (const std::string& file : files.paths) {
-    const std::size_t hash = ReadTraceFile(file, place++, options, data, left_out);
+    FileSource source(file, options);
+    const std::size_t hash = ReadTraceFile(source, place++, data, left_out, parts);
     if (const auto warning = twins.Add(file, hash)) data.warnings.push_back(*warning);
   }
   SeparateSharedIds(data);

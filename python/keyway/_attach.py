@@ -1,65 +1,116 @@
-"""Loads the PyTorch adapter, keyway._torch.
+"""Attaches to PyTorch, once the self-tests have shown what can be read."""
 
-The adapter must be loaded after PyTorch, and must have been built for exactly that version.
-"""
-
+import _thread
 import atexit
-import importlib.util
-import runpy
+import functools
 import sys
-import threading
 import warnings
-from pathlib import Path
+from typing import Any
 
 from _keyway_follow import after_import
-from keyway import _native
+from keyway import _allocations, _modules, _native, _processes
 
-_lock = threading.RLock()
-_attached = False
+_lock = _thread.RLock()
+# None until attach() has run. Then, why each of "operators", "shapes" and "stacks" is off, if it
+# is.
+_problems: dict[str, str] | None = None
 
 
-def check_version() -> None:
-    """Raises RuntimeError unless the adapter was built for the installed PyTorch.
+def attach(*, shapes: bool = False, stacks: bool = False) -> None:
+    """Imports PyTorch and attaches to it, or raises RuntimeError.
 
-    This does not import PyTorch.
+    It warns if the caller wants shapes or stacks that cannot be had.
     """
-    if "torch" in sys.modules:
-        version = sys.modules["torch"].__version__
-    elif (spec := importlib.util.find_spec("torch")) and spec.origin:
-        version = runpy.run_path(str(Path(spec.origin).with_name("version.py")))["__version__"]
-    else:
-        raise RuntimeError(f"keyway needs PyTorch. Install torch=={_native.TORCH_VERSION}.")
-    # What follows a plus sign names the build, such as "cpu" or "cu130".
-    if str(version).partition("+")[0] != _native.TORCH_VERSION:
-        raise RuntimeError(
-            f"keyway was built for PyTorch {_native.TORCH_VERSION}, and cannot serve PyTorch "
-            f"{version}. Reinstall keyway with pip install --no-build-isolation --no-cache-dir."
-        )
-
-
-def attach() -> None:
-    """Imports PyTorch and attaches to it, or raises RuntimeError."""
-    global _attached
-    check_version()
-    importlib.import_module("torch")
+    global _problems
+    try:
+        import torch
+    except ImportError as error:
+        raise RuntimeError(f"keyway needs PyTorch 2.5 or later, and {error}.") from error
     with _lock:
-        if _attached:
-            return
-        try:
-            from keyway import _torch
-        except ImportError as error:
-            raise RuntimeError(
-                f"keyway cannot load its adapter into this build of PyTorch ({error}). "
-                "Reinstall keyway with pip install --no-build-isolation --no-cache-dir."
-            ) from error
-        _torch.attach()
-        atexit.register(_torch.stop_reading_stacks)
-        _attached = True
+        if _problems is None:
+            _problems = _test_and_attach(torch)
+    if "operators" in _problems:
+        raise RuntimeError(_problems["operators"])
+    for feature, is_wanted in (("shapes", shapes), ("stacks", stacks)):
+        if is_wanted and feature in _problems:
+            warnings.warn(_problems[feature], RuntimeWarning, stacklevel=3)
+
+
+def allow_attach(*, stall_seconds: float = 0) -> None:
+    """Lets `keyway-trace top`, `dump` and `record` look at this process, from now until it ends.
+
+    It keeps statistics on. With `stall_seconds`, a dump goes to stderr whenever no operator has
+    begun or ended for that long.
+    """
+    offer_stacks()
+    _native.allow_attach(stall_seconds, True)
+
+
+@functools.cache
+def offer_stacks() -> Exception | None:
+    """Proves how Python's frames are read, which needs no PyTorch. Returns why that has failed."""
+    from keyway import _python_layout
+
+    try:
+        _python_layout.prove_and_enable()
+    except Exception as error:  # A change in Python can raise anything.
+        return error
+    atexit.register(_native.set_stacks_readable, False)
+    _native.offer_stacks_to_sampler()
+    return None
+
+
+def has_stacks() -> bool:
+    """Whether Python's frames have passed the self-test."""
+    return _problems is not None and "stacks" not in _problems
+
+
+def _test_and_attach(torch: Any) -> dict[str, str]:
+    from keyway import _compiles, _torch_layout
+
+    def problem(feature: str, subject: str, cause: object) -> dict[str, str]:
+        advice = "A newer keyway may serve it."
+        return {feature: f"keyway cannot record {feature} on {subject}: {cause}. {advice}"}
+
+    pytorch = f"PyTorch {getattr(torch, '__version__', 'of no known version')}"
+    try:
+        layout = _torch_layout.learn(torch)
+    except Exception as error:  # A change in PyTorch can raise anything.
+        return problem("operators", pytorch, error)
+    problems = {} if layout.dtypes else problem("shapes", pytorch, layout.why_no_inputs)
+    if cause := offer_stacks():
+        problems |= problem("stacks", f"Python {sys.version.split()[0]}", cause)
+    _native.attach(layout.numbers, layout.dtypes)
+    after_import("torch._dynamo.callback", _compiles.watch)
+    after_import("torch.distributed.distributed_c10d", _processes.watch_rank)
+    if "stacks" not in problems:
+        _watch_optimizers(torch)
+        if _native.is_explaining():
+            _modules.watch(_native, is_exact=False)
+        if _native.is_capturing_memory():
+            _native.note_parameters(torch.nn.Parameter, torch._C.DisableTorchFunction)
+            _modules.watch(_native, is_exact=True)
+    if _native.is_capturing_memory():
+        _allocations.watch(_native)
+    return problems
+
+
+def _watch_optimizers(torch: Any) -> None:
+    # Without this, optimizers are told apart by the names of their classes.
+    if wrap := getattr(torch.optim.Optimizer, "profile_hook_step", None):
+        code = wrap(_watch_optimizers).__code__
+        if code.co_varnames[:1] == ("args",):
+            _native.watch_optimizers(id(code))
 
 
 def _attach_or_warn() -> None:
     try:
-        attach()
+        attach(
+            shapes=_native.wants_shapes(),
+            stacks=_native.wants_stacks()
+            or _native.is_explaining()
+            or _native.is_capturing_memory(),
+        )
     except RuntimeError as error:
         warnings.warn(str(error), RuntimeWarning, stacklevel=1)
 

@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from keyway import _native
 
@@ -20,6 +20,27 @@ def export_target(path: str | os.PathLike[str]) -> _native.ExportTarget:
     multiprocessing = sys.modules.get("multiprocessing")
     is_worker = bool(multiprocessing and multiprocessing.parent_process())
     return _native.ExportTarget(path, rank_and_size, is_worker or os.getpid() != _IMPORTED_IN)
+
+
+def watch_rank() -> None:
+    """Notes the rank whenever PyTorch sets it, since mp.spawn puts none in the environment.
+
+    Call it once torch.distributed.distributed_c10d has been imported.
+    """
+    c10d: Any = sys.modules["torch.distributed.distributed_c10d"]
+    update = getattr(c10d, "_update_default_pg", None)
+    if update is None:
+        return
+
+    @functools.wraps(update)
+    def update_and_note(pg: Any) -> None:
+        update(pg)
+        if isinstance(pg, c10d.ProcessGroup):
+            _native.note_rank(pg.rank(), pg.size())
+
+    c10d._update_default_pg = update_and_note
+    if c10d.is_initialized():
+        _native.note_rank(c10d.get_rank(), c10d.get_world_size())
 
 
 @functools.cache

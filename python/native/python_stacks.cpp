@@ -3,10 +3,12 @@
 #include <Python.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
+#include <cstring>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -16,8 +18,10 @@
 #include <utility>
 
 #include "keyway/dispatcher/callbacks.h"
+#include "keyway/profiler_plugin/launcher.h"
 #include "keyway/profiler_plugin/torch/adapter.h"
 #include "keyway/python/native/interpreter_frames.h"
+#include "keyway/python/native/module_names.h"
 
 namespace keyway::python {
 namespace {
@@ -32,45 +36,25 @@ constexpr StackFrame kNoFrames = {"", nullptr};
 constexpr StackFrame kDeeperFrames = {"...", nullptr};
 constexpr StackFrame kTooManyFrames = {"(too many different stacks)", nullptr};
 
-// CPython's own string conversions allocate Python memory, and so need the GIL. These helpers only
-// read the objects.
-std::string_view StoredBytes(PyObject* text) {
-  return {static_cast<const char*>(PyUnicode_DATA(text)),
-          static_cast<std::size_t>(PyUnicode_GET_LENGTH(text)) * PyUnicode_KIND(text)};
-}
-std::string ToUtf8(PyObject* text) {
-  std::u32string characters;
-  for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(text); ++i) {
-    const Py_UCS4 character = PyUnicode_READ_CHAR(text, i);
-    // A file name that is not UTF-8 holds surrogates.
-    characters += Py_UNICODE_IS_SURROGATE(character) ? U'\uFFFD' : character;
-  }
-  return std::filesystem::path(characters).string();
-}
-std::string_view LineTable(const PyCodeObject& code) {
-  return {PyBytes_AS_STRING(code.co_linetable),
-          static_cast<std::size_t>(PyBytes_GET_SIZE(code.co_linetable))};
-}
-
 // The formatted texts of a code object's instructions. Without the GIL no reference to the object
 // can be taken, so it may be freed and its address reused. A KnownCode therefore keeps a copy of
 // everything that its texts were made from, and Is checks that copy against the live object.
 struct KnownCode {
-  static KnownCode Of(const KeywayFrame& frame) {
-    const PyCodeObject& code = *frame.code;
+  static KnownCode Of(const Frame& frame) {
+    const CodeSource code = CodeSource::Of(frame.code);
     return {frame.code_version,
-            code.co_firstlineno,
-            std::string(StoredBytes(code.co_qualname)),
-            std::string(StoredBytes(code.co_filename)),
-            std::string(LineTable(code)),
+            code.first_line,
+            std::string(code.function.bytes),
+            std::string(code.file.bytes),
+            std::string(code.line_table),
             {}};
   }
 
-  bool Is(const KeywayFrame& frame) const {
+  bool Is(const Frame& frame) const {
     if (frame.code_version != 0) return version == frame.code_version;
-    const PyCodeObject& code = *frame.code;
-    return first_line == code.co_firstlineno && function == StoredBytes(code.co_qualname) &&
-           file == StoredBytes(code.co_filename) && line_table == LineTable(code);
+    const CodeSource code = CodeSource::Of(frame.code);
+    return first_line == code.first_line && function == code.function.bytes &&
+           file == code.file.bytes && line_table == code.line_table;
   }
 
   std::uint32_t version = 0;
@@ -105,10 +89,10 @@ class StackTree {
   std::size_t size() const { return frames_.size(); }
 
   // `frames` is innermost first, and has one more than kMaxDepth if the stack is deeper than that.
-  const StackFrame* Add(const KeywayFrame* frames, std::size_t count) {
+  const StackFrame* Add(const Frame* frames, std::size_t count, bool has_modules) {
     Node* node = count > kMaxDepth ? &deeper_root_ : &root_;
     for (std::size_t i = count > kMaxDepth ? kMaxDepth - 1 : count; i-- > 0;) {
-      const KeywayFrame& frame = frames[i];
+      const Frame& frame = frames[i];
       if (frame.code_version == 0 || frame.code_version != node->last_code_version ||
           frame.offset != node->last_offset) {
         Node* const callee = FindCallee(node->frame, frame, kMaxFrames);
@@ -118,42 +102,55 @@ class StackTree {
         node->last_offset = frame.offset;
       }
       node = node->last_callee;
+      if (const char* const text =
+              frame.module != nullptr && has_modules ? FrameOfModule(frame.module) : nullptr)
+        node = &frames_.try_emplace({&node->frame, text}, Node{{text, &node->frame}}).first->second;
     }
     return &node->frame;
   }
 
  private:
-  const StackFrame* InnermostAlone(const KeywayFrame& frame) {
+  const StackFrame* InnermostAlone(const Frame& frame) {
     const Node* const node = FindCallee(kTooManyFrames, frame, kMaxFrames + kSpareFrames);
     return node != nullptr ? &node->frame : &kTooManyFrames;
   }
 
   // Finds or adds the node for `frame` under `caller`. Returns null if the node would be new and
   // the tree has `limit` frames.
-  Node* FindCallee(const StackFrame& caller, const KeywayFrame& frame, std::size_t limit) {
+  Node* FindCallee(const StackFrame& caller, const Frame& frame, std::size_t limit) {
     const bool is_full = frames_.size() >= limit;
     if (codes_.size() == kMaxCodeObjects) codes_.clear();
     KnownCode& code = codes_[frame.code];
     if (!code.Is(frame)) code = KnownCode::Of(frame);
     const char*& text = code.texts[frame.offset];
     if (text == nullptr && !is_full) text = Describe(frame);
-    if (is_full && !frames_.contains({&caller, text})) return nullptr;
+    if (is_full && frames_.count({&caller, text}) == 0) return nullptr;
     return &frames_.try_emplace({&caller, text}, Node{{text, &caller}}).first->second;
   }
 
-  const char* Describe(const KeywayFrame& frame) {
-    const PyCodeObject& code = *frame.code;
-    const std::string line = std::to_string(PyCode_Addr2Line(frame.code, frame.offset));
-    return texts_.insert(ToUtf8(code.co_filename) + "(" + line + "): " + ToUtf8(code.co_qualname))
-        .first->c_str();
+  const char* Describe(const Frame& frame) {
+    return texts_.insert(CodeSource::Of(frame.code).Describe(frame.offset)).first->c_str();
   }
 
-  std::unordered_map<const PyCodeObject*, KnownCode> codes_;
+  std::unordered_map<const void*, KnownCode> codes_;
   std::unordered_set<std::string> texts_;
   std::unordered_map<std::pair<const StackFrame*, const char*>, Node, PairHash> frames_;
   Node root_{kNoFrames};
   Node deeper_root_{kDeeperFrames};
 };
+
+std::atomic<bool> are_frames_readable{false};  // It changes only under the mutex of Stacks.
+
+std::string_view AsciiOf(CodeSource::Text text, std::array<char, 256>& room) {
+  const std::size_t length = text.bytes.size() / text.width;
+  const std::size_t shown = std::min(length, room.size());  // The end of a path says the most.
+  for (std::size_t i = 0; i < shown; ++i) {
+    char32_t character = 0;
+    std::memcpy(&character, &text.bytes[(length - shown + i) * text.width], text.width);
+    room[i] = character < 128 ? static_cast<char>(character) : '?';
+  }
+  return {room.data(), shown};
+}
 
 // The process's stacks.
 class Stacks {
@@ -165,38 +162,50 @@ class Stacks {
 
   pytorch::HostStack Current(pytorch::HostStack enclosing) {
     const std::scoped_lock lock(mutex_);
-    std::array<KeywayFrame, kMaxDepth + 1> frames;
-    if (is_stopped_ || KeywayReadFrames(frames.data(), 1) == 0) return {nullptr, &kNoFrames};
+    std::array<Frame, kMaxDepth + 1> frames;
+    if (!are_frames_readable || ReadFrames(frames.data(), 1) == 0) return {nullptr, &kNoFrames};
+    if (may_restart_.load(std::memory_order_relaxed) && may_restart_.exchange(false) &&
+        tree_->size() >= kMaxFrames / 10) {
+      // A session that has just stopped on another thread may still be reading the current tree, so
+      // that one is kept until the next has filled up in its turn.
+      previous_tree_ = std::exchange(tree_, std::make_unique<StackTree>());
+      ++generation_;
+    }
     // If the innermost frame is the one that called the enclosing operator, it is still waiting for
     // that operator to return, so the stack has not changed.
     if (frames[0].identity == enclosing.innermost_frame && enclosing.generation == generation_)
       return enclosing;
-    const std::size_t count = KeywayReadFrames(frames.data(), frames.size());
-    return {frames[0].identity, tree_->Add(frames.data(), count), generation_};
+    const std::size_t count = ReadFrames(frames.data(), frames.size());
+    return {frames[0].identity, tree_->Add(frames.data(), count, has_modules_), generation_};
   }
 
-  void Restart() {
+  // It takes no lock. The caller holds one of keyway's own, which a fork takes after this one.
+  void Restart() { may_restart_ = !is_kept_; }
+  void Keep() { is_kept_ = true, may_restart_ = false; }
+
+  void SetModules(bool has_modules) {
     const std::scoped_lock lock(mutex_);
-    if (tree_->size() < kMaxFrames / 10) return;
-    // A session that has just stopped on another thread may still be reading the current tree, so
-    // that one is kept until the next has filled up in its turn.
-    previous_tree_ = std::exchange(tree_, std::make_unique<StackTree>());
-    ++generation_;
+    has_modules_ = has_modules;
   }
 
-  void Stop() {
+  void SetReadable(bool is_readable) {
     const std::scoped_lock lock(mutex_);
-    is_stopped_ = true;
+    are_frames_readable = is_readable;
   }
 
  private:
   Stacks() {
+    // The lock of the modules' names is taken inside this one, so its fork handlers must be added
+    // first.
+    FrameOfModule(nullptr);
     pthread_atfork([] { Get().mutex_.lock(); }, [] { Get().mutex_.unlock(); },
                    [] { Get().mutex_.unlock(); });
   }
 
+  std::atomic<bool> may_restart_{false};
+  std::atomic<bool> is_kept_{false};
   std::mutex mutex_;  // Guards the rest.
-  bool is_stopped_ = false;
+  bool has_modules_ = false;
   std::uint64_t generation_ = 0;
   std::unique_ptr<StackTree> tree_ = std::make_unique<StackTree>();
   std::unique_ptr<StackTree> previous_tree_;
@@ -208,8 +217,38 @@ pytorch::HostStack CurrentStack(pytorch::HostStack enclosing) {
   return Stacks::Get().Current(enclosing);
 }
 
+void PrintCurrentStack(profiler::PrintFrame print) {
+  // A signal's stack is small, and only one thread reports at a time.
+  static std::array<Frame, 100> frames;
+  static std::array<char, 256> file;
+  static std::array<char, 256> function;
+  const std::size_t count = are_frames_readable ? ReadFrames(frames.data(), frames.size()) : 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    const CodeSource code = CodeSource::Of(frames[i].code);
+    print(AsciiOf(code.file, file), code.LineOf(frames[i].offset),
+          AsciiOf(code.function, function));
+  }
+}
+
+const void* CurrentOptimizer() {
+  std::array<Frame, 8> frames;
+  const std::size_t count = are_frames_readable ? ReadFrames(frames.data(), frames.size()) : 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (reinterpret_cast<std::uintptr_t>(frames[i].code) != optimizer_step_code) continue;
+    // The frame keeps the tuple alive, and a tuple never changes, so this needs no GIL.
+    auto* const arguments = static_cast<PyObject*>(FirstLocalOf(frames[i].identity));
+    if (arguments != nullptr && PyTuple_CheckExact(arguments) != 0 && PyTuple_Size(arguments) > 0)
+      return PyTuple_GetItem(arguments, 0);
+  }
+  return nullptr;
+}
+
 void RestartStacks() { Stacks::Get().Restart(); }
 
-void StopReadingStacks() { Stacks::Get().Stop(); }
+void KeepStacksForGood() { Stacks::Get().Keep(); }
+
+void SetModulesInStacks(bool has_modules) { Stacks::Get().SetModules(has_modules); }
+
+void SetStacksReadable(bool is_readable) { Stacks::Get().SetReadable(is_readable); }
 
 }  // namespace keyway::python

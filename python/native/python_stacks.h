@@ -3,6 +3,10 @@
 #ifndef KEYWAY_PYTHON_NATIVE_PYTHON_STACKS_H_
 #define KEYWAY_PYTHON_NATIVE_PYTHON_STACKS_H_
 
+#include <atomic>
+#include <cstdint>
+
+#include "keyway/profiler_plugin/launcher.h"
 #include "keyway/profiler_plugin/torch/adapter.h"
 
 namespace keyway::python {
@@ -12,13 +16,27 @@ namespace keyway::python {
 // have a million distinct frames, a new stack keeps only its innermost one.
 pytorch::HostStack CurrentStack(pytorch::HostStack enclosing);
 
+// The same stack for the crash report. It neither allocates nor locks, and spells only ASCII.
+void PrintCurrentStack(profiler::PrintFrame print);
+
+// The optimizer whose step the calling thread is in, or null. PyTorch wraps each step in one
+// function, whose first argument is the optimizer. `optimizer_step_code` is that function's code.
+const void* CurrentOptimizer();
+inline std::atomic<std::uintptr_t> optimizer_step_code{0};
+
 // Makes room for the stacks of a new profile. It may be called only while no session records
 // stacks.
 void RestartStacks();
 
-// Makes every later stack empty. It must be called before the interpreter is finalised, which frees
-// the frames of threads that may still be running operators.
-void StopReadingStacks();
+// Makes RestartStacks do nothing from now on.
+void KeepStacksForGood();
+
+// Whether stacks have a frame for each module that has a name.
+void SetModulesInStacks(bool has_modules);
+
+// Every stack is empty unless this is on. Turn it on after SetFrameLayout, and off before the
+// interpreter is finalised, which frees the frames of threads that may still be running operators.
+void SetStacksReadable(bool is_readable);
 
 }  // namespace keyway::python
 

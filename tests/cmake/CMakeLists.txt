@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.24)
 project(consumer CXX)
 
 if(WAY STREQUAL find_package)
-  find_package(keyway 0.2 REQUIRED)
+  find_package(keyway 0.3 REQUIRED)
 elseif(WAY STREQUAL FetchContent)
   include(FetchContent)
   FetchContent_Declare(keyway GIT_REPOSITORY file://${KEYWAY} GIT_TAG ${COMMIT})
@@ -35,3 +35,9 @@ target_link_libraries(reader PRIVATE keyway::trace_reader keyway::shared)
 
 add_library(plugin MODULE framework.cpp)
 target_link_libraries(plugin PRIVATE keyway::headers)
+
+add_library(ops STATIC)
+target_link_libraries(ops PUBLIC keyway::bring_up keyway::profiler_c_api)
+keyway_ops(ops SCHEMAS ops.txt TYPES Count=unsigned VALUES many=7 SHARDS 2)
+add_executable(generated generated.cpp)
+target_link_libraries(generated PRIVATE ops)

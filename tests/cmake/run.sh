@@ -8,6 +8,7 @@ trap 'rm -rf "$work"' EXIT
 cd "$root"
 # shellcheck source=tests/pytorch/environment.sh
 source tests/pytorch/environment.sh # For its nanobind and pytest.
+cuda_headers=$(cuda12_env)/targets/x86_64-linux/include
 cd "$work"
 git -C "$root" archive --prefix=keyway/ HEAD | tar -x
 
@@ -28,12 +29,18 @@ has_probes() {
 check_all() {
   has_probes "$1/profiled"
   nm -C "$1/profiled" | grep -F keyway::cupti >/dev/null
+  "$1/generated"
   for program in profiled shared; do
     rm -f trace.json
     KEYWAY_PROFILE=trace.json "$1/$program"
     [[ $("$1/reader" trace.json 2>&1) == nn::twice ]]
   done
 }
+
+mkdir only_headers no_cuda
+cp -RL "$cuda_headers" only_headers/include
+CUDA_HOME=$work/only_headers cmake -S keyway -B only_headers/build -G Ninja | grep -F "keyway: with GPU support" >/dev/null
+CUDA_HOME=$work/no_cuda cmake -S keyway -B no_cuda/build -G Ninja 2>&1 | grep -F "keyway: without GPU support" >/dev/null
 
 # This build is also the one that checks g++ for warnings in C++20.
 build add_subdirectory install -DKEYWAY="$work/keyway" -DKEYWAY_INSTALL=ON \

@@ -4,6 +4,7 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "keyway/tests/testing/fixtures.h"
 #include "keyway/tests/testing/shell.h"
 
 namespace {
@@ -11,7 +12,7 @@ namespace {
 using testing::EndsWith;
 
 TEST(ReferenceTest, AgreesWithPyTorch) {
-  if (ReferencePath("").empty()) GTEST_SKIP() << "KEYWAY_REFERENCE_DIR is not set.";
+  REQUIRE(!ReferencePath("").empty(), "KEYWAY_REFERENCE_DIR is not set.");
   for (const std::string& command : {"dispatch_cases " + ReferencePath("dispatch_cases.jsonl"),
                                      "dispatch_cases " + ReferencePath("composite_cases.jsonl"),
                                      "schemas " + ReferencePath("schemas.tsv")}) {

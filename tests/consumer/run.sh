@@ -8,8 +8,8 @@ bazel=("$root/bazelw" --output_base="$work/output")
 trap 'cd "$work/consumer" && "${bazel[@]}" shutdown; chmod -R u+w "$work"; rm -rf "$work"' EXIT
 
 cp -R "$root/tests/consumer" "$work/consumer"
-git -C "$root" archive --prefix=keyway-0.2.0/ -o "$work/keyway-0.2.0.tar.gz" HEAD
-archive="urls = ['file://$work/keyway-0.2.0.tar.gz'], strip_prefix = 'keyway-0.2.0'"
+git -C "$root" archive --prefix=keyway-release/ -o "$work/keyway-release.tar.gz" HEAD
+archive="urls = ['file://$work/keyway-release.tar.gz'], strip_prefix = 'keyway-release'"
 git="remote = 'file://$root', commit = '$(git -C "$root" rev-parse HEAD)'"
 
 # The framework's own Abseil is a marked copy of the one that bazelw installs.
@@ -42,9 +42,11 @@ $source
 local_path_override(module_name = "abseil-cpp", path = "$work/abseil")
 END
   echo "consumer: Bzlmod, ${source%%(*}"
-  run run //:main | diff - <(echo "nn::add gave 3, and an error was returned")
-  has_the_marked_abseil
+  # The other builds compile each file alone. Joining them here saves minutes.
+  run run --define=keyway_unity=1 //:main | diff - <(echo "nn::add gave 3, and an error was returned")
+  has_the_marked_abseil --define=keyway_unity=1
 done
+run build --define=keyway_unity=1 //:more
 
 echo 'bazel_dep(name = "fmt", version = "11.0.2")' >>MODULE.bazel
 if "${bazel[@]}" build //:main 2>"$work/log"; then exit 1; fi
@@ -69,10 +71,10 @@ END
 done
 
 # The dispatch trace's logic is in one file, so a change to it compiles nothing else.
-sed -i '/^git_repository/s|.*|local_repository(name = "keyway", path = "../keyway-0.2.0")|' WORKSPACE
-tar -C "$work" -xzf "$work/keyway-0.2.0.tar.gz"
+sed -i '/^git_repository/s|.*|local_repository(name = "keyway", path = "../keyway-release")|' WORKSPACE
+tar -C "$work" -xzf "$work/keyway-release.tar.gz"
 run build --noenable_bzlmod //:dispatch_only
-sed -i 's/"\] op=\["/"] operator=["/' "$work/keyway-0.2.0/dispatcher/dispatch_trace.cpp"
+sed -i 's/"\] op=\["/"] operator=["/' "$work/keyway-release/dispatcher/dispatch_trace.cpp"
 run build --noenable_bzlmod --subcommands //:dispatch_only
 diff <(grep -oP '^SUBCOMMAND.*action .Compiling \K[^'\'']*' "$work/log") - <<<dispatcher/dispatch_trace.cpp
 KEYWAY_SHOW_DISPATCH_TRACE=1 bazel-bin/dispatch_only 2>&1 | grep -F '[call] operator=[nn::add]' >/dev/null

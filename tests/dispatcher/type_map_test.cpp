@@ -79,6 +79,18 @@ TEST_F(TypeMapTest, SeveralResultsAreBuiltFromLooseValues) {
   EXPECT_EQ(ValueView(op.CallBoxed({})).ToString(), "[float[3], [1, 2.5]]");
 }
 
+TEST_F(TypeMapTest, SeveralOutArgumentsAreReturnedThemselves) {
+  const Operator op =
+      types.Define("map::sort(Tensor(a!) values, Tensor(b!) order) -> (Tensor(b!), Tensor(a!))");
+  lib.Kernel(op, kCpu, [&](BoxedCall& call) { types.SetResult(call, {}); });
+  Tensor values = Cpu(1);
+  Tensor order = Cpu(2);
+  const auto [first, second] =
+      Op<std::tuple<Tensor&, Tensor&>(Tensor&, Tensor&)>{"map::sort"}(values, order);
+  EXPECT_EQ(&first, &order);
+  EXPECT_EQ(&second, &values);
+}
+
 TEST_F(TypeMapTest, ACallIsCompletedFromKeywordsAndDefaults) {
   using Sizes = absl::Span<const std::int64_t>;
   const Op<void(const Tensor&, Sizes, Sizes, float, std::string_view, Mode, std::optional<bool>,

@@ -1,11 +1,9 @@
 #!/usr/bin/env bash
 # bundle.sh FILE.tar.gz: packs all that the tests on a GPU need, for a machine that has no network,
-# Bazel or Abseil. This machine needs nvcc, and no GPU. See docs/gpu.md.
+# Bazel or Abseil. This machine needs nvcc, and no GPU. See docs/testing.md.
 set -euo pipefail
 archive=$(realpath -m "${1:?usage: tests/gpu/bundle.sh FILE.tar.gz}")
 cd "$(dirname "$0")/../.."
-# shellcheck source=bazel/conda.sh
-source bazel/conda.sh
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 bundle=$work/keyway-gpu
@@ -30,15 +28,13 @@ toolkit=$(dirname "$(dirname "$(realpath "$(command -v "${CUDA_HOME:+$CUDA_HOME/
 mkdir "$bundle/cupti"
 cp -L "$(find -L "$toolkit" -name 'libcupti.so.1[0-9]' -print -quit)" "$bundle/cupti"
 
-# The Python package serves only the PyTorch and the Python that it was compiled for. So the other
-# machine compiles its two modules, from these sources.
+# The other machine compiles the Python module from these sources, which spares building a wheel.
 git ls-files 'dispatcher/*.h' 'profiler_plugin/*.h' 'support/*.h' profiler_plugin/torch python |
   xargs cp --parents -t "$bundle/src/keyway"
-cp -RL "$(bazel_env)/include/absl" "$bundle/src"
 python3 -m pip install -q --no-deps --no-compile --disable-pip-version-check --root-user-action=ignore \
   --target "$work/pip" "$(grep '^nanobind' tests/pytorch/requirements.txt)"
 mv "$work/pip/nanobind" "$bundle/src"
-cp tests/gpu/{run.sh,compare_with_torch.py} "$bundle"
+cp tests/gpu/{run.sh,compare_with_torch.py,backward_pass.py} "$bundle"
 
 tar -C "$work" -czf "$archive" keyway-gpu
 mebibytes=$((($(stat -c %s "$archive") >> 20) + 1))

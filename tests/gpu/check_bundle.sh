@@ -6,7 +6,8 @@ cd "$(dirname "$0")/../.."
 # shellcheck source=bazel/conda.sh
 source bazel/conda.sh
 if ! command -v "${CUDA_HOME:+$CUDA_HOME/bin/}nvcc" >/dev/null; then
-  echo "Skipped: the GPU bundle needs nvcc."
+  echo "The GPU bundle was not checked, since that needs nvcc."
+  [[ -z ${KEYWAY_REQUIRE_TOOLS:-} ]]
   exit
 fi
 work=$(mktemp -d)
@@ -23,7 +24,7 @@ unshare --map-root-user --mount bash -c 'for folder; do mount -t tmpfs none "$fo
   keyway-gpu/run.sh' - "${hidden[@]}" >/dev/null && exit
 log=results/log.txt
 count=$(grep -c "This machine has no NVIDIA GPU" $log)
-if ! diff <(sed -n 's/^FAILED: //p' $log | tail -n +$((count + 1))) <(printf '%s\n' train_cuda KEYWAY_PROFILE "PyTorch on the GPU") ||
+if ! diff <(sed -n 's/^FAILED: //p' $log | tail -n +$((count + 1))) <(printf '%s\n' train_cuda KEYWAY_PROFILE "PyTorch on the GPU" "a backward pass on the GPU") ||
   grep "error while loading" $log || ! grep "events agree on cpu" $log; then
   cat $log
   exit 1

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # run.sh [FOLDER]: runs every test of this bundle, and saves the log and the traces in FOLDER. A test
-# that cannot run fails. It needs an NVIDIA GPU, g++, and a python3 (or $PYTHON) with its headers and
-# PyTorch.
+# that cannot run fails, and so does one that takes over $KEYWAY_STEP_SECONDS, or 300. It needs
+# an NVIDIA GPU, g++, and a python3 (or $PYTHON) with its headers and PyTorch.
 set -uo pipefail
 bundle=$(dirname "$(realpath "$0")")
 results=$(realpath -m "${1:-results}")
@@ -28,40 +28,40 @@ export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} KEYWAY_R
 
   build_package() (
     set -o pipefail
-    read -r version torch headers < <("$python" -c 'import sysconfig, torch
-print(torch.__version__.partition("+")[0], torch.__path__[0], sysconfig.get_path("include"))') || exit
+        headers=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))') || exit
     rm -rf "$package" && mkdir -p "$bundle/site" && cd "$bundle/src" && cp -R keyway/python/{keyway,_keyway_follow.py} "$bundle/site" || exit
-    # conda-forge keeps PyTorch's headers in the environment's own folder.
-    flags=(-fPIC -O1 -DNDEBUG -DNB_DOMAIN=keyway "-DKEYWAY_TORCH_VERSION=\"$version\"" -fno-strict-aliasing -I.
-      -Inanobind/{include,ext/robin_map/include} -isystem{"$headers","$torch/include"} -idirafter"$torch/../../../../include")
-    gcc "${flags[@]}" -c keyway/python/native/interpreter_frames.c &&
-      printf '%s\n' keyway/{python/native,profiler_plugin/torch}/*.cpp nanobind/src/nb_combined.cpp |
-      xargs -n1 -P"$(nproc)" g++ -std=c++20 "${flags[@]}" -c || exit
-    g++ -shared native_module.o nb_combined.o -L"$bundle/lib" -lkeyway -o "$package/_native.so" && rm native_module.o &&
-      g++ -shared ./*.o -L"$bundle/lib" -lkeyway -L"$torch/lib" -ltorch_cpu -lc10 -o "$package/_torch.so"
+    printf '#include "%s"\n' keyway/{python/native,profiler_plugin/torch}/*.cpp >module.cpp
+    g++ -std=c++17 -shared -fPIC -DNDEBUG -DNB_DOMAIN=keyway -fno-strict-aliasing -I. -Inanobind/{include,ext/robin_map/include} \
+      -isystem "$headers" module.cpp nanobind/src/nb_combined.cpp -L"$bundle/lib" -lkeyway -o "$package/_native.so"
   )
 
-  with_package() { PYTHONPATH=$bundle/site "$python" "$@"; }
+with_package() { PYTHONPATH=$bundle/site "$python" "$@"; }
 }
+
+export bundle python package
+export -f with_cupti train train_from_environment build_package with_package
 
 failed=()
 check() { # check NAME COMMAND...
   echo "=== $1"
-  "${@:2}" || failed+=("$1")
+  # `timeout` ends the step's whole process group.
+  timeout --kill-after=10 "${KEYWAY_STEP_SECONDS:-300}" bash -o pipefail -c '"$@"' - "${@:2}" || failed+=("$1")
 }
 
 {
-  nvidia-smi
-  tests=$("$bundle/bin/gpu_test" --gtest_list_tests | awk '/^  / { print $1 }')
+  timeout 60 nvidia-smi
+  tests=$(timeout 60 "$bundle/bin/gpu_test" --gtest_list_tests | awk '/^  / { print $1 }')
   check "listing the tests" test -n "$tests"
   for test in $tests; do
-    check "$test" with_cupti timeout 120 "$bundle/bin/gpu_test" --gtest_filter="*.$test"
+    check "$test" with_cupti "$bundle/bin/gpu_test" --gtest_filter="*.$test"
   done
   check train_cuda train
   check KEYWAY_PROFILE train_from_environment
   check "building the Python package" build_package
   check "PyTorch on the CPU" with_package "$bundle/compare_with_torch.py" cpu
   check "PyTorch on the GPU" with_package "$bundle/compare_with_torch.py" cuda
+  check "a backward pass on the CPU" with_package "$bundle/backward_pass.py" cpu
+  check "a backward pass on the GPU" with_package "$bundle/backward_pass.py" cuda
   for name in "${failed[@]}"; do echo "FAILED: $name"; done
   ((${#failed[@]} == 0)) && echo "All passed."
 } 2>&1 | tee log.txt

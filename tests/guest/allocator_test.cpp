@@ -14,10 +14,13 @@
 #include <iterator>
 #include <mutex>
 #include <set>
+#include <string>
 #include <thread>
 #include <vector>
 
+#include "keyway/dispatcher/scope.h"
 #include "keyway/profiler_plugin/annotations.h"
+#include "keyway/profiler_plugin/launcher.h"
 #include "keyway/profiler_plugin/recorder/arena.h"
 #include "keyway/tests/testing/fixtures.h"
 #include "keyway/tests/testing/operators.h"
@@ -134,6 +137,31 @@ TEST(AllocatorTest, ForksWhileOtherThreadsAllocate) {
   }
   done = true;
   other.join();
+}
+
+void ForkUnderAWatch() {
+  kp::StartCapture("memory");
+  std::atomic<bool> done{false};
+  std::thread other([&] {
+    for (int i = 0; !done; ++i) {
+      const keyway::Scope scope(std::to_string(i % 2000));
+      run(&AllocateAndFree);
+    }
+  });
+  for (int i = 0; i < 100; ++i) {
+    if (fork() == 0) _exit((run(&AllocateAndFree), 0));
+    int status = -1;
+    wait(&status);
+    if (status != 0) std::abort();
+  }
+  done = true;
+  other.join();
+  kp::FinishCapture();
+  _exit(0);
+}
+
+TEST(AllocatorTest, AWholeRunsMemoryIsFollowedFromInsideMalloc) {
+  EXPECT_EXIT(ForkUnderAWatch(), testing::ExitedWithCode(0), "Peak memory on CPU");
 }
 
 TEST(AllocatorTest, IdleThreadsGiveTheirMemoryBack) {

@@ -41,5 +41,6 @@ def keyway_trace():
 @pytest.fixture
 def gpu_traces():
     if "KEYWAY_REFERENCE_DIR" not in os.environ:
+        assert "KEYWAY_REQUIRE_TOOLS" not in os.environ, "KEYWAY_REFERENCE_DIR is not set."
         pytest.skip("KEYWAY_REFERENCE_DIR is not set.")
     return Path(os.environ["KEYWAY_REFERENCE_DIR"]) / "gpu_traces"

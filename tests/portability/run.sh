@@ -29,7 +29,7 @@ printf '%s\0' profiler_plugin/{cupti,nvtx}/*.cpp | xargs -0 -n1 -P"$(nproc)" g++
 echo "portability: g++, C++20, AArch64"
 arm=$(conda_env aarch64 --platform=linux-aarch64 libabseil=20260107.1)
 # These are what a program needs to dispatch and to record a session.
-as_one dispatcher dispatcher{,/*}/*.cpp
+as_one dispatcher dispatcher{,/{base,core,debug,events,interpreter,keys,schema,types,values}}/*.cpp
 for folder in assemble model recorder usdt; do as_one $folder profiler_plugin/$folder/*.cpp; done
 as_one session profiler_plugin/session/*.cpp
 sources=("$work"/*.cpp "$PWD"/support/*.cpp "$PWD/tests/portability/aarch64_smoke.cpp")

@@ -110,7 +110,7 @@ TEST(CrashDeathTest, ASecondReporterIsHarmlessAndAFullLogIsOwnedUpTo) {
     {
       const kp::CrashReporter second;
     }
-    for (int i = 0; i < 100; ++i) const keyway::Scope scope("filler");
+    for (int i = 0; i < 1000; ++i) const keyway::Scope scope("filler");
     std::abort();
   };
   EXPECT_DEATH(crash(), "which crashed:\n  its log is full");

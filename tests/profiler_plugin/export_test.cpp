@@ -13,6 +13,7 @@
 
 #include "keyway/dispatcher/library.h"
 #include "keyway/dispatcher/scope.h"
+#include "keyway/dispatcher/thread_state.h"
 #include "keyway/profiler_plugin/annotations.h"
 #include "keyway/tests/testing/fixtures.h"
 #include "keyway/tests/testing/operators.h"
@@ -155,6 +156,43 @@ TEST(ExportTest, WritesThroughALinkAndKeepsTheMode) {
   const std::string text = Exported({}, "link.json");
   EXPECT_EQ(ReadFile(target), text);
   EXPECT_EQ(Shell("stat -c %a " + target).out, "600\n");
+}
+
+TEST(ExportTest, AProfileWhoseEventsWouldPassItsCapIsWrittenInPieces) {
+  kp::Options options;
+  options.max_bytes = 2 << 20;
+  kp::Session session(options);
+  const keyway::Scope open("open");
+  const keyway::ThreadState state = keyway::ThreadState::Capture();
+  for (int step = 0; step < 2; ++step) {
+    run([] {
+      for (int i = 0; i < 50'000; ++i) leaf();
+    });
+    std::thread([&] {
+      const keyway::ScopedThreadState working(state);
+      run([] { leaf(); });
+    }).join();
+    session.Step();
+  }
+  const kp::Profile profile = session.Stop();
+  const kp::Summary summary = kp::KeyAverages(profile);
+  for (const char* name : {"pieces.json", "pieces.pftrace"}) {
+    kp::ExportChromeTrace(profile, TempPath(name));
+    const kp::Profile read = kp::ReadChromeTrace(TempPath(name));
+    EXPECT_THAT(read.warnings(), testing::IsEmpty());
+    EXPECT_EQ(EventNamed(read, "open").children().size(), 4U);
+    const kp::Summary again = kp::KeyAverages(read);
+    ASSERT_EQ(again.rows().size(), summary.rows().size());
+    for (const kp::FunctionEvent& row : summary.rows()) {
+      EXPECT_EQ(RowNamed(again, row.name).count, row.count);
+      // Pieces keep equal times apart by a nanosecond.
+      EXPECT_NEAR(RowNamed(again, row.name).self_cpu_us, row.self_cpu_us,
+                  0.01 + (row.self_cpu_us / 100));
+    }
+  }
+  // Each piece names its threads.
+  const std::string json = ReadFile(TempPath("pieces.json"));
+  EXPECT_GT(json.rfind("thread_name"), json.find("\"dur\""));
 }
 
 }  // namespace

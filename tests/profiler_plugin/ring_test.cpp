@@ -30,7 +30,8 @@ TEST(RingTest, KeepsTheLatestAndWhatIsStillOpenAndCountsTheRest) {
   const kp::Profile profile = session.Snapshot();
   EXPECT_THAT(Outline(profile), testing::AllOf(testing::StartsWith("outer+(run(run"),
                                                testing::EndsWith(" run(leaf) last))")));
-  EXPECT_THAT(profile.events().size(), testing::AllOf(testing::Gt(120U), testing::Le(175U)));
+  EXPECT_THAT(profile.events().size(),
+              testing::AllOf(testing::Gt(4096U / 12), testing::Le(4096U / 8 + 2)));
   EXPECT_EQ(profile.events().size() + profile.dropped_events(), 20'003U);
   EXPECT_EQ(EventNamed(profile, "outer").start_ns(), EventNamed(profile, "run").start_ns());
   leaf();
@@ -60,7 +61,7 @@ TEST(RingTest, KeepsTheLatestEvenPastTheCap) {
     const kp::Profile profile = session.Stop();
     EXPECT_THAT(Outline(profile), testing::EndsWith("leaf run"));
     EXPECT_EQ(profile.events().size() + profile.dropped_events(), 10'001U);
-    EXPECT_LT(profile.events().size() * 24, 16384U + 2048);
+    EXPECT_LT(profile.events().size() * 8, 16384U + 2048);
   }).join();
 }
 

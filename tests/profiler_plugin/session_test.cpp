@@ -398,7 +398,9 @@ TEST(SessionTest, PastTheCapDropsAndCountsButEndsWhatBegan) {
     });
     const kp::Profile profile = session.Stop();
     EXPECT_EQ(profile.events().size() + profile.dropped_events(), 1000U);
-    EXPECT_NEAR(static_cast<double>(profile.events().size()), static_cast<double>(cap) / 24, 2);
+    // An event takes 8 bytes, and a few at the end of each chunk go unused.
+    EXPECT_LE(profile.events().size(), cap / 8);
+    EXPECT_GE(profile.events().size() + 8, cap / 9);
     for (const kp::KinetoEvent event : profile.events()) EXPECT_TRUE(event.finished());
     EXPECT_THAT(kp::FormatTable(kp::KeyAverages(profile)),
                 Mentions("Dropped events: " + std::to_string(profile.dropped_events())));

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -13,7 +14,7 @@
 
 #include "keyway/dispatcher/external_events.h"
 #include "keyway/dispatcher/scope.h"
-#include "keyway/profiler_plugin/recorder/tally.h"
+#include "keyway/profiler_plugin/model/buckets.h"
 #include "keyway/tests/testing/allocations.h"
 #include "keyway/tests/testing/fixtures.h"
 #include "keyway/tests/testing/operators.h"
@@ -57,17 +58,14 @@ TEST(StatisticsTest, SelfTimesAddUpAndRecursionCountsOnce) {
   EXPECT_GE(row.cpu_avg_us, 1990);
 }
 
-TEST(StatisticsTest, EveryTimeIsWithinTwoPercentOfItsBucketsMiddle) {
-  using kp::internal::Tally;
+TEST(StatisticsTest, EveryTimeIsCloseToItsBucketsMiddle) {
   std::mt19937_64 random(1);
   for (int i = 0; i < 100'000; ++i) {
-    const std::uint64_t ticks = random() >> (13 + (random() % 51));
-    const std::uint64_t least = Tally::LeastIn(Tally::BucketOf(ticks));
-    const std::uint64_t most = Tally::LeastIn(Tally::BucketOf(ticks) + 1) - 1;
-    ASSERT_TRUE(least <= ticks && ticks <= most) << ticks;
-    ASSERT_LE((most - least + 1) / 2 * 50, ticks) << ticks;
+    const std::uint64_t ticks = random() >> (random() % 64);
+    const std::uint64_t middle = kp::internal::MiddleOf(kp::internal::BucketOf(ticks));
+    ASSERT_LE(std::max(ticks, middle) - std::min(ticks, middle), ticks / 250) << ticks;
   }
-  EXPECT_EQ(Tally::BucketOf(Tally::kMaxTicks), Tally::kBucketCount - 1);
+  EXPECT_EQ(kp::internal::BucketOf(UINT64_MAX), kp::internal::kDurationBuckets - 1);
 }
 
 // Each event is inside the one session's and around the other's, whatever the scheduler does.
@@ -217,6 +215,17 @@ TEST(PrometheusTest, CountersGoOnRisingAfterAReset) {
     EXPECT_THAT(kp::FormatPrometheus(statistics.Read()), Mentions(expected));
     EXPECT_THAT(kp::FormatPrometheus(statistics.ReadAndReset()), Mentions(expected));
   }
+}
+
+TEST(PrometheusTest, TakesAFilterOnNamesAndOtherBuckets) {
+  const kp::Statistics statistics;
+  run([] { leaf(), Spin(1500); });
+  const std::string text = kp::FormatPrometheus(statistics.Read(), {}, {{"r*"}, {0.00025, 600}});
+  EXPECT_THAT(text, testing::AllOf(Mentions(R"(le="0.00025"} 0)", R"(le="600"} 1)"),
+                                   testing::Not(Mentions("leaf"))));
+  EXPECT_THAT(Lines(text), testing::Contains(Mentions("_bucket")).Times(3));
+  EXPECT_THAT(ErrorOf([] { return kp::FormatPrometheus({}, {}, {{}, {2, 1}}); }),
+              Mentions("each above the last"));
 }
 
 TEST(StatisticsTest, AnEventAllocatesNothing) {

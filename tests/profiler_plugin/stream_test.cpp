@@ -7,15 +7,22 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <iterator>
 #include <random>
 #include <string>
 #include <thread>
+#include <tuple>
+#include <utility>
+#include <variant>
+#include <vector>
 
 #include "absl/base/config.h"
 #include "keyway/dispatcher/external_events.h"
 #include "keyway/dispatcher/scope.h"
 #include "keyway/dispatcher/thread_state.h"
 #include "keyway/profiler_plugin/annotations.h"
+#include "keyway/profiler_plugin/model/run_mark.h"
+#include "keyway/profiler_plugin/session/stream_losses.h"
 #include "keyway/tests/testing/fixtures.h"
 #include "keyway/tests/testing/operators.h"
 #include "keyway/tests/testing/profiles.h"
@@ -149,7 +156,92 @@ TEST(StreamTest, ASlowDiskCostsEventsAndStallsNoOperator) {
   EXPECT_GT(result.dropped_events(), 0U);
   EXPECT_EQ(read.dropped_events(), result.dropped_events());
   EXPECT_EQ(read.events().size() + read.dropped_events(), 300'000U);
-  EXPECT_THAT(result.warnings(), ElementsAre(Mentions("faster than the file")));
+  // The buffers are so small that the first calls may fill them before the writer has begun.
+  EXPECT_THAT(result.warnings(), testing::Contains(Mentions("Use a faster disk")));
+}
+
+TEST(StreamTest, NamesTheCauseOfALossFromHowItsWriterSpentTheTime) {
+  kp::internal::StreamLosses losses;
+  std::int64_t now_ns = 0;
+  std::uint64_t lost = 0;
+  for (const auto& [count, work_ns, write_ns] :
+       {std::tuple(1, 90, 80), {20, 90, 10}, {300, 10, 9}}) {
+    losses.OnWork(work_ns);
+    losses.OnWrite(write_ns);
+    losses.OnTaken(lost += count, now_ns += 100);
+  }
+  std::vector<std::string> warnings;
+  losses.Explain(warnings);
+  EXPECT_THAT(warnings,
+              ElementsAre(Mentions("1 event", "faster disk"), Mentions("20 event", "encode"),
+                          Mentions("300 event", "between two writes")));
+}
+
+TEST(StreamTest, WithASizeKeepsTheNewestPartInFilesThatOpenAlone) {
+  const std::filesystem::path folder = TempPath("sized");
+  std::filesystem::create_directories(folder);
+  WriteTempFile("sized/t.old7.pftrace", "of an earlier run");
+  kp::Options options = StreamTo(folder / "t.pftrace");
+  options.stream_max_bytes = 32 << 20;
+  constexpr int kCount = 2400;
+  kp::Session stream(options);
+  {
+    const Scope outer("outer");
+    for (int i = 0; i < kCount; ++i)
+      const Scope scope("request",
+                        {{"id", i}, {"body", std::to_string(i) + std::string(20'000, 'x')}});
+  }
+  EXPECT_THAT(stream.Stop().warnings(), ElementsAre());
+
+  std::uintmax_t bytes = 0;
+  std::int64_t next_id = kCount;
+  std::int64_t next_start_ns = 0;
+  int age = 0;
+  for (std::string path;
+       std::filesystem::exists(path = kp::internal::PartOfAge(options.stream_to, age)); ++age) {
+    bytes += std::filesystem::file_size(path);
+    const kp::Profile part = kp::ReadChromeTrace(path);
+    EXPECT_THAT(part.warnings(), ElementsAre(Mentions("later part")));
+    const kp::KinetoEvent outer = EventNamed(part, "outer");
+    EXPECT_EQ(outer.finished(), age == 0);
+    EXPECT_EQ(age == 0 ? 0 : outer.end_ns(), std::exchange(next_start_ns, outer.start_ns()));
+    // A request that spans two files is unfinished in the first.
+    const std::vector<kp::KinetoEvent> requests = outer.children();
+    for (auto each = requests.rbegin(); each != requests.rend(); ++each) {
+      if (!each->finished()) continue;
+      ASSERT_EQ(std::get<std::int64_t>(each->scope_arguments()[0].second), --next_id);
+    }
+  }
+  EXPECT_GT(next_id, 0);
+  EXPECT_THAT(bytes, testing::AllOf(testing::Gt(20U << 20), testing::Le(32U << 20)));
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), age);
+  options.stream_max_bytes = 1 << 20;
+  EXPECT_THAT(ErrorOf([&] { return kp::Session(options); }), Mentions("32 MiB"));
+}
+
+TEST(StreamTest, AStepThatSpansFilesHasEachPartOfItsTimeOnce) {
+  const std::filesystem::path folder = TempPath("stepped");
+  std::filesystem::create_directory(folder);
+  kp::Options options = StreamTo(folder / "t.pftrace");
+  options.stream_max_bytes = 32 << 20;
+  kp::Session stream(options);
+  stream.Step();
+  for (int i = 0; i < 600; ++i)
+    const Scope scope("request", {{"body", std::to_string(i) + std::string(20'000, 'x')}});
+  stream.Step();
+  stream.Stop();
+
+  int age = 0;
+  std::int64_t next_start_ns = 0;
+  for (std::string path;
+       std::filesystem::exists(path = kp::internal::PartOfAge(options.stream_to, age)); ++age) {
+    const kp::Profile part = kp::ReadChromeTrace(path);
+    const kp::KinetoEvent step = EventNamed(part, "ProfilerStep#1");
+    EXPECT_EQ(age == 0 ? 0 : step.end_ns(), std::exchange(next_start_ns, step.start_ns()));
+    for (const kp::KinetoEvent event : part.events())
+      EXPECT_EQ(event.parent().has_value(), event.name() == "request");
+  }
+  EXPECT_GE(age, 2);
 }
 
 TEST(StreamTest, AWorkerWhoseLogFilledUpKeepsNoStaleParent) {
@@ -283,14 +375,16 @@ TEST(AlwaysOnTest, AStreamOutlivesKillAndShowsWhatWasRunning) {
   const std::string bytes = ReadFile(TempPath("killed.pftrace"));
   std::mt19937 random(1);
   for (int i = 0; i < 30; ++i) {
-    const std::string cut =
-        WriteTempFile("cut.pftrace", bytes.substr(0, 1000 + (random() % (bytes.size() - 1000))));
-    const kp::Profile part = kp::ReadChromeTrace(cut);
+    // A packet's own last zeros cannot be told from those that follow, so no cut ends in any.
+    const std::size_t last =
+        bytes.find_last_not_of('\0', 1000 + (random() % (bytes.size() - 1000)));
+    const std::string cut = bytes.substr(0, last + 1);
+    const kp::Profile part = kp::ReadChromeTrace(WriteTempFile("cut.pftrace", cut));
     EXPECT_LE(part.events().size(), read.events().size());
     EXPECT_THAT(part.warnings(), ElementsAre(Mentions("at byte", "the stream ends here")));
     // A machine that goes down may leave zeros where the rest should have been.
-    const std::string zeros(1 + (random() % 300'000), '\0');
-    EXPECT_EQ(Outline(kp::ReadChromeTrace(WriteTempFile("zeros.pftrace", ReadFile(cut) + zeros))),
+    const std::string zeros(100 + (random() % 300'000), '\0');
+    EXPECT_EQ(Outline(kp::ReadChromeTrace(WriteTempFile("zeros.pftrace", cut + zeros))),
               Outline(part));
   }
 }

@@ -117,7 +117,9 @@ TEST(FormatTest, PrintsPyTorchsColumnsFromTheRowsOwnNumbers) {
                           rule,
                           "       outer        99.95%        2.998s       100.00%        3.000s    "
                           "    3.000s             1",
-                          rule, "Self CPU time total: 3.000s", "Rows not shown: 1"));
+                          rule, "Self CPU time total: 3.000s",
+                          "Wall time: 3.000s, of which at least 0.000us is in no operator",
+                          "Rows not shown: 1"));
   EXPECT_THAT(kp::FormatTable(Averages(kNested)),
               Mentions("Self CUDA %", "CUDA time avg", "Self CUDA time total: 50.000us"));
 }
@@ -135,7 +137,7 @@ TEST(FormatTest, LongNamesStayApartAndColumnsLineUp) {
                 OpSlice(side + "C", 2, 1),
                 OpSlice("日本語のとても長い名前日本語のとても長い名前日本語のとても長い名前", 3, 1),
                 OpSlice(R"(größe\u001b[2J\n)", 4, 1)})));
-  ASSERT_EQ(lines.size(), 10U);
+  ASSERT_EQ(lines.size(), 11U);
   for (int i = 0; i < 9; ++i) {
     EXPECT_EQ(keyway::support::DisplayWidth(lines[i]), 55U + (6 * 14)) << lines[i];
   }

@@ -13,3 +13,7 @@ install_packages() {
     "$venv/bin/pip" install -q --no-deps --no-warn-conflicts -r tests/interop/requirements.txt
 }
 make_once "$venv" install_packages
+
+install_working_tree() { # Keeps its build folder, so that a second time is quick.
+  "$venv/bin/pip" install -q --no-build-isolation --no-deps --force-reinstall -Cbuild-dir="$venv/build" .
+}

@@ -26,6 +26,7 @@ def library(request):
     # bazel-bin would not do, because it follows the latest build, which may be a sanitizer's.
     built = os.environ.get("KEYWAY_TEST_LIBKEYWAY")
     if not built:
+        assert "KEYWAY_REQUIRE_TOOLS" not in os.environ, "KEYWAY_TEST_LIBKEYWAY is not set."
         pytest.skip("Set KEYWAY_TEST_LIBKEYWAY to the absolute path of //:shared's libkeyway.so.")
     return Path(built)
 

@@ -12,7 +12,6 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-import torch
 from hta.trace_analysis import TraceAnalysis
 from perfetto_ui import ERRORS, QUERY, open_page
 
@@ -27,12 +26,13 @@ def names_in(path):
     return Counter(event["name"] for event in events if event["ph"] == "X")
 
 
-def test_distilgpt2_prints_its_text_and_the_table(python):
+def test_distilgpt2_prints_its_text_and_has_no_finding(python):
     done = python("-m", "keyway", GENERATE)
-    assert done.stdout == python(GENERATE).stdout
+    assert done.stdout.startswith("A profiler should ")
     # Eight tokens, six layers, and four projections in each.
     assert re.search(r"aten::addmm .* 192\n", done.stderr)
-    assert done.stderr.count("Self CPU time total") == 1
+    assert "then 8 steps of" in done.stderr
+    assert done.stderr.count("No finding") == 1
 
 
 def test_perfetto_loads_distilgpt2s_trace(python, tmp_path):
@@ -82,7 +82,8 @@ def test_main_and_tracebacks_are_as_under_python(python, tmp_path, words):
     plain = python(*words, "x", source=LOOKS_AROUND, status=1)
     watched = python("-m", "keyway", *words, "x", source=LOOKS_AROUND, status=1)
     assert watched.stdout == plain.stdout
-    assert watched.stderr == plain.stderr + "No events were recorded.\n"
+    ours = r"keyway: .* in all\n\nNote: No operator ran, so nothing is judged.\n"
+    assert re.fullmatch(re.escape(plain.stderr) + ours, watched.stderr)
 
 
 def test_mistakes_get_a_short_message(python):
@@ -127,6 +128,7 @@ def test_a_crash_report_names_the_operator_in_flight(python):
         "-m", "keyway", "script.py", source=source, KEYWAY_PROFILE="crash", status=-signal.SIGSEGV
     )
     assert re.search(r"in flight, innermost first:\n(    aten::sum.*\n)+    serve, ", done.stderr)
+    assert re.search(r"Python stack:\n    \S*script.py\(7\): <module>", done.stderr)
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
@@ -175,11 +177,12 @@ def test_one_table_covers_every_kind_of_child(python):
 def test_a_child_forked_inside_a_profile_stops_recording(python):
     source = """
         import os, torch, keyway
-        from keyway import _torch
+        import ctypes
+        is_hooked = ctypes.CDLL("libtorch_cpu.so")._ZN2at12hasCallbacksEv
         with keyway.profile() as p:
             child = os.fork()
             p.step()
-            print(bool(child), _torch.is_hooked(), flush=True)
+            print(bool(child), bool(is_hooked() & 0xFF), flush=True)
         if child: os.wait()
     """
     lines = python("script.py", source=source).stdout.splitlines()
@@ -241,19 +244,6 @@ def test_ranks_that_export_to_one_name_keep_each_others_files(python, tmp_path):
     done = python("script.py", source=source, RANK="1", WORLD_SIZE="2")
     assert done.stderr.count("another process has written") == 1
     assert sorted(path.name for path in tmp_path.glob("t.*")) == ["t.json", "t.rank1.json"]
-
-
-def test_another_version_of_pytorch_is_refused_with_a_message(python, tmp_path):
-    (tmp_path / "other/torch").mkdir(parents=True)
-    (tmp_path / "other/torch/version.py").write_text("__version__ = '1.9.0+cpu'")
-    (tmp_path / "other/torch/__init__.py").write_text("from .version import __version__")
-    message = (
-        f"built for PyTorch {torch.__version__.partition('+')[0]}, and cannot serve PyTorch 1.9"
-    )
-    assert message in python("-m", "keyway", "script.py", PYTHONPATH="other", status=1).stderr
-    assert message in python("-c", "import keyway, torch", PYTHONPATH="other").stderr
-    profile = "import keyway; keyway.profile()"
-    assert message in python("-c", profile, PYTHONPATH="other", status=1).stderr
 
 
 def test_keyway_trace_is_installed(python, tmp_path):

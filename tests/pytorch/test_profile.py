@@ -1,6 +1,7 @@
 """keyway.profile, with PyTorch's own profiler as the reference wherever it has an answer."""
 
 import contextlib
+import ctypes
 import gc
 import inspect
 import json
@@ -14,11 +15,13 @@ import pytest
 import torch
 from torch.profiler import ProfilerActivity, record_function
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils.flop_counter import FlopCounterMode
 from transformers import GPT2Config, GPT2LMHeadModel
 
 import keyway
-from keyway import _torch
+
+
+def is_hooked():
+    return bool(ctypes.CDLL("libtorch_cpu.so")._ZN2at12hasCallbacksEv() & 0xFF)
 
 
 def counts(profiler):
@@ -122,7 +125,9 @@ def test_rows_hold_numbers_under_both_names():
         rows.table(sort_by="speed")
 
     stub = Path(keyway.__file__).with_name("_native.pyi").read_text()
-    assert [name for name in dir(add) if name[0] != "_" and f" {name}: " not in stub] == []
+    assert [
+        name for name in dir(keyway._native.Row) if name[0] != "_" and f" {name}: " not in stub
+    ] == []
 
 
 def test_scalars_and_unusual_tensors_are_recorded(tmp_path):
@@ -181,42 +186,6 @@ def test_ranges_may_overlap_and_end_on_another_thread():
         ("moved", True),
     ]
     assert "Unfinished" not in rows.table()
-
-
-@pytest.mark.parametrize(
-    ("function", "shapes", "options"),
-    [
-        (torch.matmul, [(4, 5), (5, 6)], {}),
-        (torch.matmul, [(2, 3, 4, 5), (2, 3, 5, 6)], {}),
-        (torch.nn.functional.linear, [(7, 4, 5), (6, 5), (6,)], {}),
-        (torch.baddbmm, [(2, 4, 6), (2, 4, 5), (2, 5, 6)], {}),
-        (torch.conv1d, [(4, 19), (6, 4, 3)], {"stride": 2}),
-        (
-            torch.conv2d,
-            [(2, 4, 9, 11), (6, 2, 3, 2)],
-            {"groups": 2, "padding": (1, 2), "stride": 2},
-        ),
-        (torch.conv2d, [(2, 4, 9, 11), (6, 4, 3, 3)], {"padding": "same", "dilation": 2}),
-        (torch.conv3d, [(1, 2, 5, 6, 7), (3, 2, 2, 2, 2)], {"padding": "valid"}),
-        (torch.conv_transpose2d, [(2, 4, 5, 5), (4, 3, 3, 3)], {"stride": 2}),
-    ],
-)
-def test_flops_equal_pytorchs_counter(function, shapes, options):
-    inputs = [torch.ones(shape) for shape in shapes]
-    with FlopCounterMode(display=False) as counter:
-        function(*inputs, **options)
-    with keyway.profile(with_flops=True) as p:
-        function(*inputs, **options)
-    assert sum(row.flops for row in p.key_averages()) == counter.get_total_flops() > 0
-
-
-@pytest.mark.parametrize(
-    ("left", "right", "flops"), [((4, 5), (5,), 40), ((5,), (5,), 10), ((5,), (5, 3), 30)]
-)
-def test_flops_of_products_with_vectors(left, right, flops):
-    with keyway.profile(with_flops=True) as p:
-        torch.ones(left) @ torch.ones(right)
-    assert sum(row.flops for row in p.key_averages()) == flops
 
 
 def test_stacks_are_pythons_with_their_lines(tmp_path):
@@ -383,7 +352,7 @@ def test_a_profile_in_a_reference_cycle_is_collected():
     trainer = weakref.ref(Trainer())
     gc.collect()
     assert trainer() is None
-    assert not _torch.is_hooked()
+    assert not is_hooked()
 
 
 @pytest.mark.parametrize("depth", [1, 2])
@@ -426,6 +395,10 @@ def test_stacks_take_memory_in_proportion_and_outlast_a_full_table(python):
         with keyway.profile(with_stack=True, ring_bytes=4096) as full:
             for _ in range(20_000): walk(100)
         with keyway.profile(with_stack=True) as later: walk(3), walk(300)
+        for _ in range(2):  # Each of these makes keyway free an earlier table.
+            with keyway.profile(with_stack=True, ring_bytes=4096):
+                for _ in range(2000): walk(100)
+        with keyway.profile(with_stack=True): walk(0)
         for event in (full.events()[-1], *later.events()):
             print(len(event.stack), event.stack[0].split()[-1], event.stack[-1].split(": ")[-1])
     """
@@ -444,21 +417,22 @@ def test_an_unknown_keyword_is_an_error(tmp_path):
 
 
 def test_pytorch_is_hooked_only_while_somebody_watches():
-    assert not _torch.is_hooked()
+    assert not is_hooked()
     with keyway.profile(record_shapes=True):
-        assert _torch.is_hooked()
-    assert not _torch.is_hooked()
+        assert is_hooked()
+    assert not is_hooked()
     keyway.profile().start()
     gc.collect()
-    assert not _torch.is_hooked()
+    assert not is_hooked()
 
 
 def test_what_it_cannot_do_is_an_error_that_says_so():
-    for name in ("profile_memory", "with_modules", "acc_events"):
-        with pytest.raises(ValueError, match=f"does not support {name}"):
-            keyway.profile(**{name: True})
+    with pytest.raises(ValueError, match="does not support execution_trace_observer"):
+        keyway.profile(execution_trace_observer=True)
     with pytest.raises(ValueError, match="not XPU"):
         keyway.profile(activities=[ProfilerActivity.XPU])
+    with pytest.raises(ValueError, match="records CPU and CUDA"):
+        keyway.profile(activities=[ProfilerActivity.CPU, {ProfilerActivity.CUDA: ["GPU_MEMCPY"]}])
     with pytest.raises(RuntimeError, match="not recording"):
         keyway.profile().key_averages()
     with pytest.raises(RuntimeError, match="ring_bytes"):

@@ -17,7 +17,7 @@ for binary in "$@"; do
     status=1
   done
 done
-if names --defined-only "$1" | grep -vE '^_Z(NK?|T[ISV]N)6keyway'; then
+if names --defined-only "$1" | grep -vE '^(_Z(NK?|T[ISV]N)6keyway|keyway_)'; then
   echo "$1 exports those, which are not keyway's"
   status=1
 fi

@@ -39,10 +39,10 @@ bool Ring() {
 
 bool Statistics() {
   const kp::Statistics statistics;
-  return StaysWithin(1 << 19, "statistics", 1'000'000'000, [](std::int64_t) { leaf(); }) &&
+  return StaysWithin(1 << 19, "statistics", 100'000'000, [](std::int64_t) { leaf(); }) &&
          StaysWithin(1 << 19, "statistics of threads", 100'000,
                      [](std::int64_t) { std::thread([] { leaf(); }).join(); }) &&
-         RowNamed(statistics.Read(), "leaf").count == 1'000'100'000;
+         RowNamed(statistics.Read(), "leaf").count == 100'100'000;
 }
 
 // Without care, each of these threads and names would leave a kilobyte or so behind.

@@ -81,7 +81,10 @@ DeviceTotals ReadDeviceTotals(const std::string& path) {
 }
 
 std::vector<std::string> ReferenceTraces(std::string_view folder) {
-  return Lines(Shell("ls " + ReferencePath(folder) + "/*.json.gz | sed 's/.json.gz$//'").out);
+  std::vector<std::string> stems =
+      Lines(Shell("ls " + ReferencePath(folder) + "/*.json.gz | sed 's/.json.gz$//'").out);
+  if (stems.empty()) throw std::runtime_error(ReferencePath(folder) + " has no traces.");
+  return stems;
 }
 
 std::int64_t ResidentBytes() {

@@ -26,7 +26,7 @@ using DeviceTotals = std::map<std::string, std::int64_t>;
 DeviceTotals DeviceTotalsOf(const kp::Profile& profile);
 DeviceTotals ReadDeviceTotals(const std::string& path);
 
-// The paths of the reference traces in a folder, without ".json.gz".
+// The paths of the reference traces in a folder, without ".json.gz". Throws if there are none.
 std::vector<std::string> ReferenceTraces(std::string_view folder);
 
 // What this process holds.

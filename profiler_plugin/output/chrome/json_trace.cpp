@@ -5,11 +5,13 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/output/files/byte_buffer.h"
@@ -19,6 +21,7 @@
 #include "keyway/profiler_plugin/output/timeline/trace_layout.h"
 #include "keyway/profiler_plugin/output/timeline/trace_preamble.h"
 #include "keyway/profiler_plugin/output/timeline/trace_writers.h"
+#include "keyway/support/hash_map.h"
 #include "keyway/support/text.h"
 
 namespace keyway::profiler::internal {
@@ -57,6 +60,18 @@ class JsonArgs {
       return text.empty() ? text : text + ", ";
     }));
   }
+  void Argument(Id name, ArgumentTable::Value value) {
+    std::string& key = argument_keys_[name];
+    if (key.empty()) key = JsonString(absl::StrCat(kScopeArgumentPrefix, data_.strings[name]));
+    const auto json = [this](auto held) {
+      if constexpr (std::is_same_v<decltype(held), Id>) {
+        return JsonString(data_.strings[held]);
+      } else {
+        return JsonOf({held});
+      }
+    };
+    out_.Append(key, ": ", std::visit(json, value), ", ");
+  }
 
  private:
   template <class Int>
@@ -72,39 +87,40 @@ class JsonArgs {
   const ProfileData& data_;
   ByteBuffer& out_;
   SharedArgsCache cache_;
+  support::HashMap<Id, std::string> argument_keys_;  // As JSON, by the ids of their names.
 };
+
+}  // namespace
 
 class JsonWriter {
  public:
-  JsonWriter(const ProfileData& data, const TraceLayout& layout, const TracePreamble& preamble)
-      : data_(data),
-        layout_(layout),
-        preamble_(preamble),
-        args_(data, allocated_),
-        names_(data.strings.size()) {
+  JsonWriter(const ProfileData& data, JsonTrace& trace)
+      : data_(data), trace_(trace), names_(data.strings.size()) {
     // Times are written relative to the last midnight UTC. The ranks of a job then share a base,
     // and the offsets are small enough to keep nanosecond precision in a double.
     if (base_ns_ > 0) base_ns_ -= base_ns_ % kDayNs;
-    for (Index lane = 0; lane < layout.lanes().size(); ++lane)
-      places_.push_back(absl::StrCat(", ", preamble.PlaceOf(lane), ", \"ts\": "));
-    out_.Append(preamble.Text(base_ns_));
+    for (Index lane = 0; lane < layout_.lanes().size(); ++lane)
+      places_.push_back(absl::StrCat(", ", preamble_.PlaceOf(lane), ", \"ts\": "));
   }
 
-  void Write(OutputFile& file) {
+  void Write(bool is_last) {
+    OutputFile& file = trace_.file_;
+    const std::string names = piece_ == 0 ? preamble_.Text(base_ns_) : preamble_.Names();
+    out_.Append(trace_.has_events_ ? names : absl::StripPrefix(names, ","));
+    trace_.has_events_ |= !layout_.lanes().empty();
     const auto flush_if_full = [&] {
       if (out_.size() < kFlushBytes) return;
       file.Write(out_.bytes());
       out_.Clear();
     };
     for (const TraceLayout::Slice& slice : layout_.slices()) {
-      WriteSlice(slice);
+      if (is_last || data_.results[slice.result].finished) WriteSlice(slice);
       flush_if_full();
     }
     for (const CounterValue& counter : data_.counters) {
-      WriteCounter(counter, &counter == data_.counters.data() && layout_.lanes().empty());
+      WriteCounter(counter, !std::exchange(trace_.has_events_, true));
       flush_if_full();
     }
-    out_.Append("\n]}\n");
     file.Write(out_.bytes());
   }
 
@@ -121,7 +137,7 @@ class JsonWriter {
     // An async event is written as a begin and an end. As a complete ("X") slice it would overlap
     // others without nesting, which viewers reject.
     if (result.is_async) {
-      const std::string id = absl::StrCat(R"(, "id": )", slice.result + 1);
+      const std::string id = absl::StrCat(R"(, "id": )", (piece_ << 33) + slice.result + 1);
       Begin("b", category, name, slice.lane, result.start_ns);
       out_.Append(id);
       WriteArgs(result);
@@ -168,7 +184,8 @@ class JsonWriter {
     const std::uint64_t rank = preamble_.has_several_ranks() ? data_.tracks[result.track].rank : 0;
     const std::string id = absl::StrCat(
         R"(, "id": )", is_shared ? result.correlation_id + (rank << 32)
-                                 : arrow.id() + (activity != nullptr ? std::uint64_t{1} << 52 : 0));
+                                 : (piece_ << 33) + arrow.id() +
+                                       (activity != nullptr ? std::uint64_t{1} << 52 : 0));
     const std::string name = JsonString(kind);
     if (!is_shared || first.to == arrow.to) {
       Begin("s", kind, name, first.from.lane, data_.results[arrow.from.result].start_ns);
@@ -219,12 +236,13 @@ class JsonWriter {
   }
 
   const ProfileData& data_;
-  const TraceLayout& layout_;
-  const TracePreamble& preamble_;
-  TraceArgs::Allocated allocated_;
-  TraceArgs args_;
+  JsonTrace& trace_;
+  const std::uint64_t piece_ = trace_.piece_count_++;
+  const TraceLayout layout_{data_};
+  const TracePreamble preamble_{data_, layout_, trace_.options_};
+  TraceArgs args_{data_, trace_.allocated_};
   std::vector<std::string> names_;  // ProfileData::strings as JSON, each escaped on first use.
-  std::int64_t base_ns_ = layout_.start_ns();
+  std::int64_t base_ns_ = trace_.first_ns_.value_or(layout_.start_ns());
   std::vector<std::string> places_;  // For each lane, the text between a name and a time.
   std::uint64_t latest_ms_ = 0;
   std::string latest_ms_text_;
@@ -232,11 +250,8 @@ class JsonWriter {
   JsonArgs sink_{data_, out_};
 };
 
-}  // namespace
-
-void WriteJsonTrace(const ProfileData& data, const TraceLayout& layout,
-                    const TracePreamble& preamble, OutputFile& file) {
-  JsonWriter(data, layout, preamble).Write(file);
+void JsonTrace::Write(const ProfileData& data, bool is_last) {
+  JsonWriter(data, *this).Write(is_last);
 }
 
 }  // namespace keyway::profiler::internal

@@ -12,18 +12,22 @@ namespace keyway::profiler::internal {
 // are inlined, and a number can be formatted directly into it.
 class ByteBuffer {
  public:
-  std::string_view bytes() const { return {storage_.data(), size_}; }
-  std::size_t size() const { return size_; }
+  ByteBuffer() = default;
+  ByteBuffer(const ByteBuffer&) = delete;
+  ByteBuffer& operator=(const ByteBuffer&) = delete;
+
+  std::string_view bytes() const { return {storage_.data(), size()}; }
+  std::size_t size() const { return next_ - storage_.data(); }
   char* data() { return storage_.data(); }
-  void Clear() { size_ = 0; }
+  void Clear() { next_ = storage_.data(); }
 
   // Returns a pointer to at least `bytes` of free space. After writing there, pass the end of the
   // written data to Advance.
   [[gnu::always_inline]] char* Room(std::size_t bytes) {
-    if (__builtin_expect(storage_.size() - size_ < bytes, 0)) Grow(bytes);
-    return storage_.data() + size_;
+    if (__builtin_expect(static_cast<std::size_t>(limit_ - next_) < bytes, 0)) Grow(bytes);
+    return next_;
   }
-  void Advance(const char* end) { size_ = end - storage_.data(); }
+  void Advance(char* end) { next_ = end; }
 
   template <class... Texts>
   [[gnu::always_inline]] void Append(const Texts&... texts) {
@@ -33,14 +37,20 @@ class ByteBuffer {
   }
 
  private:
-  [[gnu::noinline]] void Grow(std::size_t bytes) { storage_.resize(2 * (size_ + bytes)); }
+  [[gnu::noinline]] void Grow(std::size_t bytes) {
+    const std::size_t used = size();
+    storage_.resize(2 * (used + bytes));
+    next_ = storage_.data() + used;
+    limit_ = storage_.data() + storage_.size();
+  }
   [[gnu::always_inline]] static char* Copy(std::string_view text, char* out) {
     if (!text.empty()) std::memcpy(out, text.data(), text.size());
     return out + text.size();
   }
 
-  std::string storage_;  // Only the first `size_` bytes are in use.
-  std::size_t size_ = 0;
+  std::string storage_;  // Only the bytes before `next_` are in use.
+  char* next_ = storage_.data();
+  char* limit_ = next_;
 };
 
 }  // namespace keyway::profiler::internal

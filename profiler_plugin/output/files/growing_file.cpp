@@ -7,9 +7,11 @@
 
 #include <cerrno>
 #include <cstdint>
+#include <cstdio>
 #include <string>
 #include <string_view>
 
+#include "keyway/profiler_plugin/model/run_mark.h"
 #include "keyway/profiler_plugin/output/files/output_file.h"
 #include "keyway/support/quiet_write.h"
 
@@ -40,6 +42,36 @@ bool GrowingFile::Continue(const std::string& path, off_t size) {
   path_ = path;
   written_ = committed_ = size;
   return true;
+}
+
+int GrowingFile::Rotate(off_t old_bytes) {
+  // The new file is locked before it has the name, so that no other writer can take that meanwhile.
+  const std::string temporary = path_ + ".new";
+  const int fd = open(temporary.c_str(), kAppendFlags | O_CREAT | O_TRUNC | O_NOFOLLOW, 0666);
+  if (fd < 0) return errno;
+  const bool is_locked = TryLockFile(fd);
+  for (int age = 0; age <= kOldestPart; ++age) {
+    struct stat status = {};
+    const std::string part = PartOfAge(path_, age);
+    if (stat(part.c_str(), &status) == 0) old_bytes -= status.st_size;
+    if (age > 0 && (old_bytes < 0 || age == kOldestPart)) unlink(part.c_str());
+  }
+  int error = 0;
+  for (int age = kOldestPart; age > 0 && error == 0; --age) {
+    if (rename(PartOfAge(path_, age - 1).c_str(), PartOfAge(path_, age).c_str()) != 0 &&
+        errno != ENOENT)
+      error = errno;
+  }
+  if (error == 0 && rename(temporary.c_str(), path_.c_str()) != 0) error = errno;
+  if (error != 0) return close(fd), unlink(temporary.c_str()), error;
+  fd_.Reset(fd);
+  is_locked_ = is_locked;
+  written_ = committed_ = 0;
+  return 0;
+}
+
+void GrowingFile::DeleteOldParts() const {
+  for (int age = 1; age <= kOldestPart; ++age) unlink(PartOfAge(path_, age).c_str());
 }
 
 int GrowingFile::Descriptor() {

@@ -26,6 +26,12 @@ class GrowingFile {
   // Goes on with a file whose writer has ended, after its first `size` bytes. Returns false if the
   // file has gone or is shorter.
   bool Continue(const std::string& path, off_t size);
+  // Renames the file, as PartOfAge says, and begins a new one under its name. Deletes the oldest
+  // parts that would take all of them past `old_bytes`. Returns 0, or else an errno value, in which
+  // case it goes on with the same file.
+  int Rotate(off_t old_bytes);
+  // Deletes the parts that an earlier stream of this name has left.
+  void DeleteOldParts() const;
   // Lets go of the file. A forked child calls this on its parent's object, whatever state that is
   // in.
   void Close() noexcept { fd_.Reset(); }

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "absl/base/casts.h"
+#include "absl/strings/str_cat.h"
 #include "keyway/profiler_plugin/model/perfetto_format.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/output/json.h"
@@ -17,6 +18,25 @@
 namespace keyway::profiler::internal {
 
 namespace pf = perfetto;
+
+namespace {
+
+// Writes an annotation's value, if the variant holds a number.
+template <class Variant>
+bool TryEncodeNumber(const Variant& value, ProtoWriter& out) {
+  if (const auto* const integer = std::get_if<std::int64_t>(&value)) {
+    out.Varint(pf::annotation::kInt, static_cast<std::uint64_t>(*integer));
+  } else if (const auto* const large = std::get_if<std::uint64_t>(&value)) {
+    out.Varint(pf::annotation::kUnsigned, *large);
+  } else if (const auto* const real = std::get_if<double>(&value)) {
+    out.Fixed64(pf::annotation::kDouble, absl::bit_cast<std::uint64_t>(*real));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 void PerfettoSequence::Start(std::string_view track, std::uint64_t uuid, std::uint64_t now_ns) {
   now_ns_ = now_ns;
@@ -70,25 +90,35 @@ void PerfettoSequence::EncodeText(std::string_view text, ProtoWriter& out) {
   out.Varint(pf::annotation::kStringIid, iid);
 }
 
+std::uint64_t PerfettoSequence::KeyIid(std::string_view key) {
+  const std::size_t known = keys_.size();
+  const Id id = keys_.Add(key);
+  if (id == known) Intern(pf::interned::kAnnotationNames, kArgNames.size() + 1 + id, key);
+  return kArgNames.size() + 1 + id;
+}
+
+void PerfettoSequence::Argument(Id name, ArgumentTable::Value value) {
+  std::uint64_t& iid = argument_iids_[name];
+  if (iid == 0) iid = KeyIid(absl::StrCat(kScopeArgumentPrefix, data_.strings[name]));
+  out_.Message(pf::event::kAnnotation, [&] {
+    out_.Varint(pf::annotation::kNameIid, iid);
+    if (TryEncodeNumber(value, out_)) return;
+    const std::string& text = data_.strings[std::get<Id>(value)];
+    pf::IsJsonText(text) ? EncodeText(JsonString(text), out_) : EncodeText(text, out_);
+  });
+}
+
 std::string PerfettoSequence::Encode(SharedArgs args) {
   ProtoWriter out;
   for (const SharedArgs::Argument& one : args.Expand(data_)) {
-    const std::size_t known = keys_.size();
-    const Id key = keys_.Add(one.key);
-    if (key == known) Intern(pf::interned::kAnnotationNames, kArgNames.size() + 1 + key, one.key);
+    const std::uint64_t iid = KeyIid(one.key);
     out.Message(pf::event::kAnnotation, [&] {
-      out.Varint(pf::annotation::kNameIid, kArgNames.size() + 1 + key);
+      out.Varint(pf::annotation::kNameIid, iid);
       const auto& held = one.value.held;
       const auto* const text = std::get_if<std::string>(&held);
-      if (const auto* const integer = std::get_if<std::int64_t>(&held)) {
-        out.Varint(pf::annotation::kInt, static_cast<std::uint64_t>(*integer));
-      } else if (const auto* const large = std::get_if<std::uint64_t>(&held)) {
-        out.Varint(pf::annotation::kUnsigned, *large);
-      } else if (const auto* const real = std::get_if<double>(&held)) {
-        out.Fixed64(pf::annotation::kDouble, absl::bit_cast<std::uint64_t>(*real));
-      } else if (const auto* const flag = std::get_if<bool>(&held)) {
+      if (const auto* const flag = std::get_if<bool>(&held)) {
         out.Varint(pf::annotation::kBool, *flag ? 1 : 0);
-      } else {
+      } else if (!TryEncodeNumber(held, out)) {
         EncodeText(
             text != nullptr && (one.is_json || !pf::IsJsonText(*text)) ? *text : JsonOf(one.value),
             out);

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "keyway/profiler_plugin/model/argument_table.h"
 #include "keyway/profiler_plugin/model/intern_table.h"
 #include "keyway/profiler_plugin/model/perfetto_format.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
@@ -49,11 +50,12 @@ class PerfettoSequence {
     const bool is_instant = result.kind() == EventKind::kAllocation;
     if (!is_instant) open_ends_.push_back(start_ns + result.duration_ns());
     Packet(start_ns, [&] {
-      out_.Varint(event::kType, is_instant ? event::kInstant : event::kBegin);
       const int category = CategoryOf(result);
-      out_.Varint(event::kCategoryIid, InternOnce(perfetto::interned::kCategories, category,
-                                                  kCategories[category], sent_categories_));
-      out_.Varint(event::kNameIid, NameIid(result.name));
+      const std::uint64_t category_iid = InternOnce(perfetto::interned::kCategories, category,
+                                                    kCategories[category], sent_categories_);
+      out_.Varints(Number{event::kType, is_instant ? event::kInstant : event::kBegin},
+                   Number{event::kCategoryIid, category_iid},
+                   Number{event::kNameIid, NameIid(result.name)});
       write_more();
     });
   }
@@ -71,13 +73,16 @@ class PerfettoSequence {
   void Shared(SharedArgs args) {
     out_.Raw(shared_.Get(args, [&] { return Encode(args); }));
   }
+  void Argument(Id name, ArgumentTable::Value value);
 
  private:
+  using Number = ProtoWriter::Number;
+
   template <class Write>
   [[gnu::always_inline]] void Packet(std::uint64_t at_ns, Write write_event) {
     out_.Message(perfetto::trace::kPacket, [&] {
-      out_.Varint(perfetto::packet::kTimestamp, at_ns - std::exchange(now_ns_, at_ns));
-      out_.Varint(perfetto::packet::kSequenceId, id_);
+      out_.Varints(Number{perfetto::packet::kTimestamp, at_ns - std::exchange(now_ns_, at_ns)},
+                   Number{perfetto::packet::kSequenceId, id_});
       out_.Message(perfetto::packet::kTrackEvent, write_event);
       if (newly_interned_.bytes().empty()) return;
       out_.Bytes(perfetto::packet::kInternedData, newly_interned_.bytes());
@@ -98,8 +103,10 @@ class PerfettoSequence {
   // `index + 1`. `sent` has a bit for each entry that has been interned.
   std::uint64_t InternOnce(perfetto::interned::Table table, int index, std::string_view text,
                            std::uint32_t& sent) {
-    if ((sent >> index & 1) == 0) Intern(table, index + 1, text);
-    sent |= 1U << index;
+    if ((sent >> index & 1) == 0) {
+      Intern(table, index + 1, text);
+      sent |= 1U << index;
+    }
     return index + 1;
   }
   void Intern(perfetto::interned::Table table, std::uint64_t iid, std::string_view text);
@@ -110,7 +117,9 @@ class PerfettoSequence {
   }
   Id InternName(Id name);
   void EncodeText(std::string_view text, ProtoWriter& out);
-  // Encodes `args` as debug annotations. Their keys get the iids above those of kArgNames.
+  // The iid of an annotation's name. These are above those of kArgNames.
+  std::uint64_t KeyIid(std::string_view key);
+  // Encodes `args` as debug annotations.
   std::string Encode(SharedArgs args);
 
   const ProfileData& data_;
@@ -125,6 +134,7 @@ class PerfettoSequence {
   std::uint32_t sent_args_ = 0;
   support::HashMap<Id, Id> name_iids_;  // Maps an id in ProfileData::strings to its iid.
   std::array<std::pair<Id, Id>, 64> recent_names_ = {};  // A direct-mapped cache of `name_iids_`.
+  support::HashMap<Id, std::uint64_t> argument_iids_;    // By the id of a scope's argument's name.
   TextTable keys_;                                       // The interned keys of SharedArgs.
   TextTable texts_;                                      // The interned string values.
   SharedArgsCache shared_;

@@ -44,6 +44,7 @@ struct MemoryCounterSink {
   void Unsigned(Arg arg, std::uint64_t value) const { sequence.Unsigned(arg, value); }
   void Flag(Arg arg, bool value) const { sequence.Flag(arg, value); }
   void Shared(SharedArgs args) const { sequence.Shared(args); }
+  void Argument(Id name, ArgumentTable::Value value) const { sequence.Argument(name, value); }
   template <class T>
   void Derived(Arg /*arg*/, T /*value*/) const {}
 
@@ -116,7 +117,7 @@ class PerfettoWriter {
   void WritePreamble() {
     if (batch_ <= 1) {
       out_.Raw(pf::kSignature);
-      WriteMetadata(pf::kKindName, stream_ != nullptr ? pf::kStream : pf::kExport);
+      WriteMetadata(pf::kKindName, stream_ != nullptr ? stream_->kind_ : pf::kExport);
     }
     const std::string text = preamble_.Text(base_ns_);
     if (stream_ != nullptr && std::exchange(stream_->preamble_, text) == text &&
@@ -228,8 +229,9 @@ class PerfettoWriter {
     const Track& track = data_.tracks[result.track];
     const std::string& name = data_.strings[result.name];
     std::string json =
-        absl::StrCat(R"("ph": "B", "cat": ")", kCategories[CategoryOf(result)], R"(", "name": )",
-                     support::JsonString(name), ", ", preamble_.PlaceOf(track),
+        absl::StrCat(result.is_async ? R"("ph": "b", "id": 0)" : R"("ph": "B")", R"(, "cat": ")",
+                     kCategories[CategoryOf(result)], R"(", "name": )", support::JsonString(name),
+                     ", ", preamble_.PlaceOf(track),
                      R"(, "args": {"finished": false, "External id": )", result.correlation_id);
     if (const auto* const graph = result.As<GraphPayload>())
       absl::StrAppend(&json, R"(, "Is graph": true, "Graph id": )", graph->id);
@@ -259,8 +261,9 @@ class PerfettoWriter {
   std::vector<std::int64_t> latest_hand_overs_ = std::vector<std::int64_t>(data_.tracks.size());
 };
 
-void WritePerfettoTrace(const ProfileData& data, const TraceLayout& layout,
-                        const TracePreamble& preamble, OutputFile& file) {
+void WritePerfettoTrace(const ProfileData& data, const TraceOptions& options, OutputFile& file) {
+  const TraceLayout layout(data);
+  const TracePreamble preamble(data, layout, options);
   PerfettoWriter(data, layout, preamble).Write([&file](std::string_view bytes) {
     file.Write(bytes);
   });

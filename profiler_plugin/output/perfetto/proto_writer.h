@@ -18,8 +18,20 @@ class ProtoWriter {
   std::string_view bytes() const { return buffer_.bytes(); }
   void Clear() { buffer_.Clear(); }
 
-  void Varint(int field, std::uint64_t value) {
-    buffer_.Advance(Put(Tag(field, perfetto::kVarint, kMaxVarint), value));
+  void Varint(int field, std::uint64_t value) { Varints(Number{field, value}); }
+
+  // Several at once, which is quicker.
+  struct Number {
+    int field;
+    std::uint64_t value;
+  };
+  template <class... Numbers>
+  [[gnu::always_inline]] void Varints(Numbers... numbers) {
+    char* out = buffer_.Room(sizeof...(numbers) * 2 * kMaxVarint);
+    ((out = Put(Put(out, (static_cast<std::uint64_t>(numbers.field) << 3) | perfetto::kVarint),
+                numbers.value)),
+     ...);
+    buffer_.Advance(out);
   }
 
   void Fixed64(int field, std::uint64_t value) {

@@ -19,11 +19,16 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "keyway/profiler_plugin/analysis/frames.h"
 #include "keyway/profiler_plugin/analysis/job.h"
 #include "keyway/profiler_plugin/device_time.h"
+#include "keyway/profiler_plugin/explain.h"
+#include "keyway/profiler_plugin/explain/account.h"
 #include "keyway/profiler_plugin/output/json.h"
 #include "keyway/profiler_plugin/output/report/assets.h"
 #include "keyway/profiler_plugin/output/tables/folded_stacks.h"
+#include "keyway/profiler_plugin/output/tables/memory_table.h"
+#include "keyway/profiler_plugin/output/tables/phase_names.h"
 #include "keyway/profiler_plugin/summary.h"
 #include "keyway/support/text.h"
 
@@ -66,7 +71,7 @@ std::string Rows(const Summary& summary) {
   };
   std::stable_sort(rows.begin(), rows.end(),
                    [&](const auto* a, const auto* b) { return weight(a) > weight(b); });
-  return ListWithin(600'000, rows.size(), [&](std::size_t i) {
+  return ListWithin(500'000, rows.size(), [&](std::size_t i) {
     const FunctionEvent& r = *rows[i];
     const bool on_device = r.kind == EventKind::kDeviceActivity;
     return Tuple(Text(r.name), r.count, Number(r.self_cpu_us), Number(r.self_cpu_percent),
@@ -80,18 +85,20 @@ std::string Rows(const Summary& summary) {
 // The nodes of a flame graph. Each item is [the parent's index or -1, name, microseconds]. The
 // widest nodes come first, so the budget cuts off the narrowest, and a parent always precedes its
 // children.
-std::string Flame(const FoldedStacks& stacks) {
+std::string Flame(const FoldedStacks& stacks, std::size_t budget = 300'000) {
   struct Node {
-    std::string_view name;
+    std::string name;
     double ns = 0;
-    std::map<std::string_view, std::size_t> children = {};
+    std::map<std::string, std::size_t> children = {};
     std::ptrdiff_t parent_index = -1;
   };
   std::vector<Node> nodes = {{"all"}};
   for (const auto& [path, ns] : stacks) {
     std::size_t at = 0;
     nodes[0].ns += ns;
-    for (const std::string_view name : absl::StrSplit(path, ';')) {
+    for (const std::string_view frame : absl::StrSplit(path, ';')) {
+      const std::string name = FrameForGraph(frame);
+      if (name.empty()) continue;
       at = nodes[at].children.try_emplace(name, nodes.size()).first->second;
       if (at == nodes.size()) nodes.push_back({name});
       nodes[at].ns += ns;
@@ -99,7 +106,7 @@ std::string Flame(const FoldedStacks& stacks) {
   }
   std::priority_queue<std::pair<double, std::size_t>> widest;
   widest.emplace(0, 0);
-  return ListWithin(350'000, stacks.empty() ? 0 : nodes.size(), [&](std::size_t place) {
+  return ListWithin(budget, stacks.empty() ? 0 : nodes.size(), [&](std::size_t place) {
     const Node& node = nodes[widest.top().second];
     widest.pop();
     for (const auto& [name, child] : node.children) {
@@ -137,17 +144,93 @@ std::string Devices(const std::vector<DeviceTime>& rows) {
   });
 }
 
+std::string Phases(const PhaseTimes& phases) {
+  return absl::StrCat(
+      "[", absl::StrJoin(phases, ",", [](std::string* out, double us) { *out += Number(us); }),
+      "]");
+}
+
+// Adds the members for the first part of the page.
+void AddAnswer(const Explanation& answer, JsonMembers data) {
+  data.Add("headline", Text(Headline(answer)))
+      .Add("deviceUse", Text(answer.device, 300))
+      .Add("phaseNames", ListWithin(SIZE_MAX, kPhaseCount,
+                                    [](std::size_t i) {
+                                      return Tuple(Text(kPhaseNames[i].key),
+                                                   Text(kPhaseNames[i].words));
+                                    }))
+      .Add("phases", Phases(answer.steady_phases))
+      .Add("history", ListWithin(30'000, answer.history.size(),
+                                 [&](std::size_t i) {
+                                   return Tuple(answer.history[i].count,
+                                                Phases(answer.history[i].phases));
+                                 }))
+      .Add("ranks", ListWithin(50'000, answer.ranks.size(),
+                               [&](std::size_t i) {
+                                 return Tuple(answer.ranks[i].rank,
+                                              Phases(answer.ranks[i].steady_phases));
+                               }))
+      .Add("findings", ListWithin(30'000, answer.findings.size(), [&](std::size_t i) {
+             return Tuple(Text(answer.findings[i].evidence, 1000), Text(answer.findings[i].advice));
+           }));
+}
+
+// Each item is [sentences, the peak's parts by role and line and module, lines, points, title]. A
+// part is [name, bytes], and a point is [microseconds, allocated, reserved, the bytes of each
+// line].
+std::string Memory(const Explanation& answer) {
+  std::vector<const MemoryUse*> uses;
+  for (const MemoryUse& use : answer.memory) {
+    if (use.device != kWholeProcess) uses.push_back(&use);
+  }
+  const auto list = [](const auto& items, auto item) {
+    return ListWithin(20'000, items.size(), [&](std::size_t i) { return item(items[i]); });
+  };
+  return ListWithin(100'000, uses.size(), [&](std::size_t i) {
+    const MemoryUse& use = *uses[i];
+    const auto parts = [&](const PeakParts& each) {
+      return list(each, [](const auto& part) { return Tuple(Text(part.first), part.second); });
+    };
+    const auto point = [](const MemoryUse::Point& each) {
+      const std::size_t count = std::min<std::size_t>(each.by_line.size(), 16);
+      return Tuple(Number(each.us), each.allocated, each.reserved,
+                   Tuple(absl::StrJoin(each.by_line.data(), each.by_line.data() + count, ",")));
+    };
+    return Tuple(
+        Text(absl::StrCat(FailureSentence(use), " ", PeakSentence(use, answer.ranks.size() > 1)),
+             1000),
+        list(PartsOf(use, 12), parts),
+        list(use.history_lines, [](const std::string& line) { return Text(line); }),
+        list(use.history, point), Text(absl::StrCat(use.device, " of rank ", use.rank)));
+  });
+}
+
+// A tree of modules has the form of a flame graph.
+FoldedStacks AsStacks(const std::map<std::string, double>& modules) {
+  FoldedStacks stacks;
+  for (const auto& [path, us] : modules)
+    stacks[absl::StrReplaceAll(path, {{".", ";"}, {";", ":"}})] += 1000 * us;
+  return stacks;
+}
+
 }  // namespace
 
+void Report::TakeFrom(const Account& lead) {
+  modules = lead.modules;
+  for (const auto& [path, us] : lead.stacks) sampled_stacks[path] = 1000 * us;
+}
+
 std::string FormatReport(const std::string& title, const Report& report) {
-  const Summary& summary = report.summary;
+  const Summary& summary = report.explanation.summary;
   std::vector<std::string> warnings = summary.warnings();
+  warnings.insert(warnings.end(), report.explanation.notes.begin(), report.explanation.notes.end());
   if (summary.dropped_events() > 0)
     warnings.insert(warnings.begin(), absl::StrCat("Dropped events: ", summary.dropped_events()));
   if (summary.unfinished_events() > 0)
     warnings.insert(warnings.begin(),
                     absl::StrCat("Unfinished events: ", summary.unfinished_events()));
   std::string data = "{";
+  AddAnswer(report.explanation, JsonMembers(data));
   JsonMembers(data)
       .Add("title", Text(title))
       .Add("device", Text(summary.device_name().empty() ? "CUDA" : summary.device_name()))
@@ -155,9 +238,12 @@ std::string FormatReport(const std::string& title, const Report& report) {
       .Add("deviceUs", Number(summary.self_device_us()))
       .Add("warnings", ListWithin(20'000, warnings.size(),
                                   [&](std::size_t i) { return Text(warnings[i], 2000); }))
+      .Add("memory", Memory(report.explanation))
       .Add("rows", Rows(summary))
       .Add("cpuFlame", Flame(report.cpu_stacks))
       .Add("deviceFlame", Flame(report.device_stacks))
+      .Add("sampledFlame", Flame(report.sampled_stacks, 200'000))
+      .Add("modules", Flame(AsStacks(report.modules), 100'000))
       .Add("steps", Steps(report.steps))
       .Add("devices", Devices(report.devices))
       .Add("slowestRank", SlowestRank(report.devices).value_or(-1));

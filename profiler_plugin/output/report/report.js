@@ -74,15 +74,186 @@ function drawHeader() {
   document.title = data.title;
   find("#title").textContent = data.title;
   const device = data.deviceUs > 0 ? `, and ${data.device} time ${time(data.deviceUs)}` : "";
-  find("#totals").textContent = `Self CPU time ${time(data.cpuUs)}${device}.`;
+  find("#totals").textContent = `${data.headline}. Self CPU time ${time(data.cpuUs)}${device}.`;
   for (const warning of [...data.warnings.items, omitted(data.warnings, "warnings")]) {
     if (warning !== "") find("#warnings").append(make("li", {}, [warning]));
   }
 }
 
+const sum = (values) => values.reduce((a, b) => a + b, 0);
+const phaseColour = (index) => `var(--${data.phaseNames.items[index][0]})`;
+const phaseName = (index) => data.phaseNames.items[index][1];
+
+// A CSS gradient with a band for each phase.
+function bands(direction, phases) {
+  let at = 0;
+  const stops = phases.map((us, index) => {
+    at += (100 * us) / sum(phases);
+    return `${phaseColour(index)} 0 ${at}%`;
+  });
+  return `linear-gradient(${direction}, ${stops.join(", ")})`;
+}
+
+function drawAxes(section, mostUs, firstStep, lastStep) {
+  const labels = (texts) => texts.map((text) => make("span", {}, [text]));
+  find(`${section} .up`).append(...labels(["0", time(mostUs / 2), time(mostUs)]));
+  find(`${section} .across`).append(...labels([`step ${firstStep}`, `step ${lastStep}`]));
+}
+
+function drawAnswer() {
+  const shares = data.phases.map((us, index) => [(100 * us) / sum(data.phases), index]);
+  for (const [share, index] of shares.filter(([each]) => each >= 0.5).sort((a, b) => b[0] - a[0])) {
+    const bar = make("div");
+    Object.assign(bar.style, { width: `${share}%`, background: phaseColour(index) });
+    const figure = make("span", {}, [`${share.toFixed(0)}%`]);
+    figure.style.textAlign = "right";
+    find("#phases").append(figure, make("span", {}, [phaseName(index)]), bar);
+  }
+  for (const [evidence, advice] of data.findings.items) {
+    find("#findings").append(
+      make("li", {}, [make("strong", {}, [evidence]), make("p", {}, [advice])]),
+    );
+  }
+  if (data.findings.items.length === 0)
+    find("#findings").append("No finding: no cause that keyway knows takes a tenth of the time.");
+  find("#answer > .note").textContent = data.deviceUse + omitted(data.findings, "findings");
+}
+
+function drawHistory() {
+  const groups = data.history.items;
+  find("#history").hidden = groups.length === 0;
+  if (groups.length === 0) return;
+  const most = Math.max(...groups.map(([steps, phases]) => sum(phases) / steps));
+  for (const [steps, phases] of groups) {
+    const parts = phases.flatMap((us, index) =>
+      us > 0 ? [`${phaseName(index)}: ${time(us / steps)}`] : [],
+    );
+    const bar = make("div", { title: `The mean of ${steps} step(s)\n${parts.join("\n")}` });
+    Object.assign(bar.style, {
+      height: `${(100 * sum(phases)) / steps / most}%`,
+      background: bands("to top", phases),
+    });
+    find("#history .bars").append(bar);
+  }
+  drawAxes("#history", most, 1, sum(groups.map(([steps]) => steps)));
+}
+
+function size(bytes) {
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), 5);
+  const unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power];
+  return `${Number((bytes / 1024 ** power).toPrecision(3))} ${unit}`;
+}
+
+function drawMemory([sentences, parts, lines, points]) {
+  const colours = ["forward", "communication", "data", "optimizer", "outside", "device_wait"];
+  const layers = [
+    ...lines.items.map((line, index) => [line, `var(--${colours[index % colours.length]})`]),
+    ["other lines, or from before", "var(--setup)"],
+    ["reserved, and not allocated", "var(--idle)"],
+  ];
+  const top = ([, allocated, reserved]) => Math.max(allocated, reserved, 1);
+  const most = Math.max(1, ...points.items.map(top));
+  const bars = points.items.map((point) => {
+    const [us, allocated, , byLine] = point;
+    const amounts = [...byLine, Math.max(allocated - sum(byLine), 0), top(point) - allocated];
+    let at = 0;
+    const stops = layers.map(([, colour], index) => {
+      at += (100 * (amounts[index] ?? 0)) / top(point);
+      return `${colour} 0 ${at}%`;
+    });
+    const held = layers.flatMap(([name], i) =>
+      amounts[i] > 1 ? [`${name}: ${size(amounts[i])}`] : [],
+    );
+    const bar = make("div", {
+      title: [`From ${time(us)}: ${size(allocated)}`, ...held].join("\n"),
+    });
+    bar.style.height = `${(100 * top(point)) / most}%`;
+    bar.style.background = `linear-gradient(to top, ${stops.join(", ")})`;
+    return bar;
+  });
+  const labels = (...texts) => texts.map((text) => make("span", {}, [text]));
+  find("#memory .peak").textContent = sentences;
+  find("#memory .bars").replaceChildren(...bars);
+  find("#memory .up").replaceChildren(...labels("0", size(most / 2), size(most)));
+  find("#memory .across").replaceChildren(...labels("0", time(points.items.at(-1)?.[0] ?? 0)));
+  const hasReserve = points.items.some(([, , reserved]) => reserved > 0);
+  find("#memory .note").replaceChildren(
+    ...layers.slice(0, hasReserve ? undefined : -1).map(([name, colour]) => {
+      const key = make("span", { className: "key" }, [name]);
+      key.style.borderColor = colour;
+      return key;
+    }),
+  );
+  find("#memory .parts").replaceChildren(
+    ...["role", "line", "module"].map((by, index) => {
+      const table = make("table");
+      const columns = [
+        { ...columnAt(0, `The peak by ${by}`, String), isName: true },
+        columnAt(1, "Size", size),
+      ];
+      sortableTable(table, columns, columns[1], true)(parts.items[index].items);
+      return table;
+    }),
+  );
+}
+
+function drawMemories() {
+  const uses = data.memory.items;
+  find("#memory").hidden = uses.length === 0;
+  const select = find("#memory select");
+  select.hidden = uses.length < 2;
+  select.append(...uses.map((use) => make("option", {}, [use[4]])));
+  select.onchange = () => drawMemory(uses[select.selectedIndex]);
+  if (uses.length > 0) select.onchange();
+}
+
+function drawRanks() {
+  const rows = data.ranks.items;
+  find("#ranks").hidden = rows.length < 2;
+  function breakdown(_, [, phases]) {
+    const bar = make("div", { className: "breakdown" });
+    bar.style.background = bands("to right", phases);
+    return bar;
+  }
+  const shown = data.phases
+    .map((_, index) => index)
+    .filter((index) => rows.some((row) => row[1][index] > 0));
+  const columns = [
+    columnAt(0, "Rank", String),
+    { ...columnAt(0, "Phases", breakdown), isName: true },
+    ...shown.map((index) => ({
+      title: phaseName(index),
+      show: percent,
+      value: ([, phases]) => (100 * phases[index]) / sum(phases),
+    })),
+  ];
+  if (rows.length >= 2) sortableTable(find("#ranks table"), columns, columns[0], false)(rows);
+}
+
+function treeOf(list) {
+  const nodes = list.items.map(([parent, name, us]) => ({ parent, name, us, children: [] }));
+  for (const node of nodes.slice(1)) nodes[node.parent].children.push(node);
+  return nodes;
+}
+
+function drawModules() {
+  const [root] = treeOf(data.modules);
+  find("#modules").hidden = root === undefined;
+  function draw(node) {
+    const share = (100 * node.us) / sum(data.phases);
+    const text = `${node.name}: ${time(node.us)}, ${percent(share)}`;
+    if (node.children.length === 0) return make("div", {}, [text]);
+    return make("details", { open: share >= 15 }, [
+      make("summary", {}, [text]),
+      ...node.children.map(draw),
+    ]);
+  }
+  find("#modules .tree").append(...(root?.children.map(draw) ?? []));
+}
+
 function drawSteps() {
   const bars = data.steps.items;
-  find("#steps").hidden = bars.length === 0;
+  find("#steps").hidden = bars.length === 0 || data.ranks.items.length < 2;
   if (bars.length === 0) return;
   const least = Math.min(...bars.map((bar) => bar[2]));
   const most = Math.max(...bars.map((bar) => bar[3]));
@@ -98,6 +269,7 @@ function drawSteps() {
     bar.style.background = `linear-gradient(to top, var(--compute) ${(100 * shortest) / longest}%, var(--communication) 0)`;
     find("#steps .bars").append(bar);
   }
+  drawAxes("#steps", most, bars[0][0], bars.at(-1)[1]);
 }
 
 function drawDevices() {
@@ -146,8 +318,7 @@ function drawDevices() {
 
 function drawFlame(list) {
   const rowHeight = 20;
-  const nodes = list.items.map(([parent, name, us]) => ({ parent, name, us, children: [] }));
-  for (const node of nodes.slice(1)) nodes[node.parent].children.push(node);
+  const nodes = treeOf(list);
   find("#flame .note").textContent =
     `Click a frame to zoom in, and one above it to zoom out.${omitted(list, "narrow frames")}`;
 
@@ -190,6 +361,7 @@ function drawFlame(list) {
 function drawFlames() {
   const flames = [
     [`${data.device} time`, data.deviceFlame],
+    ["Wall time, sampled", data.sampledFlame],
     ["Self CPU time", data.cpuFlame],
   ].filter(([, list]) => list.items.length > 0);
   find("#flame").hidden = flames.length === 0;
@@ -231,6 +403,11 @@ function drawRows() {
 }
 
 drawHeader();
+drawAnswer();
+drawHistory();
+drawMemories();
+drawRanks();
+drawModules();
 drawSteps();
 drawDevices();
 drawFlames();

@@ -55,9 +55,8 @@ std::string FormatRows(const std::vector<Change>& rows, std::size_t row_limit,
 std::string FormatDiff(const Diff& diff, std::size_t row_limit, std::size_t max_name_width) {
   std::string text = FormatRows(diff.rows, row_limit, max_name_width);
   for (const Change& total : diff.totals) {
-    absl::StrAppend(&text, "Self ", total.name, " time total: ", FormatTime(total.before.us),
-                    " -> ", FormatTime(total.after.us), " (", Percent(total), ")", Mark(total),
-                    "\n");
+    absl::StrAppend(&text, total.name, ": ", FormatTime(total.before.us), " -> ",
+                    FormatTime(total.after.us), " (", Percent(total), ")", Mark(total), "\n");
   }
   text += FormatWarnings(diff.warnings);
   if (diff.count_over_threshold > 0) {

@@ -87,6 +87,8 @@ std::string FormatJson(const Summary& summary, const FormatOptions& options) {
   JsonMembers(text)
       .Add("self_cpu_us", support::FormatDouble(summary.self_cpu_us()))
       .Add("self_device_us", support::FormatDouble(summary.self_device_us()))
+      .Add("wall_us", support::FormatDouble(summary.wall_us()))
+      .Add("outside_operators_us", support::FormatDouble(summary.outside_operators_us()))
       .Add("dropped_events", summary.dropped_events())
       .Add("unfinished_events", summary.unfinished_events())
       .Add("warnings", internal::JsonStrings(summary.warnings()));

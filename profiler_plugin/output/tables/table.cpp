@@ -24,12 +24,10 @@
 namespace keyway::profiler {
 namespace {
 
-using internal::FormatTime;
 using support::Printable;
 using Row = FunctionEvent;
 
 constexpr std::size_t kDefaultRows = 100;
-constexpr std::size_t kMaxDetailWidth = 100;
 
 std::string FormatPercent(double percent) { return absl::StrFormat("%.2f%%", percent); }
 std::string FormatCount(std::int64_t count) { return absl::StrCat(count); }
@@ -43,9 +41,15 @@ std::string FormatMemory(std::int64_t bytes) {
   return absl::StrCat(bytes, " B");
 }
 
-std::string FormatStack(const std::vector<std::string>& frames) {
-  return absl::StrJoin(internal::FitNames(frames, kMaxDetailWidth), "\n");
-}
+struct TimeFormat {
+  std::string operator()(double us) const {
+    using Unit = FormatOptions::TimeUnit;
+    if (unit == Unit::kSeconds) return absl::StrFormat("%.3fs", us / 1e6);
+    if (unit == Unit::kMilliseconds) return absl::StrFormat("%.3fms", us / 1e3);
+    return unit == Unit::kMicroseconds ? absl::StrFormat("%.3fus", us) : internal::FormatTime(us);
+  }
+  FormatOptions::TimeUnit unit;
+};
 
 constexpr std::array<const char*, 5> kPercentiles = {"min", "p50", "p90", "p99", "max"};
 
@@ -58,7 +62,9 @@ bool IsPercentile(std::string_view column) {
 class Table {
  public:
   Table(const Summary& summary, const FormatOptions& options)
-      : summary_(summary), rows_(internal::SelectRows(summary, options, kDefaultRows)) {
+      : summary_(summary),
+        format_time_{options.time_unit},
+        rows_(internal::SelectRows(summary, options, kDefaultRows)) {
     const std::string device =
         summary.device_name().empty() ? "CUDA" : Printable(summary.device_name());
     AddText("Name", &Row::name, options.max_name_width);
@@ -66,21 +72,28 @@ class Table {
     if (Any(&Row::backend)) AddText("Backend", &Row::backend, options.max_name_width);
     if (Any(&Row::fell_back_from))
       AddText("Fell Back From", &Row::fell_back_from, options.max_name_width);
+    if (Any(&Row::rank)) Add("Rank", &Row::rank, FormatId);
+    for (const auto& [header, field] : {std::pair("Module", &Row::module),
+                                        {"Line", &Row::line},
+                                        {"Label", &Row::label},
+                                        {"Dtype", &Row::dtype}}) {
+      if (Any(field)) AddText(header, field, options.max_name_width);
+    }
     Add("Self CPU %", &Row::self_cpu_percent, FormatPercent);
-    Add("Self CPU", &Row::self_cpu_us, FormatTime);
+    Add("Self CPU", &Row::self_cpu_us, format_time_);
     Add("CPU total %", &Row::total_cpu_percent, FormatPercent);
-    Add("CPU total", &Row::cpu_total_us, FormatTime);
-    Add("CPU time avg", &Row::cpu_avg_us, FormatTime);
+    Add("CPU total", &Row::cpu_total_us, format_time_);
+    Add("CPU time avg", &Row::cpu_avg_us, format_time_);
     const bool with_percentiles = options.with_percentiles || IsPercentile(options.sort_by);
     if (with_percentiles) {
       AddPercentiles("CPU", {&Row::cpu_min_us, &Row::cpu_p50_us, &Row::cpu_p90_us, &Row::cpu_p99_us,
                              &Row::cpu_max_us});
     }
     if (Any(&Row::self_device_us)) {
-      Add("Self " + device, &Row::self_device_us, FormatTime);
+      Add("Self " + device, &Row::self_device_us, format_time_);
       Add("Self " + device + " %", &Row::self_device_percent, FormatPercent);
-      Add(device + " total", &Row::device_total_us, FormatTime);
-      Add(device + " time avg", &Row::device_avg_us, FormatTime);
+      Add(device + " total", &Row::device_total_us, format_time_);
+      Add(device + " time avg", &Row::device_avg_us, format_time_);
       if (with_percentiles) {
         AddPercentiles(device, {&Row::device_min_us, &Row::device_p50_us, &Row::device_p90_us,
                                 &Row::device_p99_us, &Row::device_max_us});
@@ -97,9 +110,17 @@ class Table {
     Add("# of Calls", &Row::count, FormatCount);
     if (Any(&Row::graph_id)) Add("Graph ID", &Row::graph_id, FormatId);
     if (Any(&Row::thread_id)) Add("Thread ID", &Row::thread_id, FormatId);
-    if (Any(&Row::shapes)) AddText("Input Shapes", &Row::shapes, kMaxDetailWidth);
-    if (Any(&Row::stack)) Add("Source Location", &Row::stack, FormatStack).align_left = true;
-    if (Any(&Row::flops)) AddFlops();
+    if (Any(&Row::shapes)) AddText("Input Shapes", &Row::shapes, options.max_shapes_width);
+    const auto format_stack = [&options](const std::vector<std::string>& frames) {
+      return absl::StrJoin(internal::FitNames(frames, options.max_frame_width), "\n");
+    };
+    if (Any(&Row::stack)) Add("Source Location", &Row::stack, format_stack).align_left = true;
+    if (Any(&Row::flops)) {
+      AddFlops();
+      Add((Any(&Row::self_device_us) ? "" : "CPU ") + std::string("GFLOP/s"),
+          &Row::flops_per_second,
+          [](double rate) { return rate == 0 ? "--" : absl::StrFormat("%.3f", rate / 1e9); });
+    }
 
     text_ = summary.rows().empty() ? "No events were recorded.\n" : internal::FormatGrid(columns_);
     AddFooter(device);
@@ -129,7 +150,7 @@ class Table {
 
   void AddPercentiles(std::string_view place, const std::array<double Row::*, 5>& fields) {
     for (std::size_t i = 0; i < fields.size(); ++i)
-      Add(absl::StrCat(place, " ", kPercentiles[i]), fields[i], FormatTime);
+      Add(absl::StrCat(place, " ", kPercentiles[i]), fields[i], format_time_);
   }
 
   // Adds the FLOPs column. As in PyTorch, the unit is chosen to suit the smallest non-zero count.
@@ -154,9 +175,12 @@ class Table {
       if (applies) absl::StrAppend(&text_, parts..., "\n");
     };
     const std::size_t hidden = summary_.rows().size() - rows_.size();
-    line(!summary_.rows().empty(), "Self CPU time total: ", FormatTime(summary_.self_cpu_us()));
+    line(!summary_.rows().empty(), "Self CPU time total: ", format_time_(summary_.self_cpu_us()));
     line(Any(&Row::self_device_us), "Self ", device,
-         " time total: ", FormatTime(summary_.self_device_us()));
+         " time total: ", format_time_(summary_.self_device_us()));
+    line(!summary_.rows().empty() && summary_.wall_us() > 0,
+         "Wall time: ", format_time_(summary_.wall_us()), ", of which at least ",
+         format_time_(summary_.outside_operators_us()), " is in no operator");
     line(hidden > 0, "Rows not shown: ", hidden);
     line(summary_.unfinished_events() > 0, "Unfinished events: ", summary_.unfinished_events());
     line(summary_.dropped_events() > 0, "Dropped events: ", summary_.dropped_events());
@@ -164,6 +188,7 @@ class Table {
   }
 
   const Summary& summary_;
+  const TimeFormat format_time_;
   std::vector<const Row*> rows_;
   std::vector<internal::GridColumn> columns_;
   std::string text_;

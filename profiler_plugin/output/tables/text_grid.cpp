@@ -105,6 +105,12 @@ std::vector<std::string> FitNames(const std::vector<std::string>& names, std::si
   return fitted;
 }
 
+std::string FitAndPad(const std::string& name, std::size_t width) {
+  const std::string fitted = FitNames({name}, width)[0];
+  return fitted +
+         std::string(width - std::min<std::size_t>(support::DisplayWidth(fitted), width), ' ');
+}
+
 std::string FormatWarnings(const std::vector<std::string>& warnings) {
   const std::size_t shown = std::min<std::size_t>(warnings.size(), 20);
   std::string text;

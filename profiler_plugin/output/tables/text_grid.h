@@ -23,6 +23,9 @@ std::string FormatGrid(const std::vector<GridColumn>& columns);
 // less). If different names would then look the same, the later ones get a number.
 std::vector<std::string> FitNames(const std::vector<std::string>& names, std::size_t width);
 
+// One such name, with spaces after it to fill the width.
+std::string FitAndPad(const std::string& name, std::size_t width);
+
 // Returns a printable line for each of the first twenty warnings, and a line that counts the rest.
 std::string FormatWarnings(const std::vector<std::string>& warnings);
 

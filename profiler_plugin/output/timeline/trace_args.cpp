@@ -32,15 +32,6 @@ std::vector<SharedArgs::Argument> InputArgs(const std::vector<Input>& inputs) {
 
 }  // namespace
 
-int CategoryOf(const Result& result) {
-  if (const auto* const activity = result.As<DevicePayload>())
-    return 6 + static_cast<int>(activity->kind);
-  if (const auto* const call = result.As<RuntimePayload>()) return call->is_driver ? 5 : 4;
-  if (result.is_python_frame) return 3;
-  if (result.kind() == EventKind::kAllocation) return 2;
-  return result.kind() == EventKind::kOperator ? 0 : 1;
-}
-
 std::vector<SharedArgs::Argument> SharedArgs::Expand(const ProfileData& data) const {
   std::vector<Argument> all;
   if (kind == Kind::kDispatch) {
@@ -60,9 +51,7 @@ std::vector<SharedArgs::Argument> SharedArgs::Expand(const ProfileData& data) co
     };
     return {{"Call stack", {absl::StrJoin(data.Frames(id), ";", frame)}}};
   }
-  const std::string_view prefix = kind == Kind::kScopeArguments ? kScopeArgumentPrefix : "";
-  for (const auto& [key, value] : data.attributes[id])
-    all.push_back({absl::StrCat(prefix, key), value});
+  for (const auto& [key, value] : data.attributes[id]) all.push_back({key, value});
   return all;
 }
 

@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "keyway/profiler_plugin/model/argument_table.h"
 #include "keyway/profiler_plugin/model/attributes.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -26,7 +27,14 @@ inline constexpr std::array<std::string_view, 9> kCategories = {
     "cuda_driver", "kernel",          "gpu_memcpy",        "gpu_memset"};
 
 // An index into kCategories.
-int CategoryOf(const Result& result);
+inline int CategoryOf(const Result& result) {
+  if (const auto* const activity = result.As<DevicePayload>())
+    return 6 + static_cast<int>(activity->kind);
+  if (const auto* const call = result.As<RuntimePayload>()) return call->is_driver ? 5 : 4;
+  if (result.is_python_frame) return 3;
+  if (result.kind() == EventKind::kAllocation) return 2;
+  return result.kind() == EventKind::kOperator ? 0 : 1;
+}
 
 // The arguments that differ from event to event, in the order of kArgNames.
 enum class Arg : unsigned char {
@@ -62,7 +70,7 @@ inline constexpr std::array<std::string_view, 19> kArgNames = {
 // Refers to a group of arguments that many events share, such as a set of inputs, so that a writer
 // can encode the group once.
 struct SharedArgs {
-  enum class Kind : unsigned char { kDispatch, kInputs, kStack, kAttributes, kScopeArguments };
+  enum class Kind : unsigned char { kDispatch, kInputs, kStack, kAttributes };
 
   // A single argument.
   struct Argument {
@@ -116,15 +124,16 @@ class SharedArgsCache {
 // of their start, because each allocation reports a running total. A Sink has these methods:
 //
 //   void Integer(Arg, std::int64_t);    void Unsigned(Arg, std::uint64_t);    void Flag(Arg, bool);
-//   void Shared(SharedArgs);
-//   void Derived(Arg, T);  // For an integer or a double that a reader can work out from the rest.
+//   void Shared(SharedArgs);            void Argument(Id name, ArgumentTable::Value);  // A
+//   scope's. void Derived(Arg, T);  // For an integer or a double that a reader can work out from
+//   the rest.
 class TraceArgs {
  public:
   // The bytes in use by rank and device, modulo 2^64.
   using Allocated = support::HashMap<std::pair<int, int>, std::uint64_t>;
 
   // Visit adds each allocation to `allocated`. The caller owns the totals, so that a stream can
-  // carry them from one batch to the next.
+  // carry them from one piece to the next.
   TraceArgs(const ProfileData& data, Allocated& allocated) : data_(data), allocated_(allocated) {}
 
   template <class Sink>
@@ -163,7 +172,7 @@ class TraceArgs {
     if (result.stack != 0 && !result.has_derived_stack) out.Shared({Kind::kStack, result.stack});
     if (result.kind() == EventKind::kGraph) out.Flag(Arg::kIsGraph, true);
     if (result.is_adopted) out.Unsigned(Arg::kParentId, data_.AdoptionOf(result)->parent_id);
-    if (result.arguments() != 0) out.Shared({Kind::kScopeArguments, result.arguments()});
+    data_.arguments.ForEach(result, [&out](Id name, auto value) { out.Argument(name, value); });
     const auto* const op = result.As<OperatorPayload>();
     if (op == nullptr) return;
     if (op->dispatch != 0) out.Shared({Kind::kDispatch, op->dispatch});
@@ -181,6 +190,7 @@ class TraceArgs {
     allocation.device < 0 ? out.Derived(Arg::kDeviceId, allocation.device)
                           : out.Integer(Arg::kDeviceId, allocation.device);
     out.Derived(Arg::kDeviceType, allocation.device < 0 ? 0 : 1);
+    if (result.stack != 0 && !result.has_derived_stack) out.Shared({Kind::kStack, result.stack});
   }
 
   // A runtime call, or device work.

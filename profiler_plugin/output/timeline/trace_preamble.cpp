@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/model/attributes.h"
@@ -39,10 +40,12 @@ void ValidateOptions(const TraceOptions& options) {
         "baseTimeNanoseconds", "traceEvents", "systemTraceEvents", "androidProcessDump"}) {
     keys.insert(JsonString(key));
   }
-  for (const auto& [key, value] : options.metadata) {
-    if (keys.insert(JsonString(key)).second) continue;
-    throw Error(absl::StrCat("keyway: the trace already has the key ", JsonString(key),
-                             ". Give this metadata another name."));
+  for (const auto* const metadata : {&options.metadata, &options.json_metadata}) {
+    for (const auto& [key, value] : *metadata) {
+      if (keys.insert(JsonString(key)).second) continue;
+      throw Error(absl::StrCat("keyway: the trace already has the key ", JsonString(key),
+                               ". Give this metadata another name."));
+    }
   }
 }
 
@@ -89,6 +92,7 @@ std::string TracePreamble::TopLevel(std::int64_t base_ns) const {
       .Add("keyway", "{" + keyway_members + "}")
       .Splice(JsonMembersOf(data_.metadata));
   for (const auto& [key, value] : options_.metadata) top.AddWithEscapedKey(key, JsonString(value));
+  for (const auto& [key, value] : options_.json_metadata) top.AddWithEscapedKey(key, value);
   top.AddString("displayTimeUnit", "ms")
       .Add("baseTimeNanoseconds", base_ns)
       .Add("traceEvents", "[");
@@ -96,12 +100,15 @@ std::string TracePreamble::TopLevel(std::int64_t base_ns) const {
 }
 
 std::string TracePreamble::Text(std::int64_t base_ns) const {
-  std::string text = TopLevel(base_ns);
+  return absl::StrCat(TopLevel(base_ns), absl::StripPrefix(Names(), ","));
+}
+
+std::string TracePreamble::Names() const {
+  std::string text;
   const auto write = [&text](std::string_view name, std::string_view pid, std::int64_t tid,
                              std::string_view key, const absl::AlphaNum& value) {
-    absl::StrAppend(&text, text.back() == '[' ? "\n" : ",\n", R"({"ph": "M", "name": ")", name,
-                    R"(", "pid": )", pid, R"(, "tid": )", tid, R"(, "ts": 0, "args": {")", key,
-                    "\": ", value, "}}");
+    absl::StrAppend(&text, ",\n", R"({"ph": "M", "name": ")", name, R"(", "pid": )", pid,
+                    R"(, "tid": )", tid, R"(, "ts": 0, "args": {")", key, "\": ", value, "}}");
   };
   std::set<std::string> named;
   for (Index lane = 0; lane < layout_.lanes().size(); ++lane) {

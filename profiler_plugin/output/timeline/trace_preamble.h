@@ -23,6 +23,8 @@ class TracePreamble {
   // Returns the top-level keys, and the metadata events that name the processes and threads. The
   // text ends inside the "traceEvents" array, which the caller continues and closes.
   std::string Text(std::int64_t base_ns) const;
+  // Those metadata events alone, each after a comma.
+  std::string Names() const;
 
   // The JSON members that put an event on a lane or a track, such as `"pid": 1, "tid": 2`.
   std::string PlaceOf(Index lane) const;

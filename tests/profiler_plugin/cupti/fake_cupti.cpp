@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -27,7 +28,9 @@ namespace {
 
 const pid_t kFirstProcess = getpid();
 std::atomic<int> pushed_ids{0};
+std::atomic<bool> is_finalized{false};
 thread_local std::vector<std::uint64_t> external_ids;
+thread_local std::int64_t waited_ns = 0;
 
 // Runs one API function, under the lock that CUPTI also holds while it calls back.
 template <class Body>
@@ -150,6 +153,26 @@ void FillBuffers() {
   state.ready.clear();
 }
 
+// Under the lock. Only a forced flush returns a buffer whose work is still running.
+void HoldBackRunningWork(bool is_forced) {
+  Buffer& held = state.with_running_work;
+  if (!is_forced && !state.running.empty() && ++state.polls % 3 == 0) {
+    for (int device = 0; device < kDevices; ++device) FinishWork(device);
+  }
+  std::size_t max_records = 0;
+  if (!is_forced && !state.running.empty()) {
+    if (held.data == nullptr) state.request(&held.data, &held.size, &max_records);
+  } else if (held.data != nullptr) {
+    state.complete(nullptr, 0, std::exchange(held.data, nullptr), held.size, 0);
+  }
+}
+
+void RequireNotFinalized() {
+  if (!is_finalized) return;
+  const std::scoped_lock lock(mutex);
+  state.violations.emplace_back("called after cuptiFinalize");
+}
+
 // Under the lock.
 void Deliver() {
   FillBuffers();
@@ -173,12 +196,13 @@ void Deliver() {
 
 void Launch(Call call, const std::vector<Work>& work) {
   const std::scoped_lock lock(mutex);
+  state.is_driver_initialized = true;
   if (state.enabled.empty() || state.switched_off.count(call) != 0) return;
   CUpti_ActivityAPI api{};
   api.correlationId = ++state.correlation;
   api.cbid = static_cast<std::uint32_t>(call);
   api.threadId = static_cast<std::uint32_t>(syscall(SYS_gettid));
-  api.start = Now();
+  api.start = Now() - waited_ns;
   for (const Work& each : work) EmitWork(each, api.correlationId, call == Call::kGraphLaunch);
   api.end = Now();
   if (call == Call::kNone) return;
@@ -195,8 +219,19 @@ void Launch(Call call, const std::vector<Work>& work) {
   if (state.behaviour.hoards_buffers) FillBuffers();
 }
 
+void Wait(std::int64_t ns) {
+  waited_ns = ns;
+  std::this_thread::sleep_for(std::chrono::nanoseconds(ns));
+  Launch(Call::kSynchronize, {});
+  waited_ns = 0;
+}
+
 void Reset(const Behaviour& behaviour) {
   const std::scoped_lock lock(mutex);
+  if (is_finalized.exchange(false)) {
+    pushed_ids = 0;
+    external_ids.clear();
+  }
   state = {};
   state.behaviour = behaviour;
 }
@@ -210,7 +245,7 @@ std::vector<std::string> Violations() {
   const std::scoped_lock lock(mutex);
   std::vector<std::string> all = state.violations;
   if (state.is_subscribed || !state.enabled.empty()) all.emplace_back("still tracing");
-  if (pushed_ids != 0) all.emplace_back("pushes and pops do not pair");
+  if (pushed_ids != 0 && !is_finalized) all.emplace_back("pushes and pops do not pair");
   if (state.retained_contexts != 0) all.emplace_back("a context was not released");
   return all;
 }
@@ -226,6 +261,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback,
   if (std::exchange(state.is_subscribed, true))
     return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   state.callback = callback;
+  is_finalized = false;
   ++state.counts.subscriptions;
   return CUPTI_SUCCESS;
 }
@@ -247,6 +283,7 @@ CUptiResult cuptiFinalize() {
   if (!state.running.empty() || !state.ready.empty())
     state.violations.emplace_back("finalised too soon");
   ++state.counts.finalizations;
+  is_finalized = true;
   return CUPTI_SUCCESS;
 }
 
@@ -260,7 +297,8 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
 }
 
 CUptiResult cuptiGetVersion(std::uint32_t* version) {
-  return Api(__func__, [&](auto) { *version = state.behaviour.version; });
+  const std::scoped_lock lock(mutex);
+  return *version = state.behaviour.version, CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) {
@@ -304,6 +342,7 @@ CUptiResult cuptiActivityFlushAll(std::uint32_t flag) {
             "is forced at the end, and only then");
     if (!state.enabled.empty()) ++state.counts.flushes_while_tracing;
     if (state.behaviour.flush_error != 0) state.ready.clear();
+    HoldBackRunningWork(flag != 0);
     Deliver();
   });
   return static_cast<CUptiResult>(state.behaviour.flush_error);
@@ -325,12 +364,14 @@ CUptiResult cuptiActivityGetNextRecord(std::uint8_t* buffer, std::size_t size,
 CUptiResult cuptiActivityPushExternalCorrelationId(CUpti_ExternalCorrelationKind,
                                                    std::uint64_t id) {
   if (getpid() != kFirstProcess) std::abort();
+  RequireNotFinalized();
   external_ids.push_back(id);
   ++pushed_ids;
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityPopExternalCorrelationId(CUpti_ExternalCorrelationKind, std::uint64_t*) {
+  RequireNotFinalized();
   --pushed_ids;
   if (external_ids.empty()) return CUPTI_ERROR_QUEUE_EMPTY;
   external_ids.pop_back();
@@ -347,9 +388,13 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, std::uint32_t id, 
                                            "cudaGraphLaunch_v10000",
                                            "cuLaunchKernel",
                                            "cudaGetDevice_v3020",
+                                           "cudaStreamSynchronize_v3020",
                                            "cuCtxGetCurrent",
                                            "cuStreamBeginCapture_v2",
-                                           "cuStreamEndCapture"};
+                                           "cuStreamBeginRecaptureToGraph",
+                                           "cuStreamEndCapture",
+                                           "cuGraphInstantiateWithFlags"};
+  RequireNotFinalized();
   if (id >= std::size(kNames) ||
       IsOfDriver(static_cast<Call>(id)) != (domain == CUPTI_CB_DOMAIN_DRIVER_API))
     return CUPTI_ERROR_INVALID_PARAMETER;

@@ -1,6 +1,7 @@
 // A stand-in for libcupti and libcuda, built on their real headers, for machines without a GPU. It
 // checks the documented call order and buffer ownership, holds device work back until its device is
-// synchronised, and delivers records shuffled across buffers, from a thread of its own.
+// synchronised or CUPTI has been asked for it three times, and delivers records shuffled across
+// buffers, from a thread of its own.
 
 #ifndef KEYWAY_TESTS_PROFILER_PLUGIN_CUPTI_FAKE_CUPTI_H_
 #define KEYWAY_TESTS_PROFILER_PLUGIN_CUPTI_FAKE_CUPTI_H_
@@ -30,17 +31,27 @@ enum class Call : std::uint8_t {
   kGraphLaunch,
   kDriverLaunch,
   kGetDevice,
+  kSynchronize,
   kGetContext,
   kBeginCapture,
-  kEndCapture
+  kBeginRecapture,
+  kEndCapture,
+  kInstantiate
 };
 
-// One API call on this thread, and the work that it starts. With kNone, the work alone.
+// One API call on this thread, and the work that it starts. With kNone, the work alone. The first
+// launch or capture since a Reset initialises the driver.
 void Launch(Call call, const std::vector<Work>& work);
 
+// A call of cudaStreamSynchronize that takes this long.
+void Wait(std::int64_t ns);
+
 // A graph capture on this thread. Its end returns false if a wait for a device has broken it.
-void BeginCapture();
+void BeginCapture(bool is_recapture = false);
 bool EndCapture();
+
+// Makes a graph ready to launch, from the host or also from a device.
+void Instantiate(bool for_device_launch);
 
 // As cudaDeviceSynchronize, for each device.
 void Synchronize();
@@ -67,6 +78,7 @@ struct Counts {
   int call_records = 0;
   int flushes_while_tracing = 0;
   int finalizations = 0;
+  int synchronizations = 0;
 };
 Counts CountsSoFar();
 

@@ -98,7 +98,8 @@ TEST_F(CuptiTest, DropsAndCountsBadRecords) {
       Call::kNone, {{"good"}, {"reversed", -5}, {"untimed", 1, Work::Kind::kKernel, 0, 7, false}});
   const kp::Profile profile = session.Stop();
   EXPECT_EQ(Outline(profile), "good");
-  EXPECT_EQ(profile.dropped_events(), 3U);
+  EXPECT_EQ(profile.dropped_events(), 2U);
+  EXPECT_THAT(profile.warnings(), testing::Contains(Mentions("is missing: up to ", " bytes")));
 }
 
 TEST_F(CuptiTest, WithoutTheDeviceTheCpuProfileIsWholeAndSaysWhy) {
@@ -198,7 +199,7 @@ class Replayer {
 };
 
 TEST_F(CuptiTest, ReplayedRealTracesGiveTheirTotals) {
-  if (ReferencePath("").empty()) GTEST_SKIP() << "KEYWAY_REFERENCE_DIR is not set.";
+  REQUIRE(!ReferencePath("").empty(), "KEYWAY_REFERENCE_DIR is not set.");
   ASSERT_FALSE(ReferenceTraces("gpu_traces").empty());
   for (const std::string& stem : ReferenceTraces("gpu_traces")) {
     const kp::Profile source = kp::ReadChromeTrace(stem + ".json.gz", {false, nullptr});

@@ -18,26 +18,20 @@ namespace {
 
 thread_local int current_device = -1;
 
-// Under the lock.
-void FinishWork(int device) {
-  for (Bytes& record : state.running[device]) state.ready.push_back(std::move(record));
-  state.running.erase(device);
-}
-
 // Runs `body` between the subscriber's callbacks for an API function, if it has asked for them.
 template <class Body>
-void WithCallbacks(Call call, const char* name, Body body) {
+void WithCallbacks(Call call, const char* name, Body body, std::uint64_t flags = 0) {
   std::unique_lock lock(mutex);
   const CUpti_CallbackFunc callback =
       state.with_callbacks.count(call) != 0 ? state.callback : nullptr;
-  CUstream stream = nullptr;
+  cuGraphInstantiateWithFlags_params parameters{nullptr, nullptr, flags};  // A stream is null too.
   CUresult result = CUDA_SUCCESS;
   for (const CUpti_ApiCallbackSite site : {CUPTI_API_ENTER, CUPTI_API_EXIT}) {
     if (site == CUPTI_API_EXIT) body();
     CUpti_CallbackData data{};
     data.callbackSite = site;
     data.functionName = name;
-    data.functionParams = static_cast<void*>(&stream);
+    data.functionParams = &parameters;
     data.functionReturnValue = &result;
     lock.unlock();
     if (callback != nullptr)
@@ -48,8 +42,10 @@ void WithCallbacks(Call call, const char* name, Body body) {
 
 }  // namespace
 
-void BeginCapture() {
-  WithCallbacks(Call::kBeginCapture, "cuStreamBeginCapture_v2", [] { state.is_capturing = true; });
+void BeginCapture(bool is_recapture) {
+  WithCallbacks(is_recapture ? Call::kBeginRecapture : Call::kBeginCapture,
+                is_recapture ? "cuStreamBeginRecaptureToGraph" : "cuStreamBeginCapture_v2",
+                [] { state.is_capturing = state.is_driver_initialized = true; });
 }
 
 bool EndCapture() {
@@ -61,6 +57,12 @@ bool EndCapture() {
   return !is_broken;
 }
 
+void Instantiate(bool for_device_launch) {
+  WithCallbacks(
+      Call::kInstantiate, "cuGraphInstantiateWithFlags", [] { state.is_driver_initialized = true; },
+      for_device_launch ? CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH : 0);
+}
+
 void Synchronize() {
   const std::scoped_lock lock(mutex);
   for (int device = 0; device < kDevices; ++device) FinishWork(device);
@@ -70,7 +72,11 @@ void Synchronize() {
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {
 
-CUresult cuDeviceGetCount(int* count) { return *count = kDevices, CUDA_SUCCESS; }
+CUresult cuDeviceGetCount(int* count) {
+  const std::scoped_lock lock(mutex);
+  *count = kDevices;
+  return state.is_driver_initialized ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { return *device = ordinal, CUDA_SUCCESS; }
 CUresult cuDeviceGetName(char* name, int size, CUdevice) {
   return std::strncpy(name, "Fake", size), CUDA_SUCCESS;
@@ -98,6 +104,7 @@ CUresult cuCtxSynchronize() {
   if (current_device < 0) return CUDA_ERROR_INVALID_CONTEXT;
   const std::scoped_lock lock(mutex);
   state.is_capture_broken |= state.is_capturing;
+  ++state.counts.synchronizations;
   if (state.behaviour.wait_error == 0) FinishWork(current_device);
   return static_cast<CUresult>(state.behaviour.wait_error);
 }

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "keyway/tests/profiler_plugin/cupti/fake_cupti.h"
@@ -29,6 +30,7 @@ struct Buffer {
 struct State {
   Behaviour behaviour;
   std::vector<std::string> violations;
+  bool is_driver_initialized = false;
   bool is_subscribed = false;
   bool has_system_thread_ids = false;
   CUpti_TimestampCallbackFunc clock = nullptr;
@@ -45,6 +47,8 @@ struct State {
   std::set<Call> with_callbacks;
   std::set<Call> switched_off;
   std::vector<Buffer> buffers;  // Those that it holds.
+  Buffer with_running_work{};   // The one that a flush which is not forced holds back.
+  int polls = 0;
   bool is_capturing = false;
   bool is_capture_broken = false;
   Counts counts;
@@ -52,6 +56,12 @@ struct State {
 
 inline std::mutex mutex;
 inline State state;
+
+// Under the lock.
+inline void FinishWork(int device) {
+  for (Bytes& record : state.running[device]) state.ready.push_back(std::move(record));
+  state.running.erase(device);
+}
 
 }  // namespace fake_cupti
 

@@ -22,6 +22,8 @@
 namespace {
 
 constexpr const char* kNoGpu = "This machine has no NVIDIA GPU.";
+// The fixture starts CUDA before any session, so a profile with a graph has this warning.
+const auto kOfDeviceGraphs = testing::HasSubstr("launched from the device");
 
 class GpuTest : public testing::Test {
  protected:
@@ -33,14 +35,13 @@ class GpuTest : public testing::Test {
     options.device = "cuda";
   }
 
-  // An old CUPTI may mislink a graph in a later session. That is no fault if the profile says so.
+  // A CUPTI from before 13.1 Update 1 may fail this in a later session, as the profile then warns.
   static void ExpectGraphUnderItsScope(const kp::Profile& profile) {
     EXPECT_EQ(RowNamed(kp::KeyAverages(profile), "Spin").count, 3);
-    if (!profile.warnings().empty()) {
-      EXPECT_THAT(profile.warnings(), testing::ElementsAre(testing::HasSubstr("13.1 Update 1")));
-      return;
-    }
-    EXPECT_EQ(DeviceTotalsOf(profile)["operator\tgraph"], DeviceTotalsOf(profile)["device\tSpin"]);
+    EXPECT_THAT(profile.warnings(), testing::Each(testing::AnyOf(
+                                        kOfDeviceGraphs, testing::HasSubstr("13.1 Update 1"))));
+    EXPECT_EQ(DeviceTotalsOf(profile)["operator\tgraph"], DeviceTotalsOf(profile)["device\tSpin"])
+        << testing::PrintToString(profile.warnings());
   }
 
   static void RunGraphInAScope() {
@@ -65,7 +66,7 @@ TEST_F(GpuTest, AgreesWithCudaEvents) {
     event_us[name] = run();
   }
   const kp::Profile profile = session.Stop();
-  ASSERT_THAT(profile.warnings(), testing::IsEmpty());
+  ASSERT_THAT(profile.warnings(), testing::Each(kOfDeviceGraphs));
   EXPECT_EQ(profile.dropped_events(), 0U);
 
   const kp::Summary summary = kp::KeyAverages(profile);
@@ -104,11 +105,11 @@ TEST_F(GpuTest, AGraphIsLinkedAfterAWarmUp) {
     session.Step();
   }
   const kp::Profile profile = session.Stop();
-  EXPECT_THAT(profile.warnings(), testing::IsEmpty());
+  EXPECT_THAT(profile.warnings(), testing::Each(kOfDeviceGraphs));
   ExpectGraphUnderItsScope(profile);
 }
 
-TEST_F(GpuTest, AGraphIsLinkedInASecondSessionOrTheProfileSaysWhyNot) {
+TEST_F(GpuTest, AGraphIsLinkedInASecondSession) {
   gpu::RunGraph();
   for (int round = 0; round < 2; ++round) {
     kp::Session session(options);
@@ -146,15 +147,24 @@ TEST_F(GpuTest, TwoHundredThreadsEachOwnTheirKernels) {
 TEST_F(GpuTest, StoppingLeavesAnotherThreadsCaptureWhole) {
   gpu::RunNothing();
   for (const bool began_earlier : {false, true}) {
-    options.device_options.wait_at_stop = !began_earlier;
     if (began_earlier) gpu::BeginCapture();
     kp::Session session(options);
     if (!began_earlier) gpu::BeginCapture();
-    std::thread([&] {
-      EXPECT_EQ(session.Stop().warnings().size(), began_earlier ? 0U : 1U);
-    }).join();
+    std::thread([&] { EXPECT_THAT(session.Stop().warnings(), testing::IsEmpty()); }).join();
     EXPECT_TRUE(gpu::EndCapture()) << began_earlier;
   }
+}
+
+// CUDA began before the session, so the stop may not synchronise, and waits for the records
+// instead.
+TEST_F(GpuTest, StoppingWaitsForRunningKernels) {
+  gpu::RunKernel(0);
+  kp::Session session(options);
+  gpu::StartKernels(100);
+  const kp::Profile profile = session.Stop();
+  EXPECT_THAT(profile.warnings(), testing::IsEmpty());
+  EXPECT_EQ(profile.dropped_events(), 0U);
+  EXPECT_EQ(RowNamed(kp::KeyAverages(profile), "Spin").count, 100);
 }
 
 // The costs are printed for the manual, and not judged.

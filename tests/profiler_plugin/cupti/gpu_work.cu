@@ -59,6 +59,10 @@ double RunKernel(int index) {
   return Timed(stream, [stream] { Spin<<<1, 32, 0, stream>>>(); });
 }
 
+void StartKernels(int count) {
+  for (int i = 0; i < count; ++i) Spin<<<1, 32, 0, Stream(0)>>>();
+}
+
 double RunCopy() {
   static void* host = nullptr;
   static void* device = nullptr;

@@ -11,6 +11,9 @@ bool IsPresent();
 // One kernel named Spin, of some milliseconds, on stream 0 or 1.
 double RunKernel(int stream);
 
+// Launches that kernel `count` times, and does not wait.
+void StartKernels(int count);
+
 // 64 MiB from pinned memory to the device.
 double RunCopy();
 

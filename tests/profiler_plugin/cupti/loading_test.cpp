@@ -1,6 +1,7 @@
 // How a program that knows nothing of the profiler comes to trace the GPU.
 
 #include <string>
+#include <utility>
 
 #include "keyway/tests/testing/fixtures.h"
 #include "keyway/tests/testing/profiles.h"
@@ -17,6 +18,13 @@ TEST(CuptiProgramTest, TheEnvironmentCanAskForTheDevice) {
     EXPECT_EQ(outcome.err, "");
     EXPECT_EQ(Outline(kp::ReadChromeTrace(TempPath("gpu.json"))), "run(cudaLaunchKernel k)");
   }
+}
+
+TEST(CuptiProgramTest, AnExplanationRecordsSomeStepsOfADeviceThatIsInUse) {
+  const std::string screen =
+      Shell("KEYWAY_PROFILE=explain " + kFolder + "launching_program steps").err;
+  EXPECT_THAT(screen, Mentions("100 steps", "The CUDA device is busy for", "is gemm"));
+  EXPECT_THAT(Lines(screen).at(1), Mentions("waiting for the device"));
 }
 
 // In each, the library is the fake under another name. A real one would find no driver.
@@ -37,6 +45,16 @@ TEST(CuptiProgramTest, FindsTheLibraryThatIsLoadedOrThatPipHasInstalled) {
   EXPECT_THAT(
       finds("/nvidia/cuda_runtime/lib/libcudart.so.12", "/nvidia/cuda_cupti/lib/libcupti.so.12"),
       Mentions("Self CUDA"));
+
+  // With both versions installed, the runtime's own is taken. The other one here is not CUPTI.
+  for (const auto& [ours, other] : {std::pair("12", "13"), {"13", "12"}}) {
+    const std::string folder = std::string("/both") + ours;
+    ASSERT_TRUE(Succeeds("mkdir " + site + folder + "; cp $(ldd " + kFolder +
+                         "launching_program | grep -o '/[^ ]*libm[.]so[^ ]*') " + site + folder +
+                         "/libcupti.so." + other));
+    EXPECT_THAT(finds(folder + "/libcudart.so." + ours, folder + "/libcupti.so." + ours),
+                Mentions("Self CUDA"));
+  }
 
   const std::string junk = WriteTempFile("junk.so", std::string(1000, 'x'));
   EXPECT_THAT(Shell("KEYWAY_CUPTI_LIBRARY=" + junk + " KEYWAY_PROFILE=table,device=cuda " +

@@ -81,11 +81,10 @@ TEST(RealCuptiTest, StepsThroughAHandBuiltBuffer) {
   add(CUPTI_ACTIVITY_KIND_RUNTIME, api);
   add(CUPTI_ACTIVITY_KIND_INVALID, api);
 
-  const auto trace =
-      Join(cupti,
-           {ParsedBuffer::Parse(cupti, reinterpret_cast<std::uint8_t*>(buffer.data()),
-                                buffer.size() * 8)},
-           {}, 0);
+  const auto parsed =
+      ParsedBuffer::Parse(cupti, reinterpret_cast<std::uint8_t*>(buffer.data()), buffer.size() * 8);
+  EXPECT_EQ(parsed.unread_bytes, 2 * sizeof(api));
+  const auto trace = Join(cupti, {parsed}, {}, 0);
   EXPECT_THAT(trace.names, testing::UnorderedElementsAre("k()", "Memcpy DtoH (Device -> Pinned)",
                                                          "cudaLaunchKernel"));
   ASSERT_EQ(trace.activities.size(), 2U);
@@ -94,7 +93,6 @@ TEST(RealCuptiTest, StepsThroughAHandBuiltBuffer) {
               ElementsAre(10, 25, 1, 7));
   EXPECT_EQ(trace.activities[1].bytes, 99);
   EXPECT_EQ(trace.calls.at(0).external_id, 5U);
-  EXPECT_EQ(trace.dropped_records, 1U);
 }
 
 }  // namespace

@@ -78,27 +78,64 @@ TEST_F(CuptiTest, AnOldLibrarysLaterSessionsWarnOfGraphs) {
   EXPECT_THAT(warnings_with(Call::kGraphLaunch, 130101), IsEmpty());
 }
 
-TEST_F(CuptiTest, StoppingBreaksNoCaptureThatBeganInTheSession) {
-  kp::Session session = Cuda();
-  std::thread(&fake_cupti::BeginCapture).join();
-  EXPECT_THAT(session.Stop().warnings(), ElementsAre(Mentions("capturing a CUDA graph")));
-  EXPECT_TRUE(fake_cupti::EndCapture());
-
-  session = Cuda();
-  LaunchOne("k");
-  fake_cupti::BeginCapture();
-  EXPECT_TRUE(fake_cupti::EndCapture());
-  EXPECT_EQ(Outline(session.Stop()), "cudaLaunchKernel k");
+TEST_F(CuptiTest, SaysWhenGraphsFromTheDeviceMayBeMissing) {
+  const auto warnings_with = [](Call call, bool for_device_launch) {
+    kp::Session session = Cuda();
+    fake_cupti::Instantiate(for_device_launch);
+    fake_cupti::Launch(call, {{"k"}});
+    return session.Stop().warnings();
+  };
+  EXPECT_THAT(warnings_with(Call::kGraphLaunch, false), IsEmpty());
+  // CUDA has begun by now, so the next sessions cannot know of every graph.
+  EXPECT_THAT(warnings_with(Call::kGraphLaunch, false), ElementsAre(Mentions("from the device")));
+  EXPECT_THAT(warnings_with(Call::kLaunchKernel, false), IsEmpty());
+  fake_cupti::Reset();
+  EXPECT_THAT(warnings_with(Call::kGraphLaunch, true), ElementsAre(Mentions("from the device")));
 }
 
-TEST_F(CuptiTest, ACaptureThatBeganEarlierNeedsTheOptOut) {
-  for (const bool waits : {true, false}) {
-    kp::Options options;
-    options.device_options.wait_at_stop = waits;
-    fake_cupti::BeginCapture();
-    Cuda(options).Stop();
-    EXPECT_EQ(fake_cupti::EndCapture(), !waits);
+TEST_F(CuptiTest, StoppingBreaksNoCaptureAndMissesNoWork) {
+  for (const bool began_earlier : {false, true}) {
+    for (const bool is_recapture : {false, true}) {
+      fake_cupti::Reset();
+      if (began_earlier) fake_cupti::BeginCapture(is_recapture);
+      kp::Session session = Cuda();
+      LaunchOne("k");
+      if (!began_earlier) std::thread(&fake_cupti::BeginCapture, is_recapture).join();
+      const kp::Profile profile = session.Stop();
+      EXPECT_TRUE(fake_cupti::EndCapture()) << began_earlier << is_recapture;
+      EXPECT_EQ(Outline(profile), "cudaLaunchKernel k");
+      EXPECT_THAT(profile.warnings(), IsEmpty());
+      EXPECT_THAT(fake_cupti::Violations(), IsEmpty());
+    }
   }
+}
+
+TEST_F(CuptiTest, TheDevicesAreSynchronisedOnceEveryCaptureIsKnownToHaveEnded) {
+  kp::Session session = Cuda();
+  fake_cupti::BeginCapture();
+  EXPECT_TRUE(fake_cupti::EndCapture());
+  session.Stop();
+  EXPECT_GT(CountsSoFar().synchronizations, 0);
+}
+
+TEST_F(CuptiTest, RunningWorkIsLeftOutIfTheStopMayNotWait) {
+  kp::Options options;
+  options.device_options.wait_at_stop = false;
+  kp::Session session = Cuda(options);
+  LaunchOne("k");
+  EXPECT_EQ(Outline(session.Stop()), "cudaLaunchKernel");
+}
+
+// The fake counts any later call as a violation. The operator's id would be popped after the stop.
+TEST_F(CuptiTest, NothingIsCalledAfterATeardown) {
+  kp::Options options;
+  options.device_options.tear_down = true;
+  kp::Session session = Cuda(options);
+  run([&] {
+    LaunchOne("k");
+    EXPECT_EQ(Outline(session.Stop()), "run+(cudaLaunchKernel k)");
+  });
+  EXPECT_EQ(CountsSoFar().finalizations, 1);
 }
 
 TEST_F(CuptiTest, AFailedWaitOrFlushIsReportedAndTearsNothingDown) {
@@ -106,11 +143,11 @@ TEST_F(CuptiTest, AFailedWaitOrFlushIsReportedAndTearsNothingDown) {
   options.device_options.tear_down = true;
   EXPECT_THAT(Cuda().Stop().warnings(), IsEmpty());
   EXPECT_EQ(CountsSoFar().finalizations, 0);
-  EXPECT_THAT(Cuda(options).Stop().warnings(), IsEmpty());
-  EXPECT_EQ(CountsSoFar().finalizations, 1);
 
   ResetWith(&Behaviour::wait_error, 700);
-  EXPECT_THAT(Cuda(options).Stop().warnings(),
+  kp::Session session = Cuda(options);
+  LaunchOne("k");
+  EXPECT_THAT(session.Stop().warnings(),
               ElementsAre(Mentions("is missing", "CUDA error 700"), Mentions("not torn down")));
   EXPECT_EQ(CountsSoFar().finalizations, 0);
   ResetWith(&Behaviour::flush_error, 7);

@@ -21,4 +21,6 @@ int main() {
   const keyway::GraphScope graph(3, "g");
   sum(Cpu(0, {2, 3}), 1);
   keyway::EndEvent(request);
+  for (const bool nests : {true, false})
+    keyway::EndEvent(keyway::BeginOperator(keyway::DeclareOperator("host::op", "", {}, nests)));
 }

@@ -23,9 +23,10 @@ TEST(NvtxTest, WithoutAToolNoCallbackIsRegistered) {
 }
 
 TEST(NvtxTest, AToolGetsEachRangeAndItsOwnEnd) {
-  EXPECT_THAT(Lines(RunWith(kTool).out),
-              ElementsAre("start 1 request", "start 2 graph_3_g", "push nn::sum", "push leaf",
-                          "pop", "pop", "end 1", "end 2"));
+  EXPECT_THAT(
+      Lines(RunWith(kTool).out),
+      ElementsAre("start 1 request", "start 2 graph_3_g", "push nn::sum", "push leaf", "pop", "pop",
+                  "end 1", "push host::op", "pop", "start 3 host::op", "end 3", "end 2"));
 }
 
 TEST(NvtxTest, ShapesComeOnRequest) {

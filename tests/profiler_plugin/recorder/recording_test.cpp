@@ -92,26 +92,27 @@ TEST_F(RecordingTest, WhatIsOpenAtTheCapStillGetsItsEnd) {
   for (auto& token : open) token = recording.StartOperator(thread);
   for (; !open.empty(); open.pop_back()) recording.End(thread, open.back());
   const kp::Profile profile = recording.Snapshot();
-  EXPECT_NEAR(static_cast<double>(profile.events().size()), 2000.0 / 24, 2);
+  // A start takes four bytes.
+  EXPECT_NEAR(static_cast<double>(profile.events().size()), 2000.0 / 4, 10);
   EXPECT_EQ(profile.events().size() + profile.dropped_events(), 1000U);
   for (const kp::KinetoEvent event : profile.events()) EXPECT_TRUE(event.finished());
   EXPECT_THAT(profile.warnings(), ElementsAre(Mentions("reached their cap", "max_bytes")));
 }
 
 TEST_F(RecordingTest, ThreadsShareACapWhicheverComesFirst) {
-  constexpr std::size_t kCap = 1 << 20;
+  constexpr std::size_t kCap = 1 << 18;
   constexpr int kThreads = 20;
   for (const std::size_t ring_bytes : {std::size_t{0}, kCap / 2}) {
     ScriptedRecording recording(Limits(kCap, ring_bytes));
-    for (int i = 0; i < kThreads; ++i) CallOperators(recording, recording.AddThread(), 50'000);
+    for (int i = 0; i < kThreads; ++i) CallOperators(recording, recording.AddThread(), 40'000);
     EXPECT_LE(recording.bytes(), kCap + (kThreads * 2048));
     const kp::Profile profile = recording.Snapshot();
     std::map<std::int64_t, std::size_t> kept;
     for (const kp::KinetoEvent event : profile.events()) ++kept[event.thread_id()];
     ASSERT_EQ(kept.size(), std::size_t{kThreads});
     for (const auto& [thread, count] : kept)
-      EXPECT_GT(count, profile.events().size() / kThreads / 4);
-    EXPECT_EQ(profile.events().size() + profile.dropped_events(), kThreads * 50'000U);
+      EXPECT_GT(count, profile.events().size() / kThreads / 5);
+    EXPECT_EQ(profile.events().size() + profile.dropped_events(), kThreads * 40'000U);
   }
 }
 

@@ -5,9 +5,8 @@
 #include <cstdint>
 #include <memory>
 #include <string_view>
-#include <utility>
 
-#include "keyway/profiler_plugin/assemble/decoder.h"
+#include "keyway/profiler_plugin/assemble/recorded_logs.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/recorder/committed.h"
 #include "keyway/profiler_plugin/recorder/losses.h"
@@ -63,17 +62,15 @@ Word* ScriptedRecording::Reserve(Thread thread, std::size_t words) {
 ScriptedRecording::Token ScriptedRecording::StartScope(Thread thread, std::string_view name) {
   Word* const at = Reserve(thread, kMaxStartWords + WordsFor(name.size()));
   if (at == nullptr) return 0;
-  const Subject scope{false, 0, 0};
-  Word* const details = thread->PutStart(at, scope);
-  return thread->CommitStart(scope, details, PutBytes(details, Tag::kName, name), ticks_);
+  Word* const details = thread->PutStart(at, Subject{false, 0, 0}, ticks_);
+  return thread->CommitEvent(PutBytes(details, Tag::kName, name));
 }
 
-ScriptedRecording::Token ScriptedRecording::StartOperator(Thread thread) {
-  Word* const at = Reserve(thread, kMaxStartWords);
+ScriptedRecording::Token ScriptedRecording::StartOperator(Thread thread, std::uintptr_t fiber) {
+  Word* at = Reserve(thread, kMaxStartWords + (fiber != 0 ? WordsFor(sizeof(fiber)) : 0));
   if (at == nullptr) return 0;
-  const Subject op{true, keyway::Operator(leaf).id(), 0};
-  Word* const details = thread->PutStart(at, op);
-  return thread->CommitStart(op, details, details, ticks_);
+  at = thread->PutStart(at, Subject{true, keyway::Operator(leaf).id(), 0}, ticks_);
+  return thread->CommitEvent(fiber != 0 ? PutBytes(at, Tag::kFiber, BytesOf(fiber)) : at);
 }
 
 void ScriptedRecording::End(Thread thread, Token token) {
@@ -82,12 +79,18 @@ void ScriptedRecording::End(Thread thread, Token token) {
   if (token != 0) recording_.End(thread, token, ticks_);
 }
 
+void ScriptedRecording::AddInstant(Thread thread, Tag tag, std::string_view bytes) {
+  if (Word* const at = Reserve(thread, WordsFor(bytes.size())))
+    thread->CommitEvent(PutBytes(at, tag, bytes));
+}
+
 void ScriptedRecording::Step(Thread thread, std::int64_t finished_step) {
-  const StepRecord record{ticks_ + 1, finished_step};
-  Word* const at = Reserve(thread, WordsFor(sizeof(record)));
-  if (at == nullptr) return;
-  thread->NextToken();
-  thread->Commit(PutBytes(at, Tag::kStep, BytesOf(record)));
+  AddInstant(thread, Tag::kStep, BytesOf(StepRecord{ticks_ + 1, finished_step}));
+}
+
+void ScriptedRecording::Allocate(Thread thread, std::int64_t bytes, int device) {
+  AddInstant(thread, Tag::kAllocation,
+             BytesOf(AllocationRecord{ticks_ + 1, 0x1000, bytes, device, -1}));
 }
 
 std::size_t ScriptedRecording::bytes() const {
@@ -97,13 +100,14 @@ std::size_t ScriptedRecording::bytes() const {
   return total;
 }
 
-keyway::profiler::Profile ScriptedRecording::Snapshot() {
-  Committed committed(recording_, false);
+std::unique_ptr<Committed> ScriptedRecording::Take() {
+  auto committed = std::make_unique<Committed>(recording_, false);
   ++ticks_;
-  committed.first = {0, 0, 0};
-  committed.last = {ticks_, now(), now()};
-  auto data = std::make_unique<ProfileData>();
-  TokenIndices none;
-  Decode(committed, *data, none);
-  return ProfileData::Finish(std::move(data));
+  committed->first = {0, 0, 0};
+  committed->last = {ticks_, now(), now()};
+  return committed;
+}
+
+keyway::profiler::Profile ScriptedRecording::Snapshot() {
+  return ProfileData::Finish(KeepRecorded(Take()));
 }

@@ -5,10 +5,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string_view>
 #include <vector>
 
 #include "keyway/profiler_plugin/profile.h"
+#include "keyway/profiler_plugin/recorder/committed.h"
 #include "keyway/profiler_plugin/recorder/recording.h"
 #include "keyway/profiler_plugin/recorder/thread_log.h"
 
@@ -34,9 +36,11 @@ class ScriptedRecording {
 
   // Each first moves the clock on by a nanosecond. A token is zero if the event was dropped.
   Token StartScope(Thread thread, std::string_view name);
-  Token StartOperator(Thread thread);  // It is named "leaf".
+  // It is named "leaf". If `fiber` is not zero, that is its stack pointer.
+  Token StartOperator(Thread thread, std::uintptr_t fiber = 0);
   void End(Thread thread, Token token);
   void Step(Thread thread, std::int64_t finished_step);
+  void Allocate(Thread thread, std::int64_t bytes, int device);
 
   // The clock, on which a tick is a nanosecond since the epoch.
   std::int64_t now() const { return static_cast<std::int64_t>(ticks_); }
@@ -45,10 +49,13 @@ class ScriptedRecording {
   // What all the logs' chunks take.
   std::size_t bytes() const;
 
+  // What has been recorded so far, or for a stream since the last call.
+  std::unique_ptr<keyway::profiler::internal::Committed> Take();
   keyway::profiler::Profile Snapshot();
 
  private:
   keyway::profiler::internal::Word* Reserve(Thread thread, std::size_t words);
+  void AddInstant(Thread thread, keyway::profiler::internal::Tag tag, std::string_view bytes);
 
   keyway::profiler::internal::Recording& recording_;
   std::vector<Thread> threads_;

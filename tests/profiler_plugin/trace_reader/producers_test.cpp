@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "keyway/tests/profiler_plugin/trace_reader/lanes.h"
 #include "keyway/tests/testing/fixtures.h"
 #include "keyway/tests/testing/profiles.h"
 #include "keyway/tests/testing/traces.h"
@@ -14,40 +15,6 @@ namespace {
 
 using testing::ElementsAre;
 using testing::IsEmpty;
-
-// `pid` is JSON text, and `more` is further members, each after a comma.
-std::string On(std::string_view pid, int tid, std::string_view name, int start, int duration,
-               std::string_view more = "") {
-  return absl::StrCat(R"({"ph":"X","name":")", name, R"(","pid":)", pid, R"(,"tid":)", tid,
-                      R"(,"ts":)", start, R"(,"dur":)", duration, more, "}");
-}
-
-std::string Named(int pid, std::string_view name, int tid = -1) {
-  return absl::StrCat(R"({"ph":"M","name":")", tid < 0 ? "process" : "thread", R"(_name","pid":)",
-                      pid, R"(,"tid":)", tid, R"(,"args":{"name":")", name, R"("}})");
-}
-
-std::string Flow(std::string_view category, std::string_view name, int id, std::string_view from,
-                 int start, std::string_view to, int end) {
-  const std::string shared = absl::StrCat(R"(","cat":")", category, R"(","name":")", name,
-                                          R"(","id":)", id, R"(,"tid":1,"pid":)");
-  return absl::StrCat(R"({"ph":"s)", shared, from, R"(,"ts":)", start, R"(},{"ph":"f)", shared, to,
-                      R"(,"ts":)", end, "}");
-}
-
-// Each trace must also give the same summary after it has been written in either format.
-kp::Summary Summarize(const std::vector<std::string>& events,
-                      const kp::SummaryOptions& options = {}) {
-  const kp::Profile profile = ReadText(TraceOf(events));
-  kp::Summary summary = kp::KeyAverages(profile, options);
-  for (const char* name : {"again.json", "again.pftrace"}) {
-    kp::ExportChromeTrace(profile, TempPath(name));
-    const kp::Summary again = kp::KeyAverages(kp::ReadChromeTrace(TempPath(name)), options);
-    EXPECT_EQ(kp::FormatJson(again, {"name", -1}), kp::FormatJson(summary, {"name", -1})) << name;
-    EXPECT_EQ(again.device_name(), summary.device_name());
-  }
-  return summary;
-}
 
 kp::SummaryOptions Options(bool torch_compatible, int frames) {
   kp::SummaryOptions options;
@@ -178,6 +145,48 @@ TEST(ProducerTest, AnUnknownCategoryIsDeviceWorkOnlyIfItLooksLikeKinetos) {
   EXPECT_EQ(Summarize({tab, On("4", 1, "paint", 0, 5)}).self_cpu_us(), 5);
 }
 
+TEST(ProducerTest, NsysAndRocprof) {
+  const auto on = [](const char* thread, const char* name, int start, int duration) {
+    return absl::StrCat(R"({"ph":"X","pid":"Device 0","tid":")", thread, R"(","name":")", name,
+                        R"(","ts":)", start, R"(,"dur":)", duration, "}");
+  };
+  const kp::Summary nsys = Summarize(
+      {on("Stream 7", "gemm", 5, 40), on("NVTX Kernel Thread 5", "forward", 5, 40),
+       on("NVTX Thread 5", "forward", 0, 9), on("CUDA API Thread 5", "cudaLaunchKernel", 1, 2)});
+  EXPECT_EQ(nsys.self_cpu_us(), 9);
+  EXPECT_EQ(nsys.self_device_us(), 40);
+  EXPECT_THAT(nsys.warnings(), IsEmpty());
+  const kp::Summary rocprof =
+      Summarize({Named(2, "CPU HIP API"), Named(6, "GPU0"), Named(1, "COPY"),
+                 On(R"("2")", 5, "hipLaunchKernel", 0, 10), On(R"("6")", 1, "gemm", 20, 40),
+                 On("1", 0, "hcMemcpy", 70, 3)});
+  EXPECT_EQ(rocprof.self_cpu_us(), 10);
+  EXPECT_EQ(rocprof.self_device_us(), 43);
+  EXPECT_THAT(rocprof.warnings(), IsEmpty());
+}
+
+TEST(ProducerTest, ACallOnThreadZeroIsInsideTheOperatorThatItNames) {
+  const std::vector<std::string> events = {
+      OpSlice("aten::empty", 0, 100, R"("External id":1)"),
+      Slice("xpu_runtime", "urUSMDeviceAlloc", 10, 30, R"("External id":1,"correlation":5)", 0)};
+  for (const bool is_torch : {false, true}) {
+    const kp::Summary summary = Summarize(events, Options(is_torch, 0));
+    EXPECT_EQ(summary.self_cpu_us(), 100);
+    EXPECT_EQ(RowNamed(summary, "aten::empty").self_cpu_us, 70);
+  }
+}
+
+TEST(ProducerTest, WindowsPathsInStacksKeepTheirBackslashes) {
+  // The second path's backslashes all pass for escapes.
+  for (const std::string frame :
+       {R"(C:\work\new\model.py(3): main)", R"(torch\nn\functional.py(9): relu)"}) {
+    const kp::Summary summary = Summarize(
+        {OpSlice("aten::mm", 5, 10, R"("Call stack":")" + frame + "\"")}, Options(false, 5));
+    EXPECT_THAT(RowNamed(summary, "aten::mm").stack, ElementsAre(frame));
+    EXPECT_THAT(summary.warnings(), IsEmpty());
+  }
+}
+
 TEST(DoubtTest, EachGetsAWarning) {
   const auto warnings = [](const std::vector<std::string>& events) {
     return Summarize(events).warnings();
@@ -245,11 +254,10 @@ TEST(DamageTest, OneEventCostsOnlyItselfWhereverItIs) {
   kp::ReadOptions lenient;
   lenient.skip_broken_events = true;
   for (const std::string& damaged :
-       {OpSlice("two\nlines", 0, 1), OpSlice("\xFF", 0, 1), OpSlice(R"(C:\dir)", 0, 1),
-        OpSlice("x", 0, 1, R"("v":NaN)"), OpSlice("x", 0, 1, R"("v":-inf)"),
-        OpSlice(R"(a"b)", 0, 1), OpSlice(R"(a"b"c)", 0, 1), OpSlice("x", 0, 1, R"("v":[{)"),
-        OpSlice("x", 0, 1, R"("v":)"), OpSlice("x", 0, 1).substr(1),
-        OpSlice("x", 0, 1, R"("v":{)")}) {
+       {OpSlice("two\nlines", 0, 1), OpSlice("\xFF", 0, 1), OpSlice("x", 0, 1, R"("v":NaN)"),
+        OpSlice("x", 0, 1, R"("v":-inf)"), OpSlice(R"(a"b)", 0, 1), OpSlice(R"(a"b"c)", 0, 1),
+        OpSlice("x", 0, 1, R"("v":[{)"), OpSlice("x", 0, 1, R"("v":)"),
+        OpSlice("x", 0, 1).substr(1), OpSlice("x", 0, 1, R"("v":{)")}) {
     for (const int place : {0, 1500, 3000}) {
       std::vector<std::string> events(3000, OpSlice("sound", 0, 0));
       events.insert(events.begin() + place, damaged);

@@ -31,7 +31,7 @@ void ExpectSameAfterWriting(const kp::Profile& profile, const char* name) {
 }
 
 TEST(PerfettoTest, RealTracesReadBackToTheSameSummary) {
-  if (ReferencePath("").empty()) GTEST_SKIP() << "KEYWAY_REFERENCE_DIR is not set.";
+  REQUIRE(!ReferencePath("").empty(), "KEYWAY_REFERENCE_DIR is not set.");
   for (const char* folder : {"cpu_traces", "gpu_traces"}) {
     for (const std::string& stem : ReferenceTraces(folder)) {
       SCOPED_TRACE(stem);
@@ -98,6 +98,13 @@ TEST(PercentileTest, AreExactAndCanBeShownAndSortedBy) {
   EXPECT_THAT(kp::FormatTable(summary), Not(Mentions("p99")));
   EXPECT_THAT(kp::FormatTable(summary, {"cpu_p99_us", 1}),
               testing::ContainsRegex("CPU p99.*CUDA p50.* op .*990.000us"));
+}
+
+TEST(PercentileTest, AreWithinOnePercentForManyEvents) {
+  const kp::FunctionEvent op = RowNamed(OfDurations(1, 3000), "op");
+  EXPECT_EQ(std::tie(op.cpu_min_us, op.cpu_max_us), std::tuple(1, 3000));
+  EXPECT_NEAR(op.cpu_p50_us, 1500, 15);
+  EXPECT_NEAR(op.device_p99_us, 5940, 59);
 }
 
 TEST(PercentileTest, SummariesAddUpAsTheirProfilesWould) {

@@ -16,7 +16,7 @@ namespace {
 using testing::ElementsAre;
 
 TEST(ReferenceTest, ReproducesPyTorchsTables) {
-  if (ReferencePath("").empty()) GTEST_SKIP() << "KEYWAY_REFERENCE_DIR is not set.";
+  REQUIRE(!ReferencePath("").empty(), "KEYWAY_REFERENCE_DIR is not set.");
   ASSERT_FALSE(ReferenceTraces("cpu_traces").empty());
   for (const std::string& stem : ReferenceTraces("cpu_traces")) {
     kp::SummaryOptions torch;
@@ -38,7 +38,7 @@ TEST(ReferenceTest, ReproducesPyTorchsTables) {
 }
 
 TEST(ReferenceTest, GivesTheDeviceTotalsOfRealGpuTracesAlsoAfterAnExport) {
-  if (ReferencePath("").empty()) GTEST_SKIP() << "KEYWAY_REFERENCE_DIR is not set.";
+  REQUIRE(!ReferencePath("").empty(), "KEYWAY_REFERENCE_DIR is not set.");
   ASSERT_FALSE(ReferenceTraces("gpu_traces").empty());
   for (const std::string& stem : ReferenceTraces("gpu_traces")) {
     const kp::Profile profile = kp::ReadChromeTrace(stem + ".json.gz");

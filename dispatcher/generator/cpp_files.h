@@ -1,0 +1,26 @@
+// The text of the files that keyway-gen writes.
+
+#ifndef KEYWAY_DISPATCHER_GENERATOR_CPP_FILES_H_
+#define KEYWAY_DISPATCHER_GENERATOR_CPP_FILES_H_
+
+#include <string>
+#include <vector>
+
+#include "keyway/dispatcher/generator/declarations.h"
+
+namespace keyway::generator {
+
+// In both, `stem` is the header's name without ".h".
+
+// It only declares, so that a file which includes it instantiates nothing.
+std::string HeaderText(const std::string& stem, const std::vector<std::string>& includes,
+                       const std::vector<Declaration>& declarations);
+
+// One text for each shard. Operators of one signature share a shard, since most of the time to
+// compile one is spent once for each signature.
+std::vector<std::string> SourceTexts(const std::string& stem, int shards,
+                                     const std::vector<Declaration>& declarations);
+
+}  // namespace keyway::generator
+
+#endif  // KEYWAY_DISPATCHER_GENERATOR_CPP_FILES_H_
