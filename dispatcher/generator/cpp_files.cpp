@@ -1,5 +1,6 @@
 #include "keyway/dispatcher/generator/cpp_files.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <string>
@@ -10,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "keyway/dispatcher/generator/declarations.h"
 
 namespace keyway::generator {
@@ -25,14 +27,59 @@ std::string TypeOfHandle(const Declaration& declaration) {
                       absl::StrJoin(declaration.parameters, ", ", type), ")>");
 }
 
+bool HasCondition(const Parameter& parameter) { return !parameter.condition.empty(); }
+
+// Such a function is defined in the header.
+bool IsTemplate(const Declaration& declaration) {
+  const std::vector<Parameter>& all = declaration.function_parameters;
+  return std::any_of(all.begin(), all.end(), &HasCondition);
+}
+
 std::string HeadOfFunction(const Declaration& declaration, bool with_defaults) {
-  const auto parameter = [with_defaults](std::string* out, const Parameter& each) {
-    absl::StrAppend(out, each.type, " ", each.name);
-    if (with_defaults && !each.default_value.empty())
-      absl::StrAppend(out, " = ", each.default_value);
+  std::vector<std::string> numbers;
+  std::vector<std::string> parameters;
+  for (const Parameter& each : declaration.function_parameters) {
+    const std::string type = HasCondition(each) ? NumberAt(parameters.size()) : each.type;
+    if (HasCondition(each))
+      numbers.push_back(
+          absl::StrCat("class ", type, ", std::enable_if_t<", each.condition, ", int> = 0"));
+    const bool has_default = with_defaults && !each.default_value.empty();
+    parameters.push_back(
+        absl::StrCat(type, " ", each.name, has_default ? " = " + each.default_value : ""));
+  }
+  return absl::StrCat(
+      numbers.empty() ? "" : "template <" + absl::StrJoin(numbers, ",\n          ") + ">\n",
+      declaration.result, " ", declaration.function, "(", absl::StrJoin(parameters, ", "), ")");
+}
+
+// A parameter of the handle that the function lacks gets its default.
+std::string BodyOfFunction(const Declaration& declaration) {
+  const std::vector<Parameter>& own = declaration.function_parameters;
+  const auto argument = [&own](std::string* out, const Parameter& wanted) {
+    const auto given = std::find_if(own.begin(), own.end(),
+                                    [&](const auto& each) { return each.name == wanted.name; });
+    *out += given == own.end() ? wanted.default_value
+            : HasCondition(*given)
+                ? absl::StrCat("static_cast<", wanted.type, ">(", wanted.name, ")")
+                : wanted.name;
   };
-  return absl::StrCat(declaration.result, " ", declaration.function, "(",
-                      absl::StrJoin(declaration.function_parameters, ", ", parameter), ")");
+  return absl::StrCat(" { return ops::", declaration.handle, "(",
+                      absl::StrJoin(declaration.parameters, ", ", argument), "); }\n");
+}
+
+// A deduced type must have no default, or braces would fit it. So each such parameter that has a
+// default value is left out of one more overload.
+std::string TemplateFunctions(Declaration declaration) {
+  std::vector<Parameter>& own = declaration.function_parameters;
+  const auto last = std::find_if(own.rbegin(), own.rend(), &HasCondition);
+  if (last == own.rend())
+    return "inline " + HeadOfFunction(declaration, true) + BodyOfFunction(declaration);
+  Declaration shorter = declaration;
+  shorter.function_parameters.resize(own.rend() - last - 1);
+  const std::string others =
+      last->default_value.empty() ? "" : TemplateFunctions(std::move(shorter));
+  std::for_each(last, own.rend(), [](Parameter& each) { each.default_value.clear(); });
+  return others + HeadOfFunction(declaration, true) + BodyOfFunction(declaration);
 }
 
 // Collects the handles and the functions of each namespace.
@@ -73,12 +120,14 @@ std::string NameOfFile(const std::string& stem, const Declaration& first) {
 }  // namespace
 
 std::string HeaderText(const std::string& stem, const std::vector<std::string>& includes,
-                       const std::vector<Declaration>& declarations) {
+                       const std::vector<Declaration>& declarations,
+                       const std::vector<std::string>& left_out) {
   Namespaces all;
   for (const Declaration& each : declarations) {
     all.Add(each, absl::StrCat("extern ", TypeOfHandle(each), " ", each.handle, ";\n"),
-            absl::StrCat("// ", absl::CEscape(each.schema.ToString()), "\n",
-                         HeadOfFunction(each, true), ";\n"));
+            absl::StrCat(
+                "// ", absl::CEscape(each.schema.ToString()), "\n",
+                IsTemplate(each) ? TemplateFunctions(each) : HeadOfFunction(each, true) + ";\n"));
   }
   const std::string body = all.Text();
   const std::string guard =
@@ -88,9 +137,14 @@ std::string HeaderText(const std::string& stem, const std::vector<std::string>& 
   for (const std::string name : {"array", "optional", "string", "tuple", "vector"}) {
     if (absl::StrContains(body, "std::" + name)) absl::StrAppend(&text, "#include <", name, ">\n");
   }
+  if (absl::StrContains(body, "std::enable_if_t")) text += "#include <type_traits>\n";
   text += "\n#include \"keyway/dispatcher/op.h\"\n";
   for (const std::string& each : includes)
     absl::StrAppend(&text, "#include ", each[0] == '<' ? each : "\"" + each + "\"", "\n");
+  if (!left_out.empty()) text += "\n";
+  for (const std::string& each : left_out)
+    absl::StrAppend(&text, "#define KEYWAY_WITHOUT_", absl::StrReplaceAll(each, {{"::", "_"}}),
+                    "\n");
   return absl::StrCat(text, body, "\n#endif  // ", guard, "\n");
 }
 
@@ -102,12 +156,11 @@ std::vector<std::string> SourceTexts(const std::string& stem, int shards,
   for (const Declaration& each : declarations) {
     const std::string type = TypeOfHandle(each);
     const std::size_t shard = shard_of.try_emplace(type, shard_of.size() % shards).first->second;
-    const auto name = [](std::string* out, const Parameter& one) { *out += one.name; };
-    definitions[shard].Add(each,
-                           absl::StrCat(type, " ", each.handle, "{\"",
-                                        absl::CEscape(each.schema.ToString()), "\"};\n"),
-                           absl::StrCat(HeadOfFunction(each, false), " { return ops::", each.handle,
-                                        "(", absl::StrJoin(each.parameters, ", ", name), "); }\n"));
+    definitions[shard].Add(
+        each,
+        absl::StrCat(type, " ", each.handle, "{\"", absl::CEscape(each.schema.ToString()),
+                     "\"};\n"),
+        IsTemplate(each) ? "" : HeadOfFunction(each, false) + BodyOfFunction(each));
     absl::StrAppend(&registrations[shard], "  lib.Def(", each.space, "::ops::", each.handle,
                     ");\n");
   }

@@ -12,9 +12,11 @@ namespace keyway::generator {
 
 // In both, `stem` is the header's name without ".h".
 
-// It only declares, so that a file which includes it instantiates nothing.
+// A file that includes it instantiates nothing. Each handle in `left_out` gets a macro that says
+// so.
 std::string HeaderText(const std::string& stem, const std::vector<std::string>& includes,
-                       const std::vector<Declaration>& declarations);
+                       const std::vector<Declaration>& declarations,
+                       const std::vector<std::string>& left_out);
 
 // One text for each shard. Operators of one signature share a shard, since most of the time to
 // compile one is spent once for each signature.

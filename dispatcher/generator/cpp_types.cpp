@@ -54,11 +54,11 @@ std::string Literal(const LooseValue& value) {
   return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
 }
 
+}  // namespace
+
 bool IsBuiltInNumber(std::string_view type) {
   return type == "std::int64_t" || type == "double" || type == "bool";
 }
-
-}  // namespace
 
 bool CppTypes::IsSpan(std::string_view plain, bool is_argument) const {
   return is_argument && !span.empty() && absl::EndsWith(plain, "[]") && types.count(plain) == 0;
@@ -116,6 +116,9 @@ std::string CppTypes::Value(std::string_view plain, const LooseValue& value, boo
     throw Error(absl::StrCat("the default '", name, "' has no C++ value. Add --value=", name,
                              "=EXPRESSION."));
   }
+  if (const auto mapped = values.find(absl::StrCat(plain, ".", value.integer));
+      value.kind == Kind::kInt && mapped != values.end())
+    return mapped->second;
   const bool is_span = IsSpan(plain, is_argument);
   if (absl::ConsumeSuffix(&plain, "?"))
     return value.kind == Kind::kNone ? "{}" : Value(plain, value, is_argument, is_quoted);

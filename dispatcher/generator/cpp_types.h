@@ -13,6 +13,9 @@
 
 namespace keyway::generator {
 
+// Whether a C++ type is one that `int`, `float` or `bool` has by default.
+bool IsBuiltInNumber(std::string_view type);
+
 // It follows the rules of TypeMap, so that an operator has one signature whichever of the two
 // defines it. Each method throws Error, with the option to add, for what is not mapped.
 class CppTypes {
@@ -27,7 +30,8 @@ class CppTypes {
       {"int", "std::int64_t"}, {"SymInt", "std::int64_t"}, {"float", "double"},
       {"SymFloat", "double"},  {"bool", "bool"},           {"SymBool", "bool"},
       {"str", "std::string"}};
-  // By a name that is a default, such as `contiguous_format`.
+  // By a name that is a default, such as `contiguous_format`, or by a type and a number, such as
+  // `ScalarType.4`.
   std::map<std::string, std::string, std::less<>> values;
   // The template that a list is as an argument, such as "absl::Span". If empty, it is a vector.
   std::string span;

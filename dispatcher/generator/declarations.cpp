@@ -1,6 +1,8 @@
 #include "keyway/dispatcher/generator/declarations.h"
 
+#include <algorithm>
 #include <cstddef>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -11,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/substitute.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/dispatcher/generator/cpp_types.h"
 #include "keyway/dispatcher/schema.h"
@@ -46,7 +49,40 @@ void DropDefaultsBefore(std::size_t count, Declaration& declaration) {
   for (std::size_t i = 0; i < count; ++i) declaration.function_parameters[i].default_value.clear();
 }
 
+// C++ prefers a conversion to a built-in number over any other. So `f(x, {2})` would call the
+// overload for an int and not that for a list, and `f(x, 0.5)` would not call that for a Scalar.
+void NarrowNumbers(const std::vector<Declaration*>& overloads) {
+  for (std::size_t i = 0;; ++i) {
+    std::vector<Declaration::Parameter*> rivals;
+    for (Declaration* each : overloads) {
+      if (i < each->function_parameters.size()) rivals.push_back(&each->function_parameters[i]);
+    }
+    if (rivals.empty()) return;
+    const auto any = [&](auto test) { return std::any_of(rivals.begin(), rivals.end(), test); };
+    if (!any([](auto* each) { return !IsBuiltInNumber(each->type) && !each->is_tensor; })) continue;
+    const bool has_int = any([](auto* each) { return each->type == "std::int64_t"; });
+    for (Declaration::Parameter* each : rivals) {
+      if (!IsBuiltInNumber(each->type)) continue;
+      each->condition = absl::Substitute(
+          each->type == "bool"     ? "std::is_same_v<$0, bool>"
+          : each->type != "double" ? "std::is_integral_v<$0> && !std::is_same_v<$0, bool>"
+          : has_int                ? "std::is_floating_point_v<$0>"
+                                   : "std::is_arithmetic_v<$0> && !std::is_same_v<$0, bool>",
+          NumberAt(i));
+    }
+  }
+}
+
 }  // namespace
+
+std::string NumberAt(std::size_t index) { return absl::StrCat("Number", index); }
+
+std::string SpaceOf(const Schema& schema) {
+  std::vector<std::string> names = absl::StrSplit(schema.name, "::");
+  names.pop_back();
+  return absl::StrJoin(
+      names, "::", [](std::string* text, const auto& each) { *text += Identifier(each); });
+}
 
 std::vector<std::string> NameHandles(const std::vector<Schema>& schemas) {
   std::vector<std::string> handles(schemas.size());
@@ -68,11 +104,8 @@ Declaration Declare(Schema schema, std::string handle, const CppTypes& types) {
   if (!schema.has_signature)
     throw Error("this is only a name. Give its arguments and its results.");
   Declaration out;
-  std::vector<std::string> names = absl::StrSplit(schema.name, "::");
-  const std::string name = std::move(names.back());
-  names.pop_back();
-  out.space = absl::StrJoin(
-      names, "::", [](std::string* text, const auto& each) { *text += Identifier(each); });
+  const std::string name = schema.name.substr(schema.name.rfind(':') + 1);
+  out.space = SpaceOf(schema);
   out.handle = std::move(handle);
   out.result = types.Result(schema);
 
@@ -86,7 +119,8 @@ Declaration Declare(Schema schema, std::string handle, const CppTypes& types) {
     // A reference that is written to cannot have a temporary for its default.
     const bool has_default = !argument.default_value.empty() && !argument.IsWritten();
     out.parameters.push_back({types.Parameter(argument), std::move(parameter),
-                              has_default ? types.Default(argument) : ""});
+                              has_default ? types.Default(argument) : "",
+                              argument.PlainType() == "Tensor"});
     const bool is_output = argument.keyword_only && argument.IsWritten();
     std::vector<Declaration::Parameter>& order = out.function_parameters;
     order.insert(is_output ? order.begin() + static_cast<std::ptrdiff_t>(outputs++) : order.end(),
@@ -99,23 +133,28 @@ Declaration Declare(Schema schema, std::string handle, const CppTypes& types) {
 }
 
 void SeparateOverloads(std::vector<Declaration>& declarations) {
+  // An operator with no overload's name has the first claim, to its own name and to its defaults.
+  std::vector<Declaration*> order;
+  order.reserve(declarations.size());
+  for (Declaration& each : declarations) order.push_back(&each);
+  std::stable_partition(order.begin(), order.end(),
+                        [](const Declaration* each) { return each->schema.overload.empty(); });
   std::set<std::string> calls;
-  // An operator with no overload's name has the first claim to its own.
-  for (const bool has_overload : {false, true}) {
-    for (Declaration& each : declarations) {
-      if (each.schema.overload.empty() == has_overload) continue;
-      while (!calls.insert(CallOf(each, each.function_parameters.size())).second)
-        each.function =
-            absl::StartsWith(each.function, each.handle) ? each.function + "_" : each.handle;
-    }
+  for (Declaration* each : order) {
+    while (!calls.insert(CallOf(*each, each->function_parameters.size())).second)
+      each->function =
+          absl::StartsWith(each->function, each->handle) ? each->function + "_" : each->handle;
   }
-  for (Declaration& each : declarations) {
-    std::size_t required = each.function_parameters.size();
-    while (required > 0 && !each.function_parameters[required - 1].default_value.empty() &&
-           calls.insert(CallOf(each, required - 1)).second)
+  std::map<std::string, std::vector<Declaration*>> by_name;
+  for (Declaration* each : order) {
+    std::size_t required = each->function_parameters.size();
+    while (required > 0 && !each->function_parameters[required - 1].default_value.empty() &&
+           calls.insert(CallOf(*each, required - 1)).second)
       --required;
-    DropDefaultsBefore(required, each);
+    DropDefaultsBefore(required, *each);
+    by_name[CallOf(*each, 0)].push_back(each);
   }
+  for (const auto& [name, overloads] : by_name) NarrowNumbers(overloads);
 }
 
 }  // namespace keyway::generator

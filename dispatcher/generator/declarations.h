@@ -17,6 +17,9 @@ struct Declaration {
     std::string type;
     std::string name;
     std::string default_value = {};
+    bool is_tensor = false;
+    // If not empty, the function deduces this number's type, and accepts it on this condition.
+    std::string condition = {};
   };
 
   Schema schema;
@@ -28,6 +31,12 @@ struct Declaration {
   std::vector<Parameter> function_parameters;  // The same, with the outputs first.
 };
 
+// The template parameter of the function's parameter at this index, if that has a condition.
+std::string NumberAt(std::size_t index);
+
+// The namespace for an operator's name, which may be empty.
+std::string SpaceOf(const Schema& schema);
+
 // A handle's name for each schema: "sum_dims" for sum.dims. If another has that, it gains an
 // underscore. An operator with no overload's name has the first claim, and then the earlier one.
 std::vector<std::string> NameHandles(const std::vector<Schema>& schemas);
@@ -36,7 +45,8 @@ std::vector<std::string> NameHandles(const std::vector<Schema>& schemas);
 Declaration Declare(Schema schema, std::string handle, const CppTypes& types);
 
 // Keeps every call unambiguous. A function whose parameters are those of another of its name takes
-// its handle's name instead, and one loses the defaults that would make it pass for another.
+// its handle's name instead, and one loses the defaults that would make it pass for another. A
+// number that could capture an argument meant for another overload gets a condition.
 void SeparateOverloads(std::vector<Declaration>& declarations);
 
 }  // namespace keyway::generator

@@ -38,7 +38,7 @@ constexpr std::string_view kUsage = R"(Usage: keyway-gen ops.txt [OPTION...]
 Writes ops.h and ops.cpp from a file that has one schema on each line.
 
   --type=NAME=TYPE         The C++ type for a type of the schemas, as in Tensor=my::Tensor
-  --value=NAME=EXPRESSION  The C++ for a default that is a name, as in Mean=my::kMean
+  --value=NAME=EXPRESSION  The C++ for a default, as in Mean=my::kMean or ScalarType.4=my::kLong
   --span=TEMPLATE          Lists are this as arguments, such as absl::Span, and not vectors
   --include=HEADER         A header that declares those
   --output=FOLDER          By default, the current one
@@ -64,7 +64,8 @@ bool Apply(std::string_view word, Request& request) {
   // Overloads are told apart by the spelling of their types.
   if (option == "--type")
     return !(request.types.types[name] = cpp == "int64_t" ? "std::int64_t" : cpp).empty();
-  if (option == "--value") return !(request.types.values[name] = cpp).empty();
+  if (option == "--value")
+    return !absl::ascii_isdigit(name[0]) && !(request.types.values[name] = cpp).empty();
   if (option == "--span") return !(request.types.span = value).empty();
   if (option == "--include") return !request.includes.emplace_back(value).empty();
   if (option == "--output") return !(request.output = value).empty();
@@ -98,7 +99,9 @@ std::set<std::string> NamesInUse(const std::string& path) {
   return names;
 }
 
-std::vector<Declaration> ReadDeclarations(const Request& request) {
+// `left_out` gets the handles that --only drops.
+std::vector<Declaration> ReadDeclarations(const Request& request,
+                                          std::vector<std::string>& left_out) {
   const std::set<std::string> wanted =
       request.only.empty() ? std::set<std::string>() : NamesInUse(request.only);
   const std::vector<std::string> lines = ReadLines(request.schemas);
@@ -126,7 +129,10 @@ std::vector<Declaration> ReadDeclarations(const Request& request) {
   const std::vector<std::string> handles = NameHandles(schemas);
   std::vector<Declaration> declarations;
   for (std::size_t i = 0; i < schemas.size(); ++i) {
-    if (!request.only.empty() && wanted.count(schemas[i].name) == 0) continue;
+    if (!request.only.empty() && wanted.count(schemas[i].name) == 0) {
+      left_out.emplace_back(absl::StripPrefix(SpaceOf(schemas[i]) + "::" + handles[i], "::"));
+      continue;
+    }
     at_line(line_of[{schemas[i].name, schemas[i].overload}],
             [&] { declarations.push_back(Declare(schemas[i], handles[i], request.types)); });
   }
@@ -151,10 +157,11 @@ void Generate(const Request& request) {
   if (input.extension() == ".h" || input.extension() == ".cpp")
     throw Error(
         "the output could replace the schemas. Give their file another ending, such as .txt.");
-  const std::vector<Declaration> declarations = ReadDeclarations(request);
+  std::vector<std::string> left_out;
+  const std::vector<Declaration> declarations = ReadDeclarations(request, left_out);
   const std::string stem = input.stem();
   std::filesystem::create_directories(request.output);
-  Write(request.output / (stem + ".h"), HeaderText(stem, request.includes, declarations));
+  Write(request.output / (stem + ".h"), HeaderText(stem, request.includes, declarations, left_out));
   const std::vector<std::string> sources = SourceTexts(stem, request.shards, declarations);
   for (std::size_t i = 0; i < sources.size(); ++i)
     Write(

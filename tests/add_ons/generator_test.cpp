@@ -64,6 +64,20 @@ TEST(GeneratorTest, FunctionsHaveTheDefaultsAndTheOverloads) {
   EXPECT_EQ(nn::not_(), std::tuple(1, "a\"b"));
 }
 
+TEST(GeneratorTest, ANumberCapturesNoArgumentOfAnotherKind) {
+  const Tensor x = my::Of({1});
+  EXPECT_EQ(CallOf([&] { nn::split(x); }), "nn::split.sections Tensor 2 false");
+  EXPECT_EQ(CallOf([&] { nn::split(x, 3, true); }), "nn::split.sections Tensor 3 true");
+  EXPECT_THAT(CallOf([&] { nn::split(x, 0.5); }), testing::StartsWith("nn::split.by Tensor 0.5"));
+  EXPECT_THAT(CallOf([&] { nn::split(x, std::int64_t{3}, 0.5); }),
+              testing::StartsWith("nn::split.by"));
+  EXPECT_EQ(CallOf([&] { nn::split(x, {3, 4}); }), "nn::split.sizes Tensor [3, 4]");
+  EXPECT_THAT(CallOf([&] { nn::norm(x); }), testing::StartsWith("nn::norm Tensor 2"));
+  EXPECT_EQ(CallOf([&] { nn::tile(x, {3}); }), "nn::tile.each Tensor [3]");
+  EXPECT_EQ(CallOf([&] { nn::tile(x, 3); }), "nn::tile Tensor 3");
+  EXPECT_EQ(CallOf([&] { nn::tile(x); }), "nn::tile Tensor 1");
+}
+
 TEST(GeneratorTest, ATypeMapGivesTheSameSignatures) {
   keyway::TypeMap types;
   types.Add<Tensor>("Tensor");
@@ -75,7 +89,7 @@ TEST(GeneratorTest, ATypeMapGivesTheSameSignatures) {
   for (const char* name : {"int[]", "SymInt[]"})
     types.AddForArguments<absl::Span<const std::int64_t>>(name);
   const std::vector<keyway::Operator> operators = keyway::ListOperators();
-  EXPECT_EQ(operators.size(), 9U);
+  EXPECT_EQ(operators.size(), 16U);
   for (const keyway::Operator op : operators) EXPECT_EQ(types.Define(op.schema().ToString()), op);
   EXPECT_THAT(keyway::ValidateOperators(), testing::Each(testing::EndsWith("has no kernel.")));
 
@@ -116,6 +130,13 @@ TEST(GeneratorTest, TwoOperatorsNeverShareAHandle) {
               AllOf(HasSubstr("f_g_{\"a::f.g("), HasSubstr("f_g{\"a::f_g(")));
 }
 
+TEST(GeneratorTest, AnEnumsNumberCanBeMapped) {
+  const std::string schema = "a::f(Kind? kind=4, int n=4) -> ()";
+  EXPECT_THAT(Generate(schema, "--type=Kind=K --value=Kind.4=K::kLong").out,
+              HasSubstr("kind = K::kLong, std::int64_t n = 4"));
+  EXPECT_EQ(Generate(schema, "--type=Kind=K --value=4=K::kLong").status, 2);
+}
+
 TEST(GeneratorTest, AFileFromWindowsGivesTheSame) {
   const Outcome clean = Generate("a::f(Tensor x) -> ()\na::g() -> int\n");
   EXPECT_THAT(clean.out, HasSubstr("std::int64_t g();"));
@@ -134,7 +155,8 @@ TEST(GeneratorTest, OnlyWhatAProfileUsedIsKept) {
   const std::string schemas = "a::f.x(int x) -> ()\na::f.y() -> ()\na::g(Unmapped x) -> ()";
   WriteTempFile("used.csv", "name,kind,count\r\na::f,operator,3\r\n\"a, scope\",scope,1\r\n");
   EXPECT_THAT(Generate(schemas, "--only=used.csv").out,
-              AllOf(HasSubstr("f_x"), HasSubstr("f_y"), Not(HasSubstr("a::g"))));
+              AllOf(HasSubstr("f_x"), HasSubstr("f_y"), Not(HasSubstr("a::g")),
+                    HasSubstr("#define KEYWAY_WITHOUT_a_g\n")));
   WriteTempFile("used.csv", R"({"traceEvents": []})");
   EXPECT_THAT(Generate(schemas, "--only=used.csv").err,
               HasSubstr("keyway-trace summary --format=csv"));
