@@ -44,7 +44,8 @@ template <class Tensor>
 struct Transfers {
   // An equal tensor on `backend`, in new memory even if it is already there.
   std::function<Tensor(const Tensor& tensor, Key backend)> copy_to;
-  // Sets the elements of `to` to those of `from`, which is on another backend.
+  // Makes `to` equal to `from`, which is on another backend. An operator may have changed its
+  // shape.
   std::function<void(Tensor& to, const Tensor& from)> copy_into;
   // Equal for two handles of one tensor. Those then stay one tensor on the other backend.
   std::function<const void*(const Tensor& tensor)> id;
@@ -58,8 +59,10 @@ namespace internal {
 void CheckCanFallBack(const BoxedCall& call);
 // Whether the parameter is a non-const reference, so that a kernel may make it another tensor.
 bool IsAssignable(Operator op, std::size_t index);
-// Whether it is None, or an empty list.
-bool HoldsNothing(ValueView value);
+// For an argument with no tensor, whether a second run can have it or a copy. That is not so of a
+// device, nor of state that is written through a class or a pointer.
+bool CanBeGivenTwice(const BoxedCall& call, std::size_t index);
+[[noreturn]] void FailForDevice(const BoxedCall& call, std::size_t index);
 // How two values differ, or "". Objects that carry keys, such as tensors, are not compared.
 std::string DifferenceOfPlainParts(ValueView actual, ValueView expected);
 // `index` is an argument's, or their number for the result.
@@ -106,10 +109,7 @@ bool CanRunOnCopies(const BoxedCall& call, const Transfers<Tensor>& transfers) {
   std::set<const void*> written;
   for (std::size_t i = 0; i < call.args().size(); ++i) {
     const std::vector<const Tensor*> tensors = TensorsIn<Tensor>(call.args()[i]);
-    // Such an argument is a device, or state such as a generator's.
-    if (tensors.empty() && (call.op().writes_arg(i) || !call.args()[i].keys().empty()) &&
-        !HoldsNothing(call.args()[i]))
-      return false;
+    if (tensors.empty() && !CanBeGivenTwice(call, i)) return false;
     for (const Tensor* each : tensors) {
       if (!transfers.storage || KeysOf(*each).empty()) continue;
       ids_by_storage[transfers.storage(*each)].insert(transfers.id(*each));
@@ -125,8 +125,8 @@ bool CanRunOnCopies(const BoxedCall& call, const Transfers<Tensor>& transfers) {
 }  // namespace internal
 
 // A backend's fallback. It copies the call's tensors to `target`, runs the call there, and brings
-// the results and the writes back. An operator whose schema says that it returns a view is an
-// Error.
+// the results and the writes back. An operator that takes a device, or whose schema says that it
+// returns a view, is an Error.
 template <class Tensor>
 auto FallBackTo(Key target, Transfers<Tensor> transfers) {
   return [target, transfers = std::move(transfers)](BoxedCall& call) {
@@ -141,6 +141,7 @@ auto FallBackTo(Key target, Transfers<Tensor> transfers) {
       callers.insert(own.begin(), own.end());
       // A kernel may allocate an `out` tensor that is undefined.
       const KeySet keys = call.args()[i].keys();
+      if (own.empty() && keys.Has(call.key())) internal::FailForDevice(call, i);
       if (own.empty() || !(keys.Has(call.key()) || (keys.empty() && call.op().writes_arg(i))))
         continue;
       OwnedValue moved = there.Of(call.args()[i]);
@@ -170,10 +171,12 @@ auto FallBackTo(Key target, Transfers<Tensor> transfers) {
 // A fallback for the lowest layer. Each call to a native kernel first runs on `reference`, on
 // copies of its tensors. If the results or the arguments differ afterwards, the call throws an
 // Error that says where. `difference` gets two tensors on `reference`, and returns "" if they are
-// close enough. Other floats may differ by one part in 10,000.
+// close enough. Other floats may differ by one part in 10,000, and other classes are compared only
+// by what their ArgTraits Describe.
 //
-// It skips a call that has a device or a generator among its arguments, or that writes to one of
-// two views of a storage. Give a Fallthrough to any other operator whose result is not determined.
+// It skips a call that takes a device, or that writes through a pointer, to a class other than
+// Tensor or to one of two views of a storage. Give a Fallthrough to any operator whose result is
+// not determined, such as a random one.
 template <class Tensor>
 auto CompareWith(
     Key reference, Transfers<Tensor> transfers,

@@ -24,8 +24,12 @@
 #include "keyway/dispatcher/loose_value.h"
 #include "keyway/dispatcher/operator.h"
 #include "keyway/dispatcher/schema.h"
+#include "keyway/dispatcher/types/boxing.h"
+#include "keyway/dispatcher/types/signature.h"
 #include "keyway/dispatcher/types/type_info.h"
+#include "keyway/dispatcher/types/type_kind.h"
 #include "keyway/dispatcher/value.h"
+#include "keyway/dispatcher/values/ownership.h"
 #include "keyway/support/text.h"
 
 namespace keyway {
@@ -77,10 +81,25 @@ bool IsAssignable(Operator op, std::size_t index) {
   return Entry::Of(op).signature->parameters[index].passing == Passing::kMutableRef;
 }
 
-bool HoldsNothing(ValueView value) {
+bool CanBeGivenTwice(const BoxedCall& call, std::size_t index) {
+  const ValueView value = call.args()[index];
+  if (!call.op().writes_arg(index)) return value.keys().empty();
   const LooseValue parts = TakeApart(value);
-  return parts.kind == LooseValue::Kind::kNone ||
-         (parts.kind == LooseValue::Kind::kList && parts.elements.empty());
+  if (parts.kind == LooseValue::Kind::kNone ||
+      (parts.kind == LooseValue::Kind::kList && parts.elements.empty()))
+    return true;
+  const auto is_shared = [](const TypeInfo& part) {
+    return part.is_view || part.kind == TypeKind::kDeclared;
+  };
+  return IsAssignable(call.op(), index) && parts.kind != LooseValue::Kind::kObject &&
+         !AnyPart(*Access::BoxOf(value).type, is_shared);
+}
+
+void FailForDevice(const BoxedCall& call, std::size_t index) {
+  const Entry& entry = Entry::Of(call.op());
+  FailCall(entry, absl::StrCat(ShowArgument(entry, index), " is on ", Show(call.key()),
+                               " and is no tensor, so it cannot be moved. Give ", Show(call.key()),
+                               " a kernel for this operator."));
 }
 
 std::string DifferenceOfPlainParts(ValueView actual, ValueView expected) {

@@ -146,6 +146,33 @@ TEST(CApiTest, ACallHasDefaultsAndWritesOnlyWhatItMay) {
   keyway_owned_free(x);
 }
 
+TEST(CApiTest, AKernelsAssignmentsReachTheObjectsOfAList) {
+  const keyway::Op<void(std::vector<Tensor>&, bool)> reset{
+      "host::reset_(Tensor(a!)[] all, bool adds=False) -> ()"};
+  keyway::Library lib;
+  lib.Kernel(reset, my::kCpu, [](std::vector<Tensor>& all, bool adds) {
+    all[0] = my::Of({0});
+    if (adds) all.push_back(all[0]);
+  });
+  const keyway_operator* op = nullptr;
+  keyway_owned* x = nullptr;
+  ASSERT_EQ(keyway_find_operator("host::reset_", &op), KEYWAY_OK);
+  const Tensor first = my::Of({7});
+  ASSERT_EQ(keyway_from_dlpack(ToDlpack(first), &x), KEYWAY_OK);
+  keyway_value item = *keyway_owned_value(x);
+  keyway_value args[] = {{KEYWAY_LIST, 0, {0}}, {KEYWAY_BOOL, 0, {1}}};
+  args[0].as.list = {&item, 1};
+  ASSERT_EQ(keyway_call_operator(op, args, 1, nullptr), KEYWAY_OK) << keyway_last_error();
+  EXPECT_THAT(*static_cast<Tensor*>(item.as.object.address)->data, ElementsAre(0));
+
+  EXPECT_EQ(keyway_call_operator(op, args, 2, nullptr), KEYWAY_ERROR);
+  EXPECT_THAT(keyway_last_error(), HasSubstr("has added to"));
+  item.is_writable = 0;
+  EXPECT_EQ(keyway_call_operator(op, args, 1, nullptr), KEYWAY_ERROR);
+  EXPECT_THAT(keyway_last_error(), HasSubstr("is not writable"));
+  keyway_owned_free(x);
+}
+
 TEST(CApiTest, MistakesAreCodesWithMessages) {
   const keyway_operator* op = nullptr;
   keyway_keys key = 0;

@@ -250,6 +250,22 @@ TEST(TinynetTest, NoKindOfArgumentOrResultEscapesTheChecker) {
   EXPECT_EQ(none.size(), 1U) << "The reference must write to a copy.";
 }
 
+TEST(TinynetTest, AWrittenNumberIsCheckedAndADeviceDoesNotFallBack) {
+  const keyway::Op<void(const Tensor&, std::int64_t&)> count{"test::count"};
+  const keyway::Op<Tensor(Device)> one{"test::one"};
+  keyway::Library lib;
+  lib.Kernel(count, kCpu, [](const Tensor& /*x*/, std::int64_t& n) { n += 1; });
+  lib.Kernel(count, kNpu, [](const Tensor& /*x*/, std::int64_t& n) { n += 2; });
+  lib.Kernel(one, kCpu, [](Device device) { return FromValues(device, {1}, {1}); });
+  EXPECT_THAT([&] { one({kNpu}); },
+              testing::ThrowsMessage<keyway::Error>(HasSubstr("Give NPU a kernel")));
+  const Tensor x = FromValues({kNpu}, {1}, {1});
+  const keyway::IncludeKeys checking(kCheck);
+  std::int64_t n = 0;
+  EXPECT_THAT([&] { count(x, n); },
+              testing::ThrowsMessage<keyway::Error>(HasSubstr("2 against 1")));
+}
+
 TEST(TinynetTest, TheReportSaysWhatEachBackendLacks) {
   using keyway::Coverage;
   EXPECT_EQ(CoverageOf(copy_, kNpu), Coverage::kNative);
