@@ -58,13 +58,14 @@ struct Options {
   // cannot be done, the profile is otherwise complete, and its warnings say why.
   std::string device;
 
-  // The cap on all threads' buffers together. A plain event takes 8 bytes. Past the cap, new events
-  // are dropped and counted. Events that were open still get their ends, which may take a kilobyte
-  // more for each thread. A thread that is below an equal share of the cap takes the oldest memory
-  // of threads that are above it.
+  // The cap on all threads' buffers together. A plain event takes 8 bytes, and one that ends on
+  // another thread 36. Past the cap, new events are dropped and counted. Events that were open
+  // still get their ends, which may take a kilobyte more for each thread. A thread that is below an
+  // equal share of the cap takes the oldest memory of threads that are above it.
   //
-  // Stop(), KeyAverages() and ExportChromeTrace() need little more. Profile::events() takes 70
-  // bytes for each event, and so does anything that reads a profile with a device.
+  // Stop(), ExportChromeTrace() and most summaries need little more. Profile::events() takes 70
+  // bytes for each event. So does a summary that is torch_compatible or is by graph, line, module,
+  // label, dtype, rank or backend, and anything that reads a profile with a device.
   std::size_t max_bytes = std::size_t{1} << 30;
 
   // If not zero, the session is a flight recorder: each thread keeps only its latest events, in a

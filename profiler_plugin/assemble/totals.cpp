@@ -16,19 +16,12 @@ namespace keyway::profiler::internal {
 namespace {
 
 void Add(const Tally& tally, Total& total) {
-  const std::uint64_t min = tally.min.get();
-  const std::uint64_t max = tally.max.get();
   total.self += tally.self.get();
   total.total += tally.total.get();
   total.sum += tally.sum.get();
-  total.min = std::min(total.min, min);
-  total.max = std::max(total.max, max);
-  // Read only the buckets between the extremes. The others are empty, and reading them would fault
-  // in pages that the thread has never touched.
-  for (std::size_t bucket = BucketOf(std::min(min, max)); bucket <= BucketOf(max); ++bucket) {
-    if (const std::uint64_t count = tally.buckets[bucket].get(); count > 0)
-      total.buckets[bucket] += count;
-  }
+  total.min = std::min(total.min, tally.min.get());
+  total.max = std::max(total.max, tally.max.get());
+  tally.ForEachBucket([&](std::size_t bucket, std::uint64_t n) { total.buckets[bucket] += n; });
 }
 
 using Running = ThreadStatistics::Running;

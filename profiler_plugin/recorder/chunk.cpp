@@ -30,8 +30,11 @@ void Chunk::Abandon() noexcept {
   if (holders == 1) DiscardPages(words, bytes());
 }
 
-void Chunk::FreeForeignEnds() noexcept {
-  while (foreign_ends != nullptr) DeleteInArena(std::exchange(foreign_ends, foreign_ends->next));
+std::size_t Chunk::FreeForeignEnds() noexcept {
+  std::size_t freed = 0;
+  for (; foreign_ends != nullptr; freed += sizeof(ForeignEnd))
+    DeleteInArena(std::exchange(foreign_ends, foreign_ends->next));
+  return freed;
 }
 
 }  // namespace keyway::profiler::internal

@@ -19,7 +19,7 @@ namespace keyway::profiler::internal {
 
 // The end of an event that began on one thread and ended on another. Only a log's own thread may
 // write records to it, so the ending thread attaches a ForeignEnd to the chunk that has the start.
-struct ForeignEnd {
+struct alignas(32) ForeignEnd {
   std::uint64_t ticks;
   Word number;  // The low bits of the event's number.
   ForeignEnd* next;
@@ -40,7 +40,8 @@ struct Chunk {
   // reader needs them.
   void Abandon() noexcept ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex);
 
-  void FreeForeignEnds() noexcept ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex);
+  // Returns the bytes that they took.
+  std::size_t FreeForeignEnds() noexcept ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex);
 
   std::size_t bytes() const { return capacity * sizeof(Word); }
 

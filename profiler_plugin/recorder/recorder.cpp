@@ -192,7 +192,7 @@ Word* PutSameInputs(Word* at, const Word* earlier) {
                             (has_inputs ? WordsFor(sizeof(digest) + encoder.bytes().size()) : 0);
   Word* at = Reserve(slot, *log, words, true, during_fork);
   if (at == nullptr) return 0;
-  const Word* const earlier = digest != 0 ? log->FindInputs(at, digest) : nullptr;
+  const Word* const earlier = has_inputs && digest != 0 ? log->FindInputs(at, digest) : nullptr;
   at = log->PutStart(at, event, ReadTicks(log->options.clock));
   if (earlier != nullptr) {
     at = PutSameInputs(at, earlier);
@@ -296,7 +296,8 @@ struct FastPath {
     const std::uint64_t digest = (Describing(logs), DigestOf(event));
     ThreadLog* const log = logs.writable[slot];
     Word* at = nullptr;
-    const Word* const earlier = IsUsual(event, log, at) ? log->FindInputs(at, digest) : nullptr;
+    const Word* const earlier =
+        digest != 0 && IsUsual(event, log, at) ? log->FindInputs(at, digest) : nullptr;
     if (__builtin_expect(earlier == nullptr, 0)) return StartAny(Event(event), slot, digest);
     Word head = 0;
     at = log->HasShortStart(event, head) ? log->PutTime(at, head, ReadTicks(kSource))

@@ -143,6 +143,7 @@ ThreadLog* Recording::AddLog(const ThreadIdentity& thread, StackRange stack, Los
   auto* const log = NewInArena<ThreadLog>(token_prefix, options_.first_number, options_.log, thread,
                                           stack, options_.ring_bytes);
   if (log == nullptr) return nullptr;
+  if (!log->Prepare()) return DeleteInArena(log), nullptr;
   log->next_in_bucket = std::exchange(BucketOf(token_prefix), log);
   live_.PushBack(*log);
   // Once logs have been discarded, restore the full shares from time to time. The logs that made
@@ -211,8 +212,9 @@ std::size_t Recording::NextChunkWords(const ThreadLog& log) const {
 }
 
 Chunk* Recording::RemoveOldest(ThreadLog& log, Loss loss) {
+  used_bytes_ -= log.bytes();
   Chunk* const chunk = log.RemoveOldest(loss);
-  used_bytes_ -= chunk->bytes();
+  used_bytes_ += log.bytes();
   return chunk;
 }
 
@@ -284,7 +286,9 @@ void Recording::End(ThreadLog* own, std::uint64_t token, std::uint64_t ticks) no
   if (log == nullptr) return;  // The event's recording has stopped, or its log is gone.
   if (log != own) {
     log->WaitForReuse();
+    used_bytes_ -= log->bytes();
     if (!log->AddForeignEnd(token, ticks, options_.is_stream)) ++lost_ends_;
+    used_bytes_ += log->bytes();
     return;
   }
   Word* at = log->cursor();

@@ -3,7 +3,9 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_RECORDER_TALLY_H_
 #define KEYWAY_PROFILER_PLUGIN_RECORDER_TALLY_H_
 
+#include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
 #include "absl/base/config.h"
@@ -48,6 +50,16 @@ struct Tally {
     if (__builtin_expect(ticks > max.own(), 0)) max.set(ticks);
     if (__builtin_expect(ticks < min.own(), 0)) min.set(ticks);
     buckets[BucketOf(ticks)].Add(1);
+  }
+
+  // Calls `visit(bucket, count)` for each bucket that is not empty. Safe on any thread.
+  template <class Visit>
+  void ForEachBucket(Visit visit) const {
+    // Those outside the extremes are empty, and reading them would fault in untouched pages.
+    const std::uint64_t longest = max.get();
+    for (std::size_t i = BucketOf(std::min(min.get(), longest)); i <= BucketOf(longest); ++i) {
+      if (const std::uint64_t count = buckets[i].get(); count > 0) visit(i, count);
+    }
   }
 
   SharedNumber self;   // Leaves out the time of the events' children.

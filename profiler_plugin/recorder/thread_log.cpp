@@ -86,6 +86,11 @@ Word* ThreadLog::MoveOnTo(Chunk* chunk, bool only_ends) noexcept {
   return chunk->words;
 }
 
+bool ThreadLog::Prepare() noexcept {
+  if (options.shapes) earlier_inputs_ = NewInArena<EarlierInputs>();
+  return !options.shapes || earlier_inputs_ != nullptr;
+}
+
 void ThreadLog::SetFull() noexcept {
   is_full_.store(true, std::memory_order_relaxed);
   limit_.store(nullptr, std::memory_order_relaxed);
@@ -114,10 +119,11 @@ Chunk* ThreadLog::ReplaceOldest(absl::Span<const Word> carried, std::size_t coun
 Chunk* ThreadLog::RemoveOldest(Loss loss) noexcept {
   all_open_starts.Find(carried_, *oldest_);
   const absl::Span<const Word> carried = all_open_starts.words();
+  if (carried_ != nullptr) bytes_ -= carried_->FreeForeignEnds();
   Release(carried_);
   // Leave spare room, so that TryReuseOldest can write later carried starts without allocating.
   if (!carried.empty()) carried_ = Chunk::New(std::max(carried.size(), kUsualCarriedWords));
-  oldest_->FreeForeignEnds();
+  bytes_ -= oldest_->FreeForeignEnds();
   return ReplaceOldest(carried, carried_ != nullptr ? all_open_starts.count() : 0, loss);
 }
 
@@ -174,8 +180,10 @@ bool ThreadLog::AddForeignEnd(std::uint64_t token, std::uint64_t ticks, bool is_
   }
   if (chunk == nullptr) return true;  // The start was overwritten, and counted as lost then.
   auto* const end = NewInArena<ForeignEnd>(ticks, low_bits, chunk->foreign_ends);
-  if (end != nullptr) chunk->foreign_ends = end;
-  return end != nullptr;
+  if (end == nullptr) return false;
+  chunk->foreign_ends = end;
+  bytes_ += sizeof(ForeignEnd);
+  return true;
 }
 
 std::uint64_t ThreadLog::complete_since() const {
@@ -194,6 +202,7 @@ void ThreadLog::Close() noexcept {
 
 void ThreadLog::OnThreadGone() noexcept {
   has_thread_ = false;
+  if (earlier_inputs_ != nullptr) DeleteInArena(std::exchange(earlier_inputs_, nullptr));
   Release(spare_);
   FreeIfUnheld();
 }

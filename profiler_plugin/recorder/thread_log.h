@@ -143,13 +143,13 @@ class alignas(64) ThreadLog {
   // record with this digest, if NoteInputs was lately given one in the chunk that `at` is in.
   [[gnu::always_inline]] const Word* FindInputs(const Word* at, std::uint64_t digest) const {
     // The offset may be left over from another chunk. The digest that it leads to then differs.
-    const Word* const earlier = chunk_begin_ + earlier_inputs_[digest % earlier_inputs_.size()];
+    const Word* const earlier = chunk_begin_ + (*earlier_inputs_)[digest % earlier_inputs_->size()];
     return earlier + WordsFor(sizeof(digest)) <= at && Record(earlier).As<std::uint64_t>() == digest
                ? earlier
                : nullptr;
   }
   void NoteInputs(const Word* record, std::uint64_t digest) {
-    earlier_inputs_[digest % earlier_inputs_.size()] =
+    (*earlier_inputs_)[digest % earlier_inputs_->size()] =
         static_cast<std::uint16_t>(record - chunk_begin_);
   }
 
@@ -194,6 +194,8 @@ class alignas(64) ThreadLog {
 
   // These are for the log's own thread, under the RecorderLock.
 
+  // Call it first. Returns false if there is no memory.
+  bool Prepare() noexcept ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex);
   // Makes `chunk` the newest chunk, takes over the caller's reference, and returns the chunk's
   // first word. With `only_ends`, no event can start in it. TryReuseOldest calls this without the
   // lock, so it is not annotated.
@@ -217,7 +219,7 @@ class alignas(64) ThreadLog {
     is_reusing_ = false;
   }
 
-  // The total size of the log's chunks.
+  // The total size of the log's chunks and of their foreign ends.
   std::size_t bytes() const { return bytes_; }
   // The oldest chunk, or null if that is the one being written.
   const Chunk* removable_chunk() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex) {
@@ -309,8 +311,10 @@ class alignas(64) ThreadLog {
   std::atomic<bool> is_full_{false};
   std::atomic<bool> is_reusing_{false};
   std::atomic<bool> is_closed_{false};
-  // The offsets of recent kInputs records in the chunk, by their digests.
-  std::array<std::uint16_t, 1024> earlier_inputs_{};
+  // The offsets of recent kInputs records in the chunk, by their digests. It is several times the
+  // size of the rest, so a log has it only with shapes, and while its thread lives.
+  using EarlierInputs = std::array<std::uint16_t, 1024>;
+  EarlierInputs* earlier_inputs_ = nullptr;
 
  public:
   const LogOptions options;

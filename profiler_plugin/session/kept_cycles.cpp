@@ -20,7 +20,7 @@ void KeptCycles::Add(const Profile& cycle) {
   latest_ = recordings[0];
   const Recorded::Size size = recordings[0]->size();
   const std::size_t bytes = size.bytes + sizeof(ProfileData);
-  if (cycles_.empty() || (dropped_cycles_ == 0 && bytes <= left_bytes_)) {
+  if (cycles_.empty() || bytes <= left_bytes()) {
     cycles_.push_back(cycle);
     left_bytes_ -= std::min(bytes, left_bytes_);
     return;

@@ -22,6 +22,7 @@ class KeptCycles {
   // whole, so that every step in the result is complete. The cycle that was added last, and a
   // profile that has no recording, add nothing.
   void Add(const Profile& cycle);
+  std::size_t left_bytes() const { return dropped_cycles_ == 0 ? left_bytes_ : 0; }
   bool empty() const { return cycles_.empty(); }
   void Clear() { cycles_.clear(); }
 

@@ -5,6 +5,8 @@
 
 #include <pthread.h>
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <new>
@@ -35,6 +37,8 @@ using internal::ProcessMutex;
 using internal::ProcessMutexLock;
 using internal::ProfileData;
 using internal::ScopedRecording;
+
+constexpr std::size_t kSlackBytes = std::size_t{1} << 20;
 
 StepAction ActionOf(const Options& options, std::int64_t step) {
   if (options.custom_schedule) return options.custom_schedule(step);
@@ -183,7 +187,12 @@ class Session::Impl {
   }
 
   void StartRecording() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    recording_ = std::make_unique<ScopedRecording>(options_, starter_, internal::Origin::Here());
+    // A cycle that takes more than is left will be dropped whole, so it needs only enough room to
+    // show that it does.
+    Options options = options_;
+    options.max_bytes =
+        std::min(options.max_bytes, std::max(options.ring_bytes, kept_.left_bytes() + kSlackBytes));
+    recording_ = std::make_unique<ScopedRecording>(options, starter_, internal::Origin::Here());
   }
 
   Profile FinishRecording() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {

@@ -59,7 +59,8 @@ class Streamer::File {
         inheritance_(streamer.inheritance_),
         bell_(streamer.bell_),
         max_bytes_(streamer.max_file_bytes_),
-        decoder_(first_.unix_ns, getpid(), streamer.with_flops_ ? &flops_ : nullptr) {}
+        with_flops_(streamer.with_flops_),
+        decoder_(first_.unix_ns, getpid(), with_flops_ ? &flops_ : nullptr) {}
 
   const std::optional<OwnName>& name() const { return name_; }
 
@@ -175,6 +176,7 @@ class Streamer::File {
         committed, {std::exchange(latest_, now), now}, is_last,
         [&](ProfileData& piece, bool is_last_piece) {
           piece.process_name = program_invocation_short_name;
+          piece.with_flops = with_flops_;
           AddLosses(committed, is_last_piece, piece);
           WritePiece(piece, is_last_piece);
         },
@@ -191,19 +193,37 @@ class Streamer::File {
   }
 
   bool IsFull() const {
-    return name_ && max_bytes_ != 0 && file_.size() >= max_bytes_ / kParts &&
+    return name_ && max_bytes_ != 0 && file_.size() - unrotated_bytes_ >= max_bytes_ / kParts &&
            !IsNotAFile(name_->path);
+  }
+
+  // The start of an event in the file after a cut. Those that were open then begin in the last few
+  // nanoseconds before it, and in their true order, since nothing else tells Perfetto how they
+  // nest.
+  std::int64_t StartAfterCut(std::int64_t start_ns) const {
+    const auto earliest_ns = cut_ns_ - static_cast<std::int64_t>(2 * cut_starts_.size()) - 1;
+    if (start_ns >= earliest_ns) return start_ns;
+    const auto [first, last] = std::equal_range(cut_starts_.begin(), cut_starts_.end(), start_ns);
+    return earliest_ns + (first - cut_starts_.begin()) + (last - cut_starts_.begin());
+  }
+
+  void CutAtEndOf(const ProfileData& piece) {
+    cut_starts_.clear();
+    for (const Result& result : piece.results) {
+      if (result.finished) continue;
+      cut_ns_ = std::max(cut_ns_, result.end_ns);
+      cut_starts_.push_back(result.start_ns);
+    }
+    std::sort(cut_starts_.begin(), cut_starts_.end());
   }
 
   // Each file of a stream with a size stands alone. It ends with the events that are then open, as
   // unfinished ones, and the next file has the rest of their time.
   void WritePiece(ProfileData& piece, bool is_last) {
-    std::int64_t end_ns = cut_ns_;
     for (Result& result :
-         absl::MakeSpan(piece.results.data(), max_bytes_ != 0 ? piece.results.size() : 0)) {
-      result.start_ns = std::max(result.start_ns, cut_ns_);
+         absl::MakeSpan(piece.results.data(), cut_ns_ != 0 ? piece.results.size() : 0)) {
+      result.start_ns = StartAfterCut(result.start_ns);
       result.end_ns = std::max(result.end_ns, cut_ns_);
-      if (!result.finished) end_ns = std::max(end_ns, result.end_ns);
     }
     if (std::exchange(is_file_new_, false)) {
       piece.warnings.emplace_back(
@@ -215,14 +235,17 @@ class Streamer::File {
     const std::uint64_t unwritten_before = unwritten_;
     Write(piece, is_last, ends_file);
     if (!ends_file) return;
-    if (unwritten_ == unwritten_before) cut_ns_ = end_ns;
+    if (unwritten_ == unwritten_before) CutAtEndOf(piece);
     // The new file may pass its share by a piece or two.
     if (const int error = file_.Rotate(max_bytes_ - (2 * max_bytes_ / kParts)); error != 0) {
+      // Each try cuts the open events, so the next waits until there is as much again.
+      unrotated_bytes_ = file_.size();
       return AddWarning(absl::StrCat(
           "The stream has grown past its size, because its file could not be renamed: ",
           support::ErrorText(error), "."));
     }
     writer_->StartAgain();
+    unrotated_bytes_ = 0;
     has_warned_of_losses_ = false;
     is_file_new_ = true;
     Write(ProfileData::Of({}), false);
@@ -253,6 +276,7 @@ class Streamer::File {
   Inheritance<Progress>& inheritance_;
   support::Bell& bell_;
   const off_t max_bytes_;
+  const bool with_flops_;
   const ClockSample first_ = FirstSampleOf(recording_);
   ClockSample latest_ = first_;
   FlopCounts flops_;  // It begins afresh for each piece.
@@ -262,7 +286,9 @@ class Streamer::File {
   StreamDecoder decoder_;
   std::optional<PerfettoStream> writer_;
   std::int64_t cut_ns_ = 0;  // When the events that were open at the end of the last file were cut.
-  bool is_file_new_ = false;  // Whether a later file has yet to say that it is one.
+  std::vector<std::int64_t> cut_starts_;  // Their starts, sorted.
+  off_t unrotated_bytes_ = 0;             // The file's size when it last could not be renamed.
+  bool is_file_new_ = false;              // Whether a later file has yet to say that it is one.
 
   StreamLosses full_buffers_;
   bool has_warned_of_losses_ = false;  // In the current file.

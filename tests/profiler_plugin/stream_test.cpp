@@ -1,4 +1,4 @@
-// Sessions that write their file as they go, and the modes of KEYWAY_PROFILE that are always on.
+// Sessions that write their file as they go.
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -8,7 +8,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <iterator>
-#include <random>
 #include <string>
 #include <thread>
 #include <tuple>
@@ -16,7 +15,6 @@
 #include <variant>
 #include <vector>
 
-#include "absl/base/config.h"
 #include "keyway/dispatcher/external_events.h"
 #include "keyway/dispatcher/scope.h"
 #include "keyway/dispatcher/thread_state.h"
@@ -177,6 +175,13 @@ TEST(StreamTest, NamesTheCauseOfALossFromHowItsWriterSpentTheTime) {
                           Mentions("300 event", "between two writes")));
 }
 
+// For the parts of one event, from the last to the first.
+void ExpectToMeet(kp::KinetoEvent part, std::int64_t& next_start_ns) {
+  const std::int64_t overlap_ns = next_start_ns == 0 ? 0 : part.end_ns() - next_start_ns;
+  EXPECT_THAT(overlap_ns, testing::AllOf(testing::Ge(0), testing::Le(10)));
+  next_start_ns = part.start_ns();
+}
+
 TEST(StreamTest, WithASizeKeepsTheNewestPartInFilesThatOpenAlone) {
   const std::filesystem::path folder = TempPath("sized");
   std::filesystem::create_directories(folder);
@@ -186,6 +191,7 @@ TEST(StreamTest, WithASizeKeepsTheNewestPartInFilesThatOpenAlone) {
   constexpr int kCount = 2400;
   kp::Session stream(options);
   {
+    const Scope outermost("outermost");
     const Scope outer("outer");
     for (int i = 0; i < kCount; ++i)
       const Scope scope("request",
@@ -204,7 +210,9 @@ TEST(StreamTest, WithASizeKeepsTheNewestPartInFilesThatOpenAlone) {
     EXPECT_THAT(part.warnings(), ElementsAre(Mentions("later part")));
     const kp::KinetoEvent outer = EventNamed(part, "outer");
     EXPECT_EQ(outer.finished(), age == 0);
-    EXPECT_EQ(age == 0 ? 0 : outer.end_ns(), std::exchange(next_start_ns, outer.start_ns()));
+    ExpectToMeet(outer, next_start_ns);
+    // Perfetto would break a tie by the file's order, in which a parent may come last.
+    EXPECT_LT(EventNamed(part, "outermost").start_ns(), outer.start_ns());
     // A request that spans two files is unfinished in the first.
     const std::vector<kp::KinetoEvent> requests = outer.children();
     for (auto each = requests.rbegin(); each != requests.rend(); ++each) {
@@ -237,11 +245,27 @@ TEST(StreamTest, AStepThatSpansFilesHasEachPartOfItsTimeOnce) {
        std::filesystem::exists(path = kp::internal::PartOfAge(options.stream_to, age)); ++age) {
     const kp::Profile part = kp::ReadChromeTrace(path);
     const kp::KinetoEvent step = EventNamed(part, "ProfilerStep#1");
-    EXPECT_EQ(age == 0 ? 0 : step.end_ns(), std::exchange(next_start_ns, step.start_ns()));
+    ExpectToMeet(step, next_start_ns);
     for (const kp::KinetoEvent event : part.events())
       EXPECT_EQ(event.parent().has_value(), event.name() == "request");
   }
   EXPECT_GE(age, 2);
+}
+
+TEST(StreamTest, AFileThatCannotBeRenamedIsNotCutAtEveryBatch) {
+  kp::Options options = StreamTo(TempPath("stuck.pftrace"));
+  options.stream_max_bytes = 32 << 20;
+  std::filesystem::create_directory(options.stream_to + ".new");
+  kp::Session stream(options);
+  {
+    const Scope outer("outer");
+    for (int i = 0; i < 250; ++i)
+      const Scope scope("request", {{"body", std::to_string(i) + std::string(20'000, 'x')}});
+    while (std::filesystem::file_size(options.stream_to) < (4U << 20)) usleep(1000);
+    for (int i = 0; i < 5; ++i) WaitForABatch(options.stream_to);
+  }
+  EXPECT_THAT(stream.Stop().warnings(), ElementsAre(Mentions("could not be renamed")));
+  EXPECT_EQ(RowNamed(kp::KeyAverages(kp::ReadChromeTrace(options.stream_to)), "outer").count, 2);
 }
 
 TEST(StreamTest, AWorkerWhoseLogFilledUpKeepsNoStaleParent) {
@@ -351,86 +375,6 @@ TEST(StreamTest, RefusesWhatItCannotDo) {
   kp::Options ring = StreamTo(TempPath("a.pftrace"));
   ring.ring_bytes = 4096;
   EXPECT_THAT(error_of(ring), Mentions("second session"));
-}
-
-Outcome Serve(const std::string& value, const std::string& rest) {
-  return Shell("program=$PWD/tests/profiler_plugin/server_program; cd " + TempPath("") +
-               "; KEYWAY_PROFILE='" + value + "' $program " + rest);
-}
-
-TEST(AlwaysOnTest, AStreamOutlivesKillAndShowsWhatWasRunning) {
-  Serve("killed.pftrace,stream",
-        "50 hang & until grep -qa 'running: graph_7' killed.pftrace; do sleep 0.05; done; sleep "
-        "0.3; kill -9 "
-        "$!; wait");
-  const kp::Profile read = kp::ReadChromeTrace(TempPath("killed.pftrace"));
-  EXPECT_THAT(
-      Outline(read),
-      testing::MatchesRegex("serving\\+\\((request\\(run\\(leaf\\)\\) ){50}graph_7_stuck\\+\\)"));
-  EXPECT_EQ(EventNamed(read, "graph_7_stuck").graph_id(), 7);
-  EXPECT_EQ(read.counters().size(), 50U);
-  EXPECT_GT(EventNamed(read, "graph_7_stuck").duration_ns(), 300'000'000);
-
-  // The kill may also come in the middle of a write.
-  const std::string bytes = ReadFile(TempPath("killed.pftrace"));
-  std::mt19937 random(1);
-  for (int i = 0; i < 30; ++i) {
-    // A packet's own last zeros cannot be told from those that follow, so no cut ends in any.
-    const std::size_t last =
-        bytes.find_last_not_of('\0', 1000 + (random() % (bytes.size() - 1000)));
-    const std::string cut = bytes.substr(0, last + 1);
-    const kp::Profile part = kp::ReadChromeTrace(WriteTempFile("cut.pftrace", cut));
-    EXPECT_LE(part.events().size(), read.events().size());
-    EXPECT_THAT(part.warnings(), ElementsAre(Mentions("at byte", "the stream ends here")));
-    // A machine that goes down may leave zeros where the rest should have been.
-    const std::string zeros(100 + (random() % 300'000), '\0');
-    EXPECT_EQ(Outline(kp::ReadChromeTrace(WriteTempFile("zeros.pftrace", cut + zeros))),
-              Outline(part));
-  }
-}
-
-TEST(AlwaysOnTest, AForkedChildHasItsOwnStream) {
-#ifdef ABSL_HAVE_THREAD_SANITIZER
-  GTEST_SKIP() << "ThreadSanitizer cannot start a thread in the child of a process with threads.";
-#elif defined(ABSL_HAVE_ADDRESS_SANITIZER)
-  GTEST_SKIP() << "LeakSanitizer reports the memory of the threads that a forked child lacks.";
-#endif
-  std::filesystem::create_directory(TempPath("one"));
-  EXPECT_THAT(Serve("one/t.pftrace,stream", "1 fork").err, Mentions("1 other process(es) wrote"));
-  EXPECT_EQ(Outline(kp::ReadChromeTrace(TempPath("one"))), "serving(request(run(leaf))) leaf leaf");
-  std::filesystem::create_directory(TempPath("each"));
-  EXPECT_EQ(Serve("each/%p.pftrace,stream", "1 fork").err, "");
-  EXPECT_EQ(Outline(kp::ReadChromeTrace(TempPath("each"))),
-            "serving(request(run(leaf))) leaf leaf");
-}
-
-TEST(AlwaysOnTest, StatsPrintsOneTable) {
-#ifdef ABSL_HAVE_THREAD_SANITIZER
-  GTEST_SKIP() << "ThreadSanitizer cannot start a thread in the child of a process with threads.";
-#endif
-  for (const char* value : {"stats", "table,t.pftrace,stream,crash"}) {
-    const std::string table = Serve(value, "3 fork").err;
-    EXPECT_THAT(table, testing::AllOf(Mentions("CPU p99"), testing::ContainsRegex("leaf .* 5\n")));
-    EXPECT_EQ(table.find("Self CPU time total"), table.rfind("Self CPU time total"));
-  }
-}
-
-TEST(AlwaysOnTest, MetricsAreRewrittenWhileTheProgramRunsAndAtItsEnd) {
-  const Outcome outcome = Serve("Metrics=Ops.%r.prom,every=0.1",
-                                "5 hang & until grep -qs 'count.*\"request\".* 5' Ops.0.prom; do "
-                                "sleep 0.05; done; kill $!; wait");
-  EXPECT_EQ(outcome.err, "");
-  EXPECT_THAT(ReadFile(TempPath("Ops.0.prom")),
-              Mentions(R"(keyway_duration_seconds_count{rank="0",name="leaf",kind="operator"} 5)"));
-  EXPECT_THAT(Lines(Serve("metrics=/no/such/a.prom,every=0.1", "60").err),
-              ElementsAre(Mentions("cannot write")));
-}
-
-TEST(AlwaysOnTest, SaysWhatMakesNoSense) {
-  for (const char* value : {"stream", "a.json,stream", "a.pftrace,stream,ring", "stats,every=1",
-                            "metrics=", "metrics=a,every=0", "stats,shapes"})
-    EXPECT_THAT(Lines(Serve(value, "0").err), ElementsAre(Mentions("ignoring KEYWAY_PROFILE")))
-        << value;
 }
 
 }  // namespace

@@ -99,6 +99,20 @@ TEST_F(RecordingTest, WhatIsOpenAtTheCapStillGetsItsEnd) {
   EXPECT_THAT(profile.warnings(), ElementsAre(Mentions("reached their cap", "max_bytes")));
 }
 
+TEST_F(RecordingTest, EndsOnOtherThreadsCountTowardsTheCap) {
+  constexpr std::size_t kCap = 1 << 18;
+  for (const std::size_t ring_bytes : {std::size_t{0}, kCap}) {
+    ScriptedRecording recording(Limits(kCap, ring_bytes));
+    const Thread starter = recording.AddThread();
+    const Thread ender = recording.AddThread();
+    for (int i = 0; i < 100'000; ++i) recording.End(ender, recording.StartOperator(starter));
+    const kp::Profile profile = recording.Snapshot();
+    EXPECT_THAT(36 * profile.events().size(),
+                testing::AllOf(testing::Gt(kCap / 4), testing::Lt(2 * kCap)));
+    EXPECT_EQ(profile.events().size() + profile.dropped_events(), 100'000U);
+  }
+}
+
 TEST_F(RecordingTest, ThreadsShareACapWhicheverComesFirst) {
   constexpr std::size_t kCap = 1 << 18;
   constexpr int kThreads = 20;
@@ -125,7 +139,7 @@ TEST_F(RecordingTest, ARingCarriesWhatIsStillOpen) {
   recording.End(recording.AddThread(), moved);
   EXPECT_THAT(Outline(recording.Snapshot()),
               testing::MatchesRegex("open\\+\\((leaf ?)+\\) moved~"));
-  EXPECT_LE(recording.bytes(), 4096U);
+  EXPECT_LE(recording.bytes(), 4096 + sizeof(kp::internal::ForeignEnd));
 }
 
 TEST_F(RecordingTest, AFullRingReusesItsChunksWithoutTheLock) {
