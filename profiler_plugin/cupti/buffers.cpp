@@ -32,6 +32,8 @@ void Buffers::StartCollecting(bool may_refuse) {
   may_refuse_ = may_refuse;
   is_collecting_ = true;
   latest_before_session_ = latest_loan_;
+  latest_of_session_ = UINT64_MAX;
+  stop_ns_ = INT64_MAX;
 }
 
 Buffers::Collected Buffers::StopCollecting() {
@@ -45,16 +47,22 @@ bool Buffers::AreManyLent() {
   return loans_.size() >= kMaxLargeBuffers / 2;
 }
 
-std::uint64_t Buffers::latest_loan() {
+void Buffers::MarkStop(std::int64_t stop_ns) {
   const support::MutexLock lock(mutex_);
-  return latest_loan_;
+  stop_ns_ = stop_ns;
 }
 
-bool Buffers::IsAnyLentUpTo(std::uint64_t loan) {
+void Buffers::MarkLastLoan() {
+  const support::MutexLock lock(mutex_);
+  latest_of_session_ = latest_loan_;
+}
+
+bool Buffers::IsAnyOfSessionLent() {
   const support::MutexLock lock(mutex_);
   const std::uint64_t earlier = latest_before_session_;
+  const std::uint64_t last = latest_of_session_;
   return std::any_of(loans_.begin(), loans_.end(), [&](const auto& each) {
-    return each.second.number > earlier && each.second.number <= loan;
+    return each.second.number > earlier && each.second.number <= last;
   });
 }
 
@@ -91,7 +99,13 @@ void Buffers::TakeBack(const Cupti& cupti, std::uint8_t* buffer, std::size_t use
     ParsedBuffer parsed = ParsedBuffer::Parse(cupti, buffer, used);
     const support::MutexLock lock(mutex_);
     if (!is_collecting_) return;
-    collected_.unread_bytes += parsed.unread_bytes;
+    // A buffer fills in order, so whatever follows a call from after the stop is late too.
+    const bool has_late_call =
+        std::any_of(parsed.calls.begin(), parsed.calls.end(),
+                    [stop_ns = stop_ns_](const auto& call) { return call.start_ns > stop_ns; });
+    collected_.has_late_calls |= has_late_call;
+    if (!has_late_call && loan->number <= latest_of_session_)
+      collected_.unread_bytes += parsed.unread_bytes;
     if (loan->is_over_limit || collected_.events >= kMaxEvents) {
       collected_.dropped += parsed.event_count();
     } else {

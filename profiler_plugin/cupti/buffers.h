@@ -26,6 +26,7 @@ class Buffers {
     std::vector<ParsedBuffer> buffers;
     std::size_t events = 0;
     std::uint64_t dropped = 0;
+    bool has_late_calls = false;  // From after MarkStop.
     // These lost an unknown number of records.
     std::size_t unread_buffers = 0;  // For lack of memory.
     std::size_t unread_bytes = 0;    // See ParsedBuffer.
@@ -46,10 +47,12 @@ class Buffers {
   // Whether so many buffers are on loan that CUPTI should be asked to flush them.
   bool AreManyLent();
 
-  // Loans are numbered from 1. The second says whether any up to that number, of this session, is
-  // out.
-  std::uint64_t latest_loan();
-  bool IsAnyLentUpTo(std::uint64_t loan);
+  // The program may go on launching after the stop, while its earlier work is awaited. These say
+  // when the stop was, and that the buffers lent so far have room for all the records before it.
+  void MarkStop(std::int64_t stop_ns);
+  void MarkLastLoan();
+  // Whether any buffer that was lent between the start and that mark is still out.
+  bool IsAnyOfSessionLent();
 
  private:
   struct Loan {
@@ -68,6 +71,8 @@ class Buffers {
   support::HashMap<const std::uint8_t*, Loan> loans_ ABSL_GUARDED_BY(mutex_);
   std::uint64_t latest_loan_ ABSL_GUARDED_BY(mutex_) = 0;
   std::uint64_t latest_before_session_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::uint64_t latest_of_session_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::int64_t stop_ns_ ABSL_GUARDED_BY(mutex_) = 0;
   std::size_t lent_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   Collected collected_ ABSL_GUARDED_BY(mutex_);
 };

@@ -28,6 +28,11 @@ class Graphs {
   // is under way.
   bool RunUnlessCapturing(absl::FunctionRef<void()> work);
 
+  // Whether a capture is under way that began while the callbacks were on.
+  bool IsCapturing() {
+    return !RunUnlessCapturing([] {});
+  }
+
   // Whether a graph has been instantiated so that a device can launch it.
   bool is_any_for_devices() const { return is_any_for_devices_; }
 

@@ -105,8 +105,8 @@ DeviceTrace::Attributes AttributesOf(const Description& work,
 
 class Joiner {
  public:
-  Joiner(const Cupti& cupti, const std::vector<DeviceInfo>& devices)
-      : cupti_(cupti), devices_(devices) {
+  Joiner(const Cupti& cupti, const std::vector<DeviceInfo>& devices, std::int64_t stop_ns)
+      : cupti_(cupti), devices_(devices), stop_ns_(stop_ns) {
     for (const DeviceInfo& device : devices) {
       DeviceTrace::Attributes properties = {
           {"id", static_cast<std::int64_t>(trace_.device_properties.size())},
@@ -119,8 +119,17 @@ class Joiner {
     }
   }
 
-  // The first pass adds the device's work. It also collects the correlation ids and external ids
-  // that the second pass needs.
+  // The first pass collects the ids that the other two need.
+  void NoteIds(const ParsedBuffer& parsed) {
+    for (const DeviceTrace::Call& call : parsed.calls) {
+      if (!call.is_driver) runtime_calls_.insert(call.correlation_id);
+      if (call.start_ns > stop_ns_) late_calls_.insert(call.correlation_id);
+    }
+    external_ids_.insert(parsed.external_ids.begin(), parsed.external_ids.end());
+  }
+
+  // The second adds the device's work. Of what was launched after the stop, that is only what has
+  // finished, for an event that was still open.
   void AddActivities(const ParsedBuffer& parsed) {
     std::vector<Label> labels(parsed.descriptions.size());
     for (const auto& [description, index] : parsed.descriptions) {
@@ -131,23 +140,22 @@ class Joiner {
       labels[index] = entry->second;
     }
     for (DeviceTrace::Activity activity : parsed.activities) {
+      if (late_calls_.count(activity.correlation_id) != 0 &&
+          (activity.end_ns == 0 || external_ids_.count(activity.correlation_id) == 0))
+        continue;
       std::tie(activity.name, activity.attributes) = labels[activity.name];
       launches_.insert(activity.correlation_id);
       trace_.activities.push_back(activity);
     }
-    for (const DeviceTrace::Call& call : parsed.calls) {
-      if (!call.is_driver) runtime_calls_.insert(call.correlation_id);
-    }
-    external_ids_.insert(parsed.external_ids.begin(), parsed.external_ids.end());
   }
 
-  // The second pass adds the host's calls. A driver call made by a runtime call is left out.
-  void AddCalls(const ParsedBuffer& parsed, std::int64_t stop_ns) {
+  // The third adds the host's calls. A driver call made by a runtime call is left out.
+  void AddCalls(const ParsedBuffer& parsed) {
     for (DeviceTrace::Call call : parsed.calls) {
       std::tie(call.name, call.attributes) = LabelOfCall(call.is_driver, call.name);
       const bool launched = call.correlation_id != 0 && launches_.count(call.correlation_id) != 0;
       const bool serves_runtime = call.is_driver && runtime_calls_.count(call.correlation_id) != 0;
-      if (serves_runtime || (!launched && call.start_ns > stop_ns)) continue;
+      if (serves_runtime || (!launched && call.start_ns > stop_ns_)) continue;
       const auto external = external_ids_.find(call.correlation_id);
       if (external != external_ids_.end()) call.external_id = external->second;
       trace_.calls.push_back(call);
@@ -176,21 +184,25 @@ class Joiner {
 
   const Cupti& cupti_;
   const std::vector<DeviceInfo>& devices_;
+  const std::int64_t stop_ns_;
   DeviceTrace trace_;
   support::HashMap<Description, Label> work_labels_;
   support::HashMap<std::pair<bool, std::uint32_t>, Label> call_labels_;
   support::HashMap<std::uint64_t, std::uint64_t> external_ids_;  // By correlation id.
-  support::HashSet<std::uint64_t> launches_;       // The correlation ids of device work.
-  support::HashSet<std::uint64_t> runtime_calls_;  // The correlation ids of runtime calls.
+  // The correlation ids of device work, of runtime calls, and of calls that began after the stop.
+  support::HashSet<std::uint64_t> launches_;
+  support::HashSet<std::uint64_t> runtime_calls_;
+  support::HashSet<std::uint64_t> late_calls_;
 };
 
 }  // namespace
 
 DeviceTrace Join(const Cupti& cupti, const std::vector<ParsedBuffer>& buffers,
                  const std::vector<DeviceInfo>& devices, std::int64_t stop_ns) {
-  Joiner joiner(cupti, devices);
+  Joiner joiner(cupti, devices, stop_ns);
+  for (const ParsedBuffer& parsed : buffers) joiner.NoteIds(parsed);
   for (const ParsedBuffer& parsed : buffers) joiner.AddActivities(parsed);
-  for (const ParsedBuffer& parsed : buffers) joiner.AddCalls(parsed, stop_ns);
+  for (const ParsedBuffer& parsed : buffers) joiner.AddCalls(parsed);
   return std::move(joiner).Finish();
 }
 

@@ -68,8 +68,8 @@ struct ParsedBuffer {
 };
 
 // Combines the buffers into one trace. Records that refer to each other may be in different
-// buffers, in any order. A call that began after `stop_ns` and launched nothing is left out, as it
-// is part of the tracer's own wait for the devices.
+// buffers, in any order. A call that began after `stop_ns` is left out with its work, unless it
+// launched that for an event which was still open.
 profiler::DeviceTrace Join(const Cupti& cupti, const std::vector<ParsedBuffer>& buffers,
                            const std::vector<DeviceInfo>& devices, std::int64_t stop_ns);
 

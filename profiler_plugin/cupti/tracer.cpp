@@ -114,14 +114,15 @@ class Tracer final : public profiler::DeviceTracer {
     if (is_forked_) throw Error(kForkedText);
     const std::int64_t stop_ns = MonotonicNs();
     absl::Cleanup undo = [this] { static_cast<void>(Finish()); };
-    const bool is_idle = WaitForDevices();
+    buffers_.MarkStop(stop_ns);
+    const Wait wait = WaitForDevices(stop_ns);
     if (std::vector<DeviceInfo> devices = ListDevices(); !devices.empty())
       devices_ = std::move(devices);
     std::move(undo).Cancel();
     const Buffers::Collected collected = Finish();
-    WarnOfGaps(collected);
+    WarnOfGaps(collected, wait);
     profiler::DeviceTrace trace = Join(*cupti_, collected.buffers, devices_, stop_ns);
-    if (options_.tear_down) TearDown(is_idle);
+    if (options_.tear_down) TearDown(wait == Wait::kDone && !graphs_.IsCapturing());
     trace.dropped_records += collected.dropped;
     trace.warnings = std::move(warnings_);
     return trace;
@@ -136,6 +137,8 @@ class Tracer final : public profiler::DeviceTracer {
   }
 
  private:
+  enum class Wait : unsigned char { kDone, kNotDone, kTimedOut };
+
   static constexpr const char* kStillRunning = "GPU work that was still running is missing: ";
   static constexpr const char* kForkedText =
       "CUPTI does not survive a fork. Fork before the first GPU session, or use exec.";
@@ -171,10 +174,14 @@ class Tracer final : public profiler::DeviceTracer {
     Warn("CUPTI was not torn down: cuptiFinalize", cupti_->finalize());
   }
 
-  void WarnOfGaps(const Buffers::Collected& collected) {
+  void WarnOfGaps(const Buffers::Collected& collected, Wait wait) {
     const auto warn = [this](bool applies, const auto&... words) {
       if (applies) warnings_.push_back(absl::StrCat(words...));
     };
+    // A program that goes on launching may never be idle. If work of the session is unfinished all
+    // the same, its records show that.
+    warn(wait == Wait::kTimedOut && !collected.has_late_calls, kStillRunning,
+         "it had not finished after ten seconds. Synchronise the devices before stopping.");
     const bool has_graphs =
         std::any_of(collected.buffers.begin(), collected.buffers.end(), &HasGraphWork);
     warn(has_graphs && session_count_ > 1 && version_ < kMinVersionLinkingGraphsAgain,
@@ -218,39 +225,33 @@ class Tracer final : public profiler::DeviceTracer {
     if (devices_.empty()) support::Try(nullptr, [this] { devices_ = ListDevices(); });
   }
 
-  // Returns whether the devices have finished their work. Synchronising them would break any graph
-  // capture, so it is done only if there is sure to be none. CUDA has no way to ask for a capture
-  // that began before the session.
-  bool WaitForDevices() {
-    if (!options_.wait_at_stop) return false;
+  // Synchronising the devices would break any graph capture, so it is done only if there is sure to
+  // be none. CUDA has no way to ask for a capture that began before the session.
+  Wait WaitForDevices(std::int64_t stop_ns) {
+    if (!options_.wait_at_stop) return Wait::kNotDone;
     CUresult result = CUDA_SUCCESS;
     if (!sees_all_graphs_ ||
         !graphs_.RunUnlessCapturing([&result] { result = SynchronizeDevices(); }))
-      return WaitForRecords();
-    if (result != CUDA_SUCCESS)
-      warnings_.push_back(
-          absl::StrCat(kStillRunning, "waiting for a device gave CUDA error ", result, "."));
-    return result == CUDA_SUCCESS;
+      return WaitForRecords(stop_ns);
+    if (result == CUDA_SUCCESS) return Wait::kDone;
+    warnings_.push_back(
+        absl::StrCat(kStillRunning, "waiting for a device gave CUDA error ", result, "."));
+    return Wait::kNotDone;
   }
 
   // Waits without a call to CUDA. A flush that is not forced returns a buffer only once all the
   // work in it has finished. Later buffers are not waited for, since other threads may go on
   // launching.
-  bool WaitForRecords() {
-    const std::int64_t deadline_ns = MonotonicNs() + 10'000'000'000;
-    if (cupti_->flush_all(0) != CUPTI_SUCCESS) return false;  // The last flush reports the error.
-    const std::uint64_t latest_loan = buffers_.latest_loan();
-    while (buffers_.IsAnyLentUpTo(latest_loan)) {
-      if (MonotonicNs() > deadline_ns) {
-        warnings_.push_back(absl::StrCat(
-            kStillRunning,
-            "it had not finished after ten seconds. Synchronise the devices before stopping."));
-        return false;
-      }
+  Wait WaitForRecords(std::int64_t stop_ns) {
+    // The last flush reports an error.
+    if (cupti_->flush_all(0) != CUPTI_SUCCESS) return Wait::kNotDone;
+    buffers_.MarkLastLoan();
+    while (buffers_.IsAnyOfSessionLent()) {
+      if (MonotonicNs() > stop_ns + 10'000'000'000) return Wait::kTimedOut;
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
       cupti_->flush_all(0);
     }
-    return true;
+    return Wait::kDone;
   }
 
   // Disables tracing, flushes CUPTI's buffers, and returns all that was collected.

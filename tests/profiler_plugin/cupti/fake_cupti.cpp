@@ -337,6 +337,9 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
 }
 
 CUptiResult cuptiActivityFlushAll(std::uint32_t flag) {
+  if (flag == 0 && state.behaviour.goes_on_launching)
+    Launch(Call::kLaunchKernel,
+           {{"late", 1, Work::Kind::kKernel, 0, 7, /*has_times=*/false}, {"late"}});
   Api(__func__, [&](auto require) {
     require((flag == CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) == state.enabled.empty(),
             "is forced at the end, and only then");

@@ -66,6 +66,9 @@ struct Behaviour {
   std::int64_t clock_error_ns = 0;  // What it adds to the times of the clock that it is given.
   bool delivers_a_foreign_buffer = false;
   bool ends_in_an_unfinished_record = false;
+  // At each flush that is not forced, the program launches two kernels, of which one never
+  // finishes.
+  bool goes_on_launching = false;
   // Takes a buffer for each record, as if each came from a new thread, and returns none until a
   // flush.
   bool hoards_buffers = false;

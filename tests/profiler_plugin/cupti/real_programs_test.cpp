@@ -118,6 +118,25 @@ TEST_F(CuptiTest, TheDevicesAreSynchronisedOnceEveryCaptureIsKnownToHaveEnded) {
   EXPECT_GT(CountsSoFar().synchronizations, 0);
 }
 
+TEST_F(CuptiTest, WhatIsLaunchedDuringTheStopIsNeitherKeptNorMissed) {
+  ResetWith(&Behaviour::goes_on_launching, true);
+  LaunchOne("before the session");
+  kp::Session session = Cuda();
+  LaunchOne("k");
+  const kp::Profile profile = session.Stop();
+  EXPECT_EQ(Outline(profile), "cudaLaunchKernel k");
+  EXPECT_THAT(profile.warnings(), IsEmpty());
+}
+
+TEST_F(CuptiTest, NothingIsTornDownDuringACapture) {
+  kp::Options options;
+  options.device_options.tear_down = true;
+  kp::Session session = Cuda(options);
+  fake_cupti::BeginCapture();
+  EXPECT_THAT(session.Stop().warnings(), ElementsAre(Mentions("not torn down")));
+  EXPECT_EQ(CountsSoFar().finalizations, 0);
+}
+
 TEST_F(CuptiTest, RunningWorkIsLeftOutIfTheStopMayNotWait) {
   kp::Options options;
   options.device_options.wait_at_stop = false;
