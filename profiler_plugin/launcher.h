@@ -39,6 +39,10 @@ void FinishCaptureBeforeSigterm() noexcept;
 // part.
 bool IsExplaining() noexcept;
 
+// Call it before a profiler other than keyway starts to trace a device, which only one can do. The
+// explanation's own tracing then ends for good. Safe on any thread. It may wait for device work.
+void GiveUpDevice() noexcept;
+
 // Reads the stacks of the language's threads, from a thread of the capture's own.
 class StackSampler {
  public:

@@ -147,10 +147,10 @@ class Summary {
   double self_cpu_us() const { return self_cpu_us_; }
   double self_device_us() const { return self_device_us_; }
 
-  // The time of the steps or, if there are none, from the start of the first event on a thread to
-  // the end of the last; and what is left of that after all operators' self time. With operators on
-  // several threads at once, more than that is in no operator. Statistics cover the time for which
-  // they have been counting. Adding summaries adds these, as it does all times.
+  // The time of the steps or, if there are none, from the start of the first event or Python frame
+  // to the end of the last; and what is left of that after all operators' self time. With operators
+  // on several threads at once, more than that is in no operator. Statistics cover the time for
+  // which they have been counting. Adding summaries adds these, as it does all times.
   double wall_us() const { return wall_us_; }
   double outside_operators_us() const { return outside_us_; }
 
@@ -178,12 +178,15 @@ class Summary {
   void ComputePercentages();
   // Call it once the rows are there.
   void SetWallTime(double wall_us);
+  // Keeps the share that is in no operator.
+  void ShortenWallTime(double wall_us);
 
   std::vector<FunctionEvent> rows_;
   bool is_torch_compatible_ = false;
   bool with_flops_ = false;
   double self_cpu_us_ = 0;
   double self_device_us_ = 0;
+  double start_us_ = 0;  // When the wall time began, if this is the summary of one profile.
   double wall_us_ = 0;
   double outside_us_ = 0;
   std::uint64_t dropped_events_ = 0;

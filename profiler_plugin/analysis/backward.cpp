@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/support/hash_map.h"
@@ -29,14 +28,8 @@ struct Thread {
   // Whether it has a forward event or a step outside any backward pass. It then runs the program,
   // and is not autograd's own.
   bool drives = false;
+  bool is_differentiated = false;  // Whether some node's forward event is on it.
 };
-
-bool IsBackward(const ProfileData& data, const Result& event) {
-  // PyTorch's engine gives its own ranges, and the nodes that accumulate gradients, no number.
-  return data.sequences[event.sequence()].is_backward ||
-         absl::StartsWith(data.strings[event.name], "autograd::engine::") ||
-         absl::StartsWith(data.strings[event.name], "torch::autograd::");
-}
 
 std::vector<Thread> ReadThreads(const ProfileData& data) {
   std::vector<Thread> threads(data.tracks.size());
@@ -47,7 +40,7 @@ std::vector<Thread> ReadThreads(const ProfileData& data) {
     Thread& thread = threads[event.track];
     thread.events.push_back(index);
     if (event.parent == kNone) {
-      is_in_node = IsBackward(data, event);
+      is_in_node = data.IsBackward(event);
       if (is_in_node) thread.nodes.push_back({index});
       if (!is_in_node && !thread.nodes.empty()) thread.nodes.back().followers.push_back(index);
     }
@@ -57,6 +50,7 @@ std::vector<Thread> ReadThreads(const ProfileData& data) {
           (event.sequence() != 0 && !sequence.is_backward) || IsStep(data.strings[event.name]);
     } else if (sequence.forward != kNone && thread.nodes.back().forward_track == kNone) {
       thread.nodes.back().forward_track = data.results[sequence.forward].track;
+      threads[thread.nodes.back().forward_track].is_differentiated = true;
     }
   };
   data.Walk(enter, [&](Index index) { is_in_node &= data.results[index].parent != kNone; });
@@ -85,8 +79,8 @@ support::HashMap<Index, Index> FindWaitersForBackward(const ProfileData& data) {
   const auto process_of = [&](Index track) {
     return std::pair(data.tracks[track].rank, data.tracks[track].pid);
   };
-  std::map<std::pair<int, std::int64_t>, std::vector<Index>>
-      callers;  // The threads that may call backward().
+  // For each process, the threads that may call backward().
+  std::map<std::pair<int, std::int64_t>, std::vector<Index>> callers;
   for (const bool drives : {true, false}) {
     for (Index track = 0; track < threads.size(); ++track) {
       std::vector<Index>& known = callers[process_of(track)];
@@ -107,9 +101,11 @@ support::HashMap<Index, Index> FindWaitersForBackward(const ProfileData& data) {
       Index waiter =
           caller != kNone && caller != track ? Around(data, threads[caller], root) : kNone;
       if (waiter == kNone && !threads[track].drives) {
-        // Otherwise it is the one thread that can have been waiting, if there is only one.
+        // Otherwise it is the one thread that can have been waiting, if there is only one. Where
+        // forward events are known, it has some, as DataParallel's caller does.
         int count = 0;
         for (const Index other : callers[process_of(track)]) {
+          if (caller != kNone && !threads[other].is_differentiated) continue;
           const Index event = Around(data, threads[other], root);
           if (event != kNone) waiter = count++ == 0 ? event : kNone;
         }

@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
-#include <string_view>
+#include <optional>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "keyway/dispatcher/error.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -53,13 +51,10 @@ void CutToSteps(ProfileData& data, std::int64_t first, std::int64_t last) {
   std::map<int, Range> by_rank;
   Range step_numbers;
   for (const Result& result : data.results) {
-    std::string_view name = data.strings[result.name];
-    std::int64_t number = 0;
-    if (!result.can_own() || !absl::ConsumePrefix(&name, kStepPrefix) ||
-        !absl::SimpleAtoi(name, &number))
-      continue;
-    step_numbers.Widen(number, number);
-    if (number >= first && number <= last)
+    const std::optional<std::int64_t> number = StepNumberOf(data.strings[result.name]);
+    if (!result.can_own() || !number) continue;
+    step_numbers.Widen(*number, *number);
+    if (*number >= first && *number <= last)
       by_rank[data.tracks[result.track].rank].Widen(result.start_ns, result.end_ns);
   }
   if (step_numbers.from > step_numbers.to)

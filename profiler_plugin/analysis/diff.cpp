@@ -63,12 +63,10 @@ Diff Compare(const Summary& before, const Summary& after, const DiffOptions& opt
     if (change.is_over_threshold) ++diff.count_over_threshold;
   };
   for (Change& total : diff.totals) judge(total, 0);
-  // This may be a sliver of the whole, so its growth is held against the wall time too.
+  // This is not judged. It is only a lower bound, which rises when another thread gets faster.
   if (before.outside_operators_us() != 0 || after.outside_operators_us() != 0) {
     diff.totals.push_back(
         {"In no operator", {before.outside_operators_us(), 1}, {after.outside_operators_us(), 1}});
-    judge(diff.totals.back(),
-          std::max(kNoiseShare, options.threshold_percent.value_or(0) / 100) * before.wall_us());
   }
   for (Change& row : diff.rows)
     judge(row, kNoiseShare * (row.on_device ? before.self_device_us() : before.self_cpu_us()));

@@ -15,7 +15,7 @@ namespace keyway::profiler::internal {
 
 struct DiffOptions {
   // If set, a row or total that has slowed by more than this percentage is over the threshold, and
-  // so is a new row.
+  // so is a new row. The time in no operator is only shown.
   std::optional<double> threshold_percent;
   // A row that changed by less is not listed, and no smaller change is over the threshold. If it is
   // not set, every row is listed, and a row must have grown by 1% of the earlier total to be over.

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <string_view>
+#include <optional>
 #include <tuple>
 #include <vector>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
 #include "keyway/profiler_plugin/device_time.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -37,12 +35,10 @@ StepTimes StepTimesOf(const Profile& profile) {
   const ProfileData& data = ProfileData::Of(profile);
   StepTimes steps;
   for (const Result& result : data.results) {
-    std::string_view name = data.strings[result.name];
-    std::int64_t number = 0;
-    if (result.can_own() && result.finished && absl::ConsumePrefix(&name, kStepPrefix) &&
-        absl::SimpleAtoi(name, &number)) {
+    if (!result.can_own() || !result.finished) continue;
+    if (const std::optional<std::int64_t> number = StepNumberOf(data.strings[result.name])) {
       const double us = static_cast<double>(result.duration_ns()) / 1000;
-      AddStepTimes({{number, {us, us, data.tracks[result.track].rank}}}, steps);
+      AddStepTimes({{*number, {us, us, data.tracks[result.track].rank}}}, steps);
     }
   }
   return steps;

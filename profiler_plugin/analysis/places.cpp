@@ -6,7 +6,6 @@
 #include <variant>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "keyway/profiler_plugin/analysis/frames.h"
 #include "keyway/profiler_plugin/input.h"
@@ -25,8 +24,7 @@ std::vector<Index> FindForwardEvents(const ProfileData& data) {
     if (own == kNone) continue;
     forward[index] = own;
     // PyTorch's engine puts a range with no number around each node.
-    if (result.parent != kNone &&
-        absl::StartsWith(data.strings[data.results[result.parent].name], "autograd::engine::"))
+    if (result.parent != kNone && IsEngineRange(data.strings[data.results[result.parent].name]))
       forward[result.parent] = own;
   }
   const auto enter = [&](Index index) {
@@ -84,9 +82,7 @@ Id Places::Of(Index event) {
 }
 
 Places::Place Places::Make(Id stack, Id path, Id inputs, int rank) const {
-  const bool is_python = stack != 0 && !data_.IsNativeStack(stack);
-  const std::vector<std::string> texts =
-      is_python ? data_.Frames(stack) : std::vector<std::string>();
+  const std::vector<std::string> texts = data_.PythonFrames(stack);
   const std::vector<std::string_view> frames(texts.begin(), texts.end());
   std::string dtype;
   for (const Input& input :
@@ -94,7 +90,7 @@ Places::Place Places::Make(Id stack, Id path, Id inputs, int rank) const {
     const Input& first = input.elements.empty() ? input : input.elements[0];
     if (dtype.empty() && first.kind == Input::Kind::kTensor) dtype = first.dtype;
   }
-  return {UsersLine(frames), is_python ? ModuleOf(frames) : known_paths_[path].names,
+  return {UsersLine(frames), frames.empty() ? known_paths_[path].names : ModuleOf(frames),
           known_paths_[path].label, dtype, rank};
 }
 

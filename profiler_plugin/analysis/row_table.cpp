@@ -8,7 +8,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "keyway/profiler_plugin/analysis/durations.h"
 #include "keyway/profiler_plugin/input.h"
 #include "keyway/profiler_plugin/model/input_codec.h"
@@ -73,6 +72,30 @@ RowSums& RowTable::AddLike(const RowSums& row) {
   return added;
 }
 
+void RowTable::SetWallTime(const std::vector<RowSums*>& rows, Summary& summary) const {
+  const auto us_between = [](std::int64_t from, std::int64_t to) {
+    return to > from ? static_cast<double>(static_cast<std::uint64_t>(to) - from) / 1000 : 0;
+  };
+  std::int64_t first_ns = first_other_ns;
+  std::int64_t first_step_ns = INT64_MAX;
+  double steps_ns = 0;
+  for (const RowSums* row : rows) {
+    if (row->is_async || row->identity->kind == EventKind::kAllocation) continue;
+    first_ns = std::min(first_ns, std::get<0>(row->first));
+    if (GroupName(row->identity->name) != kStepsName) continue;
+    first_step_ns = std::min(first_step_ns, std::get<0>(row->first));
+    steps_ns += row->total.cpu_ns;
+  }
+  // A schedule leaves gaps that were not recorded, so where there are steps, only their time
+  // counts.
+  summary.start_us_ = static_cast<double>(steps_ns > 0 ? first_step_ns : first_ns) / 1000;
+  if (steps_ns == 0)
+    return summary.SetWallTime(us_between(first_ns, std::max(last_end_ns, last_other_ns)));
+  summary.SetWallTime(steps_ns / 1000);
+  // Several threads or ranks may have steps side by side.
+  summary.ShortenWallTime(us_between(first_step_ns, last_end_ns));
+}
+
 Summary RowTable::Finish(const ProfileData& data, std::vector<KinetoEvent>* events) && {
   std::vector<RowSums*> rows;
   Amounts all;
@@ -103,22 +126,7 @@ Summary RowTable::Finish(const ProfileData& data, std::vector<KinetoEvent>* even
   summary.warnings_ = data.warnings;
   summary.device_name_ = data.device_name;
   summary.is_torch_compatible_ = options_.torch_compatible;
-  const auto first = std::find_if(rows.begin(), rows.end(), [](const RowSums* row) {
-    return !row->is_async && row->identity->kind != EventKind::kAllocation &&
-           row->identity->kind != EventKind::kDeviceActivity;
-  });
-  // A schedule leaves gaps that were not recorded, so where there are steps, only their time
-  // counts.
-  double steps_ns = 0;
-  for (const RowSums* row : rows) {
-    if (absl::StartsWith(row->identity->name, "ProfilerStep")) steps_ns += row->total.cpu_ns;
-  }
-  if (steps_ns > 0)
-    summary.SetWallTime(steps_ns / 1000);
-  else if (first != rows.end() && last_end_ns > std::get<0>((*first)->first))
-    summary.SetWallTime(static_cast<double>(static_cast<std::uint64_t>(last_end_ns) -
-                                            std::get<0>((*first)->first)) /
-                        1000);
+  SetWallTime(rows, summary);
   summary.ComputePercentages();
   return summary;
 }

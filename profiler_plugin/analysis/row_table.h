@@ -102,8 +102,13 @@ class RowTable {
 
   std::uint64_t unfinished_events = 0;
   std::int64_t last_end_ns = INT64_MIN;  // Of the events that nest on a thread.
+  // The extent of device work and Python frames.
+  std::int64_t first_other_ns = INT64_MAX;
+  std::int64_t last_other_ns = INT64_MIN;
 
  private:
+  void SetWallTime(const std::vector<RowSums*>& rows, Summary& summary) const;
+
   const SummaryOptions options_;
   std::deque<FunctionEvent> identities_;
   std::deque<RowSums> rows_;

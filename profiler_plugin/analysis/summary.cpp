@@ -56,6 +56,7 @@ class SummaryBuilder {
       waiters.empty() ? data_.Walk(enter, leave)
                       : Forest(data_.results.size(), data_.order, parent_of).Walk(enter, leave);
     }
+    for (const Index frame : data_.frame_order) NoteExtent(data_.results[frame]);
     return std::move(table_).Finish(data_, events);
   }
 
@@ -78,6 +79,11 @@ class SummaryBuilder {
 
   bool IsAsync(Index index) const {
     return torch_.is_async.empty() ? data_.results[index].is_async : torch_.is_async[index];
+  }
+
+  void NoteExtent(const Result& result) {
+    table_.first_other_ns = std::min(table_.first_other_ns, result.start_ns);
+    table_.last_other_ns = std::max(table_.last_other_ns, result.end_ns);
   }
 
   void Enter(Index index) {
@@ -131,6 +137,7 @@ class SummaryBuilder {
             static_cast<double>(allocation->bytes);
       } else {
         self.device_ns = duration;
+        NoteExtent(result);
       }
       total = self;
       if (!path_.empty()) path_.back().direct += self;

@@ -37,6 +37,12 @@ struct SummaryAccess {
     all.outside_us_ = lead.outside_us_;
   }
 
+  // For the sum of several profiles, some of which may have run side by side. `spans` has the
+  // SpanOf each. The time that they share counts once.
+  using Span = std::pair<double, double>;
+  static Span SpanOf(const Summary& one) { return {one.start_us_, one.wall_us_}; }
+  static void CountWallTimeOnce(std::vector<Span> spans, Summary& sum);
+
   static std::vector<std::string>& Warnings(Summary& summary) { return summary.warnings_; }
 
   // The figures that only ever grow, for a summary of statistics that have been reset.

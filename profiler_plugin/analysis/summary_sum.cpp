@@ -90,6 +90,21 @@ Summary internal::SummaryAccess::OfRows(std::vector<FunctionEvent> rows,
   return summary;
 }
 
+void internal::SummaryAccess::CountWallTimeOnce(std::vector<Span> spans, Summary& sum) {
+  std::sort(spans.begin(), spans.end());
+  double shared_us = 0;
+  double until_us = -HUGE_VAL;
+  for (const auto& [start_us, wall_us] : spans) {
+    shared_us += std::clamp(until_us - start_us, 0.0, wall_us);
+    until_us = std::max(until_us, start_us + wall_us);
+  }
+  sum.ShortenWallTime(sum.wall_us_ - shared_us);
+}
+
+void Summary::ShortenWallTime(double wall_us) {
+  if (wall_us < wall_us_) outside_us_ *= wall_us / std::exchange(wall_us_, wall_us);
+}
+
 void Summary::SetWallTime(double wall_us) {
   double outside_us = wall_us_ = wall_us;
   for (const FunctionEvent& row : rows_) {

@@ -58,8 +58,7 @@ std::vector<Id> BackwardStacks(const ProfileData& data, const Forest& forest) {
     std::optional<Id> stack = inherited.back();
     // The autograd engine wraps each backward function in an event with the same sequence number.
     // That wrapper does not get the forward stack.
-    if (sequence.is_backward &&
-        !absl::StartsWith(data.strings[result.name], "autograd::engine::")) {
+    if (sequence.is_backward && !IsEngineRange(data.strings[result.name])) {
       stack =
           sequence.forward != kNone ? forward_stacks[key_of(data.results[sequence.forward])] : 0;
     }

@@ -18,7 +18,6 @@
 #include "absl/strings/str_cat.h"
 #include "keyway/profiler_plugin/capture/sampler.h"
 #include "keyway/profiler_plugin/explain/moment.h"
-#include "keyway/profiler_plugin/model/buckets.h"
 #include "keyway/profiler_plugin/output/live/dump.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/recorder/clock.h"
@@ -33,14 +32,6 @@ namespace {
 
 constexpr std::size_t kMostEventsShown = 64;
 constexpr std::size_t kMostTextBytes = 400;
-
-std::int64_t CountOf(const Tally& tally) {
-  std::int64_t count = 0;
-  const std::uint64_t max = tally.max.get();
-  for (std::size_t i = BucketOf(std::min(tally.min.get(), max)); i <= BucketOf(max); ++i)
-    count += static_cast<std::int64_t>(tally.buckets[i].get());
-  return count;
-}
 
 }  // namespace
 
@@ -70,7 +61,10 @@ void Dumper::CountCollectives(Dump& dump) {
     for (NameNumber name = 0; name < names; ++name) {
       for (const bool is_async : {false, true}) {
         const Tally* const tally = thread->FindTally(name, is_async);
-        if (tally != nullptr && IsCollective(name)) add(name, CountOf(*tally), finished);
+        if (tally == nullptr || !IsCollective(name)) continue;
+        tally->ForEachBucket([&](std::size_t /*bucket*/, std::uint64_t count) {
+          add(name, static_cast<std::int64_t>(count), finished);
+        });
       }
     }
   }

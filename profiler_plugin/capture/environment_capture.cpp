@@ -16,6 +16,7 @@
 #include "keyway/profiler_plugin/capture/whole_run_capture.h"
 #include "keyway/profiler_plugin/launcher.h"
 #include "keyway/profiler_plugin/recorder/this_thread.h"
+#include "keyway/profiler_plugin/session/device_hold.h"
 #include "keyway/profiler_plugin/session/say.h"
 #include "keyway/support/fork_handlers.h"
 #include "keyway/support/text.h"
@@ -58,6 +59,7 @@ void StartUnlessRunning(std::string_view value) {
     // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): Try catches it.
     capture = new WholeRunCapture(value);
     on_thread_attached = [] { capture->run().NoteEvents(); };
+    on_device_wanted = &GiveUpDevice;
     support::SetForkHandlers(support::ForkStage::kCapture, kForkHandlers);
     if (capture->has_output()) InstallExitHook([] { capture->Finish(); });
     if (capture->has_device()) FinishBeforeDestructors();
@@ -74,6 +76,10 @@ void StartCapture(std::string_view value) noexcept { internal::StartUnlessRunnin
 bool IsCapturing() noexcept { return internal::capture != nullptr; }
 
 bool IsExplaining() noexcept { return IsCapturing() && internal::capture->explains(); }
+
+void GiveUpDevice() noexcept {
+  if (IsCapturing()) internal::capture->GiveUpDevice();
+}
 
 bool IsCapturingMemory() noexcept { return IsCapturing() && internal::capture->has_memory(); }
 

@@ -149,9 +149,12 @@ Request ParseRequest(std::string_view text) {
   if (!has_session && (NeedsEvents(rest) || rest.max_bytes != Options().max_bytes))
     throw Error("statistics and the explanation keep no events. For more, add a table or a file.");
   const DeviceOptions device = request.options.device_options;
-  if ((!device.wait_at_stop || device.tear_down) && request.options.device.empty() &&
-      !request.explain)
-    throw Error("nowait and teardown need device=cuda.");
+  if (!device.wait_at_stop && request.options.device.empty() && !request.explain)
+    throw Error("nowait needs device=cuda.");
+  // An explanation stops its tracing while the program is using the device.
+  if (device.tear_down &&
+      (request.options.device.empty() || (!request.table && request.path.empty())))
+    throw Error("teardown needs device=cuda, and a table or a file.");
   return request;
 }
 

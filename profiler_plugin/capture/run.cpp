@@ -25,6 +25,7 @@
 #include "keyway/dispatcher/version.h"
 #include "keyway/profiler_plugin/analysis/summary_access.h"
 #include "keyway/profiler_plugin/explain/account.h"
+#include "keyway/profiler_plugin/explain/moment.h"
 #include "keyway/profiler_plugin/export.h"
 #include "keyway/profiler_plugin/session/output_names.h"
 #include "keyway/profiler_plugin/session/shared_state.h"
@@ -249,11 +250,23 @@ bool Run::GiveToFirstRank(const Outcome& own) const {
 }
 
 std::optional<Outcome> Run::FinishWithOtherRanks(const Outcome& own) {
-  if (ledger_->reporter != getpid() || !IsOneOfLocalRanks()) return Finish(own);
-  if (ledger_->is_of_first_rank) {
-    for (int waited_ms = 0;
-         waited_ms < 5000 && ledger_->other_ranks + 1 < NumberIn("LOCAL_WORLD_SIZE");
-         waited_ms += 10)
+  if (ledger_->reporter != getpid()) return Finish(own);
+  if (ledger_->is_of_first_rank || !IsOneOfLocalRanks()) {
+    // A launcher such as Lightning's makes the other ranks children of the first.
+    const auto& rows = own.table.rows();
+    const bool is_in_a_job = std::any_of(rows.begin(), rows.end(), [](const FunctionEvent& row) {
+      return IsCollectiveEvent({row.name, row.kind});
+    });
+    const auto is_running = [self = getpid()](pid_t other) {
+      return other != 0 && other != self && !support::HasEnded(other);
+    };
+    const auto awaits_ranks = [&] {
+      return ledger_->is_of_first_rank
+                 ? ledger_->other_ranks + 1 < NumberIn("LOCAL_WORLD_SIZE")
+                 : is_in_a_job && std::any_of(ledger_->unfinished.begin(),
+                                              ledger_->unfinished.end(), is_running);
+    };
+    for (int waited_ms = 0; waited_ms < 5000 && awaits_ranks(); waited_ms += 10)
       poll(nullptr, 0, 10);
     return Finish(own);
   }
@@ -268,8 +281,10 @@ std::optional<Outcome> Run::Finish(const Outcome& own) {
   Ledger& ledger = *ledger_;
   // If this process had events before an exec() too, it has two places, and one remains as a loss.
   const auto place = std::find(ledger.unfinished.begin(), ledger.unfinished.end(), self);
+  // The lock comes first, so that a process which waits for this one finds what it has left.
+  const bool is_locked = ledger.Lock();
   if (noted_in_.exchange(self) == self && place != ledger.unfinished.end()) *place = 0;
-  if (!ledger.Lock()) return own;
+  if (!is_locked) return own;
   const absl::Cleanup unlock = [&ledger] { ledger.holder = 0; };
 
   const bool reports =

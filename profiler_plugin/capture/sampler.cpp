@@ -71,6 +71,7 @@ class Sampler::State {
 
   bool is_own() const { return process_ == getpid(); }
   std::int64_t steady_steps() const { return accountant_.steady_steps(); }
+  Phase phase() const { return accountant_.PhaseOf(latest_key_); }  // Of the latest sample.
 
   // Where the program keeps every core busy, each sample holds all its threads up. So the samples
   // thin out as the steps go on, and the shares stay about as exact as after the first second. The
@@ -139,6 +140,7 @@ class Sampler::State {
     double weight() const { return makes_steps ? 20 * busy_us : busy_us; }
 
     bool makes_steps = false;
+    bool calls_model = false;
     double busy_us = 0;  // In operators of its own.
   };
 
@@ -163,6 +165,9 @@ class Sampler::State {
   Others LookAtThreads(double us) {
     Others others;
     driver_ = nullptr;
+    const std::int64_t caller = calling_thread;
+    const bool is_new_caller = std::exchange(latest_caller_, caller) != caller;
+    const ThreadStatistics* at_work = nullptr;  // Among those that call the model.
     for (const ThreadStatistics* thread = ThreadStatistics::Newest(); thread != nullptr;
          thread = thread->older()) {
       const std::int64_t id = thread->thread_id();
@@ -177,10 +182,20 @@ class Sampler::State {
       if (HasOperator(events) && (id == driver_id_ || (!is_backward && !communicates)))
         claim.busy_us += us;
       claim.makes_steps |= id == stepping_thread;
-      if (id != driver_id_ && !claim.Beats(drivers_claim_)) continue;
+      claim.calls_model |= id == caller;
+      if (claim.calls_model &&
+          (HasOperator(events) || (at_work == nullptr && is_new_caller && id == caller)))
+        at_work = thread;
+      const bool is_peer = claim.calls_model && drivers_claim_.calls_model && !claim.makes_steps;
+      if (id != driver_id_ && (is_peer || !claim.Beats(drivers_claim_))) continue;
       driver_id_ = id;
       driver_ = thread;
       drivers_claim_ = claim;
+    }
+    // The threads of a server's pool take turns, and one that is idle says nothing of the rest.
+    if (at_work != nullptr && drivers_claim_.calls_model && !drivers_claim_.makes_steps) {
+      driver_ = at_work;
+      driver_id_ = at_work->thread_id();
     }
     if (driver_ == nullptr && driver_id_ != process_) driver_id_ = process_, drivers_claim_ = {};
     return others;
@@ -250,6 +265,7 @@ class Sampler::State {
   const ThreadStatistics* driver_ = nullptr;  // Null until the driver has had an event.
   std::map<const ThreadStatistics*, Claim> claims_;
   Claim drivers_claim_;
+  std::int64_t latest_caller_ = 0;
   support::OwnDescriptor status_;
   std::int64_t status_of_ = 0;  // The thread whose file that is.
 
@@ -271,6 +287,7 @@ Sampler::Sampler(bool judges_growth)
                !is_stopping_ && MonotonicNs() < end_ns;) {
             std::this_thread::sleep_for(state.NextPause());
             state.Sample();
+            if (state.phase() == Phase::kCompile) ++compiling_samples_;
             steady_steps_ = state.steady_steps();
           }
         });

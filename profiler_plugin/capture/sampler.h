@@ -34,8 +34,9 @@ class Sampler {
   Sampler& operator=(const Sampler&) = delete;
   ~Sampler();
 
-  // Safe on any thread.
+  // Both are safe on any thread. The second counts the samples that fell in a compilation.
   std::int64_t steady_steps() const { return steady_steps_; }
+  std::int64_t compiling_samples() const { return compiling_samples_; }
 
   // Stops sampling. Call it once.
   Account Finish(Accountant::Span span = Accountant::Span::kWholeRun);
@@ -47,6 +48,7 @@ class Sampler {
   const bool judges_growth_;
   std::unique_ptr<State> state_;
   std::atomic<std::int64_t> steady_steps_{0};
+  std::atomic<std::int64_t> compiling_samples_{0};
   std::atomic<bool> is_stopping_{false};
   support::Bell bell_;
   support::HelperThread thread_;

@@ -38,6 +38,10 @@ class WholeRunCapture {
   bool has_device() const { return !request_.options.device.empty() || explains(); }
   bool has_output() const { return keeps_events() || stream_ || statistics_ || sampled_; }
 
+  void GiveUpDevice() noexcept {
+    if (device_window_) device_window_->GiveWay();
+  }
+
   // It does not allocate, since the program's allocator may still be locked for the fork.
   void OnForkInChild() noexcept;
 

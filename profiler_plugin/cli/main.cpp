@@ -83,13 +83,18 @@ Summary ReadSummary(const CommandLine& line, const Paths& paths) {
   const bool with_details = grouping.group_by_shapes || grouping.group_by_stack > 0 ||
                             internal::Places::AreWanted(grouping);
   Summary sum;
+  std::vector<internal::SummaryAccess::Span> spans;
   const Warnings warnings = ReadEach(paths, with_details, line.jobs, [&](auto& file, int place) {
     Digested digested;
     Summary own = internal::SummarizeTraceFile(file, place, grouping, digested.hash);
     digested.warnings = internal::SummaryAccess::Warnings(own);
-    digested.add = [&sum, own = std::move(own)] { sum += own; };
+    digested.add = [&sum, &spans, own = std::move(own)] {
+      sum += own;
+      spans.push_back(internal::SummaryAccess::SpanOf(own));
+    };
     return digested;
   });
+  internal::SummaryAccess::CountWallTimeOnce(std::move(spans), sum);
   internal::SummaryAccess::Warnings(sum) = warnings;
   for (const auto& [is_wanted, field, advice] :
        {std::tuple(grouping.group_by_line, &FunctionEvent::line, "line. Record Python stacks."),

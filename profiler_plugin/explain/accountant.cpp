@@ -76,7 +76,7 @@ void Accountant::EndSteps(StepSource source, std::int64_t count) {
   }
   if (count <= 0) return;
   PhaseTimes phases{};
-  for (const auto& [key, us] : latest_) At(phases, sites_[key.site]->phase) += us;
+  for (const auto& [key, us] : latest_) At(phases, PhaseOf(key)) += us;
   Move(latest_, steady_);
   steps_ += count;
   step_times_.Add({static_cast<std::uint64_t>(1000 * TotalOf(phases) / static_cast<double>(count)),

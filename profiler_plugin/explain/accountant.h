@@ -28,6 +28,7 @@ class Accountant {
   };
 
   Key KeyOf(const Moment& moment);
+  Phase PhaseOf(Key key) const { return sites_[key.site]->phase; }
   // The thread's next `us` microseconds.
   void Add(Key key, double us);
 

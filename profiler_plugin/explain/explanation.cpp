@@ -82,13 +82,10 @@ void DescribeLead(const Account& lead, Explanation& out) {
     out.notes.emplace_back("No operator ran, so nothing is judged.");
 }
 
-// Keeps the largest of the findings that ranks share. What makes a rank straggle is not also a
-// finding of its own.
+// Keeps the largest of the findings that ranks share.
 void AddFinding(Finding finding, std::vector<Finding>& findings) {
   for (Finding& known : findings) {
-    if (known.location != finding.location) continue;
-    if (known.kind == "straggler" && !known.location.empty()) return;
-    if (known.kind != finding.kind) continue;
+    if (known.location != finding.location || known.kind != finding.kind) continue;
     if (finding.percent > known.percent) known = std::move(finding);
     return;
   }
@@ -105,6 +102,7 @@ const Account* LeadOf(const std::vector<Account>& accounts) {
 Explanation ExplainAccounts(std::vector<Account> accounts, Summary summary) {
   Explanation out;
   const std::vector<Account*> working = WorkingProcesses(accounts);
+  const Account* straggler = nullptr;
   if (working.empty()) {
     out.notes.emplace_back(
         "There are no events on the threads of a main process, so nothing is judged.");
@@ -113,7 +111,7 @@ Explanation ExplainAccounts(std::vector<Account> accounts, Summary summary) {
     for (std::size_t i = 1; i < working.size(); ++i)
       working[i]->rank = std::max(working[i]->rank, working[i - 1]->rank + 1);
     DescribeLead(*working[0], out);
-    out.findings = FindAmongRanks({working.begin(), working.end()});
+    out.findings = FindAmongRanks({working.begin(), working.end()}, straggler);
   }
   for (const Account* rank : working) {
     out.ranks.push_back({rank->rank, PhasesOf(rank->steady)});
@@ -125,6 +123,10 @@ Explanation ExplainAccounts(std::vector<Account> accounts, Summary summary) {
         accounts.begin(), accounts.end(),
         [rank](const Account& each) { return each.is_worker && each.rank == rank->rank; });
     for (Finding& finding : FindInProcess(*rank, workers != accounts.end() ? &*workers : nullptr)) {
+      // What makes a rank straggle is not also a finding of its own.
+      if (rank == straggler && finding.kind != "leak" && !finding.location.empty() &&
+          finding.location == out.findings[0].location)
+        continue;
       if (working.size() > 1)
         finding.evidence = absl::StrCat("On rank ", rank->rank, ": ", finding.evidence);
       AddFinding(std::move(finding), out.findings);

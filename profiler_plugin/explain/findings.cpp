@@ -133,6 +133,14 @@ class Rules {
     return use.span_us > 0 ? 100 * (1 - (use.busy_us / use.span_us)) : 100;
   }
 
+  // That is not so if about this share of the time lies beyond what usual steps take, as a
+  // checkpoint does.
+  bool CanBeInEachStep(double percent) const {
+    const double usual =
+        shares_.PercentOf(static_cast<double>(account_.steps) * account_.median_step_us);
+    return account_.steps > 1 && 100 - usual < 0.8 * percent;
+  }
+
   // The host's time costs nothing while the device has work.
   void Add(const char* kind, double percent, const std::string& location,
            const std::string& evidence, const char* advice) {
@@ -140,7 +148,7 @@ class Rules {
     if (percent < kLeastPercent) return;
     findings_.push_back(
         {kind, percent, location,
-         absl::StrCat(Share(percent), account_.steps > 1 ? " of each step " : " of the time ",
+         absl::StrCat(Share(percent), CanBeInEachStep(percent) ? " of each step " : " of the time ",
                       evidence),
          advice});
   }
@@ -234,9 +242,8 @@ class Rules {
       return site.event == "aten::item" || site.event == "aten::_local_scalar_dense" ||
              site.event == "aten::is_nonzero";
     };
-    const auto is_overhead = [&](const Site& site) {
-      return site.cause == Cause::kShortGap || site.cause == Cause::kTinyOperator ||
-             (site.phase == Phase::kDeviceWait && is_item(site));
+    const auto is_overhead = [](const Site& site) {
+      return site.cause == Cause::kShortGap || site.cause == Cause::kTinyOperator;
     };
     const LineTimes all = shares_.ByLine(is_overhead);
     const auto add = [&](const Hot& hot) {
@@ -347,7 +354,8 @@ std::vector<Finding> FindInProcess(const Account& account, const Account* worker
   return Rules(account).Apply(workers);
 }
 
-std::vector<Finding> FindAmongRanks(const std::vector<const Account*>& ranks) {
+std::vector<Finding> FindAmongRanks(const std::vector<const Account*>& ranks,
+                                    const Account*& straggler) {
   // A collective lasts until the last rank has come, so the slowest rank spends the least time in
   // it.
   std::vector<std::pair<double, const Account*>> by_wait;
@@ -360,6 +368,7 @@ std::vector<Finding> FindAmongRanks(const std::vector<const Account*>& ranks) {
 
   std::vector<Finding> findings;
   if (usual - least >= kLeastPercent) {
+    straggler = slowest;
     const auto works = [](const Site& site) {
       return site.phase != Phase::kCommunication && site.phase != Phase::kDeviceWait;
     };
@@ -380,8 +389,8 @@ std::vector<Finding> FindAmongRanks(const std::vector<const Account*>& ranks) {
         {"communication", least, line,
          absl::StrCat(Share(least), " of each step is communication that no computation overlaps",
                       In(line), ".",
-                      ranks.size() == 1 ? " That includes any wait for other ranks." : ""),
-         "Overlap it with computation, send less, or synchronise less often."});
+                      " That includes any wait for whichever rank is late in a step."),
+         "Give the ranks batches of equal cost, overlap it with computation, or send less."});
   }
   return findings;
 }

@@ -14,8 +14,10 @@ namespace keyway::profiler::internal {
 // The findings of one process. `workers` is the account of its DataLoader's workers, or null.
 std::vector<Finding> FindInProcess(const Account& account, const Account* workers);
 
-// Those about communication, and about the rank that the others wait for. `ranks` are in order.
-std::vector<Finding> FindAmongRanks(const std::vector<const Account*>& ranks);
+// Those about communication. If the others wait for one rank, that finding comes first, and
+// `straggler` is set to the rank. `ranks` are in order.
+std::vector<Finding> FindAmongRanks(const std::vector<const Account*>& ranks,
+                                    const Account*& straggler);
 
 // `summary` is of the same events as the accounts.
 Explanation ExplainAccounts(std::vector<Account> accounts, Summary summary);

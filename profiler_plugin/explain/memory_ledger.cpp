@@ -151,8 +151,8 @@ MemoryRole MemoryLedger::RoleOf(const Block& block, std::optional<Phase> death) 
   const std::uint32_t age = static_cast<std::uint32_t>(counts_.all_steps) - block.step;
   const bool is_from_setup = block.serial <= counts_.first_step_serial;
   if (holder.holds_parameters) return MemoryRole::kParameters;
-  if (holder.phase != Phase::kBackward && holder.phase != Phase::kOptimizer &&
-      death == Phase::kBackward && age < 2)
+  // The forward pass may be inside an optimizer's step, as its closure.
+  if (holder.phase != Phase::kBackward && death == Phase::kBackward && age < 2)
     return MemoryRole::kSavedActivations;
   if (device.failed_bytes > 0 && device.peak_serial <= device.failed_serial &&
       block.step == device.failed_step && !is_from_setup)

@@ -118,6 +118,8 @@ Signs SignsOf(const Moment& moment) {
   signs.communicates = moment.waits_for_collective;
   ReadEvents(moment.events, signs);
   ReadStack(moment.stack, signs);
+  // A stack tells the closure from the optimizer's own work between two calls of it.
+  if (moment.is_in_closure && moment.stack.empty()) signs.optimizes = false;
   return signs;
 }
 
@@ -135,7 +137,7 @@ Phase PhaseOf(const Signs& signs) {
 }  // namespace
 
 bool IsBackwardEvent(OpenEvent event) {
-  return absl::StartsWith(event.name, "autograd::engine::") || IsScopeWith(event, {"backward"});
+  return IsEngineRange(event.name) || IsScopeWith(event, {"backward"});
 }
 
 bool IsCollectiveEvent(OpenEvent event) {
@@ -163,7 +165,7 @@ std::string ModuleOf(const Moment& moment) {
   if (!moment.stack.empty()) return ModuleOf(moment.stack);
   std::string path;
   for (const OpenEvent event : moment.events) {
-    if (IsScope(event) && !IsStep(event.name) && event.name != "ProfilerStep*")
+    if (IsScope(event) && GroupName(event.name) != kStepsName)
       absl::StrAppend(&path, path.empty() ? "" : ".", event.name);
   }
   return path;
@@ -184,7 +186,9 @@ Site SiteOf(const Moment& moment) {
   site.event = signs.compiles ? signs.compilation : signs.outermost_operator;
   if (site.phase == Phase::kOutside) site.cause = moment.gap;
   if (site.phase == Phase::kData && signs.waits_for_workers) site.cause = Cause::kWorkers;
-  if (site.phase == Phase::kForward && moment.is_tiny) site.cause = Cause::kTinyOperator;
+  // A long wait for the device, as in one .item() for each step, is the device's time.
+  if ((site.phase == Phase::kForward || site.phase == Phase::kDeviceWait) && moment.is_tiny)
+    site.cause = Cause::kTinyOperator;
   // PyTorch's event for a compiled region stays open across a break, and so would pass for an
   // operator.
   if (site.phase == Phase::kForward && signs.is_past_a_break) site.cause = Cause::kGraphBreak;

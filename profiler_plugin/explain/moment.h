@@ -10,6 +10,8 @@
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/analysis/frames.h"
 #include "keyway/profiler_plugin/explain/account.h"
+#include "keyway/profiler_plugin/model/profile_data.h"
+#include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/profile.h"
 
 namespace keyway::profiler::internal {
@@ -29,6 +31,10 @@ struct OpenEvent {
   EventKind kind;
 };
 
+inline OpenEvent OpenEventOf(const ProfileData& data, const Result& result) {
+  return {data.strings[result.name], result.kind()};
+}
+
 struct Moment {
   absl::Span<const OpenEvent> events;  // Outermost first.
   Stack stack;
@@ -36,6 +42,8 @@ struct Moment {
   bool is_backward = false;  // Whether more than the names says so, such as autograd's own thread.
   bool waits_for_collective = false;
   bool is_tiny = false;  // Whether the outermost operator is.
+  bool is_in_closure =
+      false;  // Whether the open optimizer's step has a backward pass still to come.
 };
 
 Site SiteOf(const Moment& moment);

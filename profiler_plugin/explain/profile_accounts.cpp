@@ -16,7 +16,6 @@
 #include "keyway/profiler_plugin/explain.h"
 #include "keyway/profiler_plugin/explain/account.h"
 #include "keyway/profiler_plugin/explain/moment.h"
-#include "keyway/profiler_plugin/explain/profile_moments.h"
 #include "keyway/profiler_plugin/explain/thread_walk.h"
 #include "keyway/profiler_plugin/model/attributes.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
@@ -168,16 +167,20 @@ void AddDeviceUse(const Account& recorded, Account& sampled) {
         (site.event.empty() && !is_long_gap))
       continue;
     const double wait_us = us * found->second.first / found->second.second;
-    moved[{Phase::kDeviceWait, Cause::kPlain, site.is_direct, site.line, site.event}] += wait_us;
+    const Cause cause = site.cause == Cause::kTinyOperator ? site.cause : Cause::kPlain;
+    moved[{Phase::kDeviceWait, cause, site.is_direct, site.line, site.event}] += wait_us;
     us -= wait_us;
   }
   for (const auto& [site, us] : moved) sampled.steady[site] += us;
 
-  // A few steps show nothing of what comes only now and then, such as a checkpoint. The device has
-  // no work meanwhile. A smaller difference may be the sampler's own error.
+  // A few steps show nothing of what comes only now and then, such as a checkpoint, or else far too
+  // much of it. The device has no work meanwhile. A smaller difference may be the sampler's own
+  // error, which on a busy machine is to see too little.
   const double seen = ShareWithoutLaunches(recorded.steady);
-  if (const double all = ShareWithoutLaunches(sampled.steady); all > seen + 0.05)
-    sampled.device.span_us *= (1 - seen) / std::max(1 - all, 0.001);
+  const double all = ShareWithoutLaunches(sampled.steady);
+  if (DeviceUse& device = sampled.device; all > seen + 0.05 || all < seen - 0.25)
+    device.span_us =
+        std::max(device.busy_us, device.span_us * (1 - seen) / std::max(1 - all, 0.001));
 }
 
 }  // namespace keyway::profiler::internal

@@ -16,7 +16,6 @@
 #include "keyway/profiler_plugin/explain/account.h"
 #include "keyway/profiler_plugin/explain/memory_ledger.h"
 #include "keyway/profiler_plugin/explain/moment.h"
-#include "keyway/profiler_plugin/explain/profile_moments.h"
 #include "keyway/profiler_plugin/model/memory_counters.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -161,7 +160,7 @@ class LedgerFeeder {
       moment.is_backward |= data_.sequences[each.sequence()].is_backward;
     });
     std::reverse(events.begin(), events.end());
-    const std::vector<std::string> texts = PythonFrames(data_, StackOf(index));
+    const std::vector<std::string> texts = data_.PythonFrames(StackOf(index));
     const std::vector<std::string_view> frames(texts.begin(), texts.end());
     moment.events = events;
     moment.stack = frames;

@@ -11,8 +11,6 @@
 #include <vector>
 
 #include "absl/hash/hash.h"
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "keyway/profiler_plugin/analysis/cut.h"
 #include "keyway/profiler_plugin/analysis/frames.h"
 #include "keyway/profiler_plugin/explain/account.h"
@@ -20,7 +18,6 @@
 #include "keyway/profiler_plugin/explain/memory_ledger.h"
 #include "keyway/profiler_plugin/explain/moment.h"
 #include "keyway/profiler_plugin/explain/profile_memory.h"
-#include "keyway/profiler_plugin/explain/profile_moments.h"
 #include "keyway/profiler_plugin/explain/step_picker.h"
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
@@ -78,7 +75,7 @@ class ThreadWalk {
       } else if (IsCollectiveEvent(OpenEventOf(data, result))) {
         collectives_.Add(result);
       }
-      if (IsBackward(result)) backward_.Add(result);
+      if (data_.IsBackward(result)) backward_.Add(result);
     }
     backward_.Bridge(kLongGapNs);
     for (const Index index : data.frame_order) {
@@ -110,11 +107,6 @@ class ThreadWalk {
     bool is_step;
   };
 
-  bool IsBackward(const Result& result) const {
-    return data_.sequences[result.sequence()].is_backward ||
-           absl::StartsWith(data_.strings[result.name], "autograd::engine::");
-  }
-
   void EndSteps(StepSource source, int count) {
     if (source > source_) source_ = source, first_step_ns_ = now_ns_;
     accountant_.EndSteps(source, count);
@@ -123,17 +115,18 @@ class ThreadWalk {
 
   void Enter(Index index) {
     const Result& result = data_.results[index];
-    const std::string_view name = data_.strings[result.name];
-    std::int64_t step = 0;
-    const bool is_step = IsStep(name) && absl::SimpleAtoi(name.substr(kStepPrefix.size()), &step);
+    const std::optional<std::int64_t> step = StepNumberOf(data_.strings[result.name]);
+    const bool is_step = step.has_value();
     // What a schedule skipped was not recorded, and nor was the time before a fresh start.
     const bool follows_a_gap =
-        is_step && latest_step_ && (step - 1 > *latest_step_ || step < *latest_step_);
+        step && latest_step_ && (*step < *latest_step_ || *step - 1 > *latest_step_);
     if (follows_a_gap && open_.empty()) now_ns_ = result.start_ns;
     if (follows_a_gap) step_ends_.push_back({result.start_ns, StepSource::kProgram, 0, true});
     AdvanceTo(result.start_ns, index);
     if (is_step) EndSteps(StepSource::kProgram, 0), latest_step_ = step;
     NoteCall(result);
+    if (result.kind() == EventKind::kScope && IsOptimizerStep(data_.strings[result.name]))
+      optimizer_end_ns_ = result.end_ns;
 
     const Open outer = open_.empty() ? Open{kNone, 0, kNone, false} : open_.back();
     const Id path =
@@ -153,7 +146,7 @@ class ThreadWalk {
 
   // Two optimizers of one class have one name, so they are told apart by the user's line.
   std::uint64_t OptimizerOf(const Result& result) const {
-    const std::vector<std::string> texts = PythonFrames(data_, result.stack);
+    const std::vector<std::string> texts = data_.PythonFrames(result.stack);
     const std::vector<std::string_view> frames(texts.begin(), texts.end());
     return absl::HashOf(result.name, UsersLine(frames)) | 1;
   }
@@ -177,6 +170,9 @@ class ThreadWalk {
     while (now_ns_ < ns) {
       std::int64_t until = ns;
       const bool is_backward = backward_.Contain(now_ns_, until);
+      std::int64_t next_backward_ns = optimizer_end_ns_;
+      const bool is_in_closure =
+          !backward_.Contain(now_ns_, next_backward_ns) && next_backward_ns < optimizer_end_ns_;
       const bool is_collective = is_long_gap && collectives_.Contain(now_ns_, until);
       const Index frame = is_long_gap ? FrameAt(now_ns_, until) : kNone;
       const Id stack = frame != kNone    ? PathOfFrames()
@@ -184,8 +180,9 @@ class ThreadWalk {
                                          : 0;
       const bool is_tiny =
           open.op != kNone && data_.results[open.op].duration_ns() <= kTinyOperatorNs;
-      const auto [key, is_new] = keys_.try_emplace(
-          {open.path, stack, frame != kNone, is_long_gap, is_backward, is_collective, is_tiny});
+      const auto [key, is_new] =
+          keys_.try_emplace({open.path, stack, frame != kNone, is_long_gap, is_backward,
+                             is_collective, is_tiny, is_in_closure});
       if (is_new)
         key->second = MakeKey(frame != kNone ? 0 : stack,
                               {{},
@@ -193,7 +190,8 @@ class ThreadWalk {
                                is_long_gap ? Cause::kLongGap : Cause::kShortGap,
                                is_backward,
                                is_collective,
-                               is_tiny},
+                               is_tiny,
+                               is_in_closure},
                               frame != kNone);
       accountant_.Add(key->second, static_cast<double>(until - now_ns_) / 1000);
       now_ns_ = until;
@@ -232,7 +230,7 @@ class ThreadWalk {
     std::vector<OpenEvent> events;
     for (std::size_t i = 0; i < std::min(open_.size(), kMostEvents); ++i)
       events.push_back(OpenEventOf(data_, data_.results[open_[i].event]));
-    const std::vector<std::string> texts = PythonFrames(data_, stack);
+    const std::vector<std::string> texts = data_.PythonFrames(stack);
     std::vector<std::string_view> frames(texts.begin(), texts.end());
     for (auto each = open_frames_.rbegin();
          uses_frames && each != open_frames_.rend() && frames.size() < kMaxTextFrames; ++each)
@@ -254,12 +252,13 @@ class ThreadWalk {
   std::int64_t now_ns_ = 0;
   StepSource source_ = StepSource::kNoSteps;
   std::int64_t first_step_ns_ = 0;
+  std::int64_t optimizer_end_ns_ = INT64_MIN;  // Of the latest optimizer's step to have begun.
   std::vector<StepEnd> step_ends_;
   std::vector<Open> open_;
   std::vector<std::pair<Index, Id>> open_frames_;  // Each with the path to it.
   std::size_t next_frame_ = 0;
   support::HashMap<std::pair<Id, Id>, Id> paths_;
-  support::HashMap<std::tuple<Id, Id, bool, bool, bool, bool, bool>, Accountant::Key> keys_;
+  support::HashMap<std::tuple<Id, Id, bool, bool, bool, bool, bool, bool>, Accountant::Key> keys_;
   std::optional<std::int64_t> latest_step_;
   StepPicker optimizers_{StepPicker::kEnd};
   StepPicker outermost_calls_{StepPicker::kStart};

@@ -238,6 +238,17 @@ Id ProfileData::AddTextStack(absl::Span<const std::string_view> frames) {
   return stacks.Add(bytes);
 }
 
+bool ProfileData::IsTooLargeToDecode() const {
+  std::size_t bytes = 0;
+  std::size_t cap = std::size_t{8} << 20;  // Pieces take about as much.
+  for (const auto& recording : recordings) {
+    if (recording->has_device_records()) return false;
+    bytes += recording->size().bytes + (recording->size().events * kBytesForAResult);
+    cap = std::max(cap, recording->size().max_bytes);
+  }
+  return bytes > cap;
+}
+
 bool ProfileData::IsNativeStack(Id stack) const {
   return absl::StartsWith(stacks[stack], kNativeStackMark);
 }

@@ -16,6 +16,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/types/span.h"
 #include "keyway/profiler_plugin/model/argument_table.h"
 #include "keyway/profiler_plugin/model/attributes.h"
@@ -30,6 +31,7 @@
 namespace keyway::profiler::internal {
 
 inline constexpr std::string_view kStepPrefix = "ProfilerStep#";
+inline constexpr std::string_view kStepsName = "ProfilerStep*";  // Of the row for all steps.
 inline constexpr std::string_view kAllocationName = "[memory]";
 
 // The most frames that a stack keeps. A deeper one has kCutFrame as its outermost.
@@ -46,10 +48,22 @@ inline constexpr std::string_view kHandOverCategory = "hand_over";
 
 inline bool IsStep(std::string_view name) { return absl::StartsWith(name, kStepPrefix); }
 
+// The number in a step's name. Any other name has none.
+inline std::optional<std::int64_t> StepNumberOf(std::string_view name) {
+  std::int64_t number = 0;
+  if (!IsStep(name) || !absl::SimpleAtoi(name.substr(kStepPrefix.size()), &number)) return {};
+  return number;
+}
+
+// Whether it is a range of PyTorch's autograd engine, such as the one around each node.
+inline bool IsEngineRange(std::string_view name) {
+  return absl::StartsWith(name, "autograd::engine::");
+}
+
 // The name of the summary row for an event. It is the event's own name, except that all steps share
 // one row.
 inline std::string_view GroupName(std::string_view name) {
-  return IsStep(name) ? "ProfilerStep*" : name;
+  return IsStep(name) ? kStepsName : name;
 }
 
 // A thread of a process, or a stream of a device.
@@ -122,6 +136,10 @@ struct ProfileData {
   // New data with the events of `recordings`, which can be changed before Finish.
   std::unique_ptr<ProfileData> Decode() const;
 
+  // Whether its records and their Results together would pass the session's cap. It is never so
+  // with a device's records, which can be linked to their launches only when all are at hand.
+  bool IsTooLargeToDecode() const;
+
   // Computes the derived members: `order`, `frame_order`, `is_order_depth_first` and `graphs`. It
   // also sorts `counters`.
   void Derive();
@@ -159,6 +177,13 @@ struct ProfileData {
     return results[graph].As<GraphPayload>()->id;
   }
 
+  // Whether it is a node of a backward pass, or the range around one.
+  bool IsBackward(const Result& result) const {
+    // PyTorch gives its engine's ranges, and the nodes that accumulate gradients, no number.
+    return sequences[result.sequence()].is_backward || IsEngineRange(strings[result.name]) ||
+           absl::StartsWith(strings[result.name], "torch::autograd::");
+  }
+
   // Returns an empty Dispatch if `result` is not an operator.
   Dispatch DispatchOf(const Result& result) const {
     const auto* const op = result.As<OperatorPayload>();
@@ -194,6 +219,10 @@ struct ProfileData {
 
   // A stack's frames as text, innermost first.
   std::vector<std::string> Frames(Id stack) const;
+  // The same, except that a C++ stack has none.
+  std::vector<std::string> PythonFrames(Id stack) const {
+    return stack != 0 && !IsNativeStack(stack) ? Frames(stack) : std::vector<std::string>();
+  }
 
   // The members that a producer fills in.
   std::vector<std::shared_ptr<const Recorded>> recordings;  // In place of events. See Of.

@@ -2,7 +2,6 @@
 // whole or in pieces.
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -23,19 +22,6 @@ namespace keyway::profiler {
 
 namespace internal {
 namespace {
-
-// Whether the profile's records and Results together would pass the session's cap. A device's
-// records can be linked to their launches only when all are at hand.
-bool IsTooLargeToDecode(const ProfileData& undecoded) {
-  std::size_t bytes = 0;
-  std::size_t cap = std::size_t{8} << 20;  // Pieces take about as much.
-  for (const auto& recording : undecoded.recordings) {
-    if (recording->has_device_records()) return false;
-    bytes += recording->size().bytes + (recording->size().events * kBytesForAResult);
-    cap = std::max(cap, recording->size().max_bytes);
-  }
-  return bytes > cap;
-}
 
 void ForEachPiece(const ProfileData& undecoded, Recorded::OnPiece write) {
   std::uint64_t next_id = 1;
@@ -61,7 +47,7 @@ void WriteTrace(const Profile& profile, const TraceOptions& options, OutputFile&
 void WriteTraceAs(bool is_perfetto, const Profile& profile, const TraceOptions& options,
                   OutputFile& file) {
   const ProfileData& undecoded = ProfileData::Undecoded(profile);
-  if (!IsTooLargeToDecode(undecoded)) {
+  if (!undecoded.IsTooLargeToDecode()) {
     if (is_perfetto) return WritePerfettoTrace(ProfileData::Of(profile), options, file);
     JsonTrace json(options, file);
     json.Write(ProfileData::Of(profile));

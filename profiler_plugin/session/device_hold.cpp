@@ -65,6 +65,7 @@ Device* FindDevice(std::string_view name) {
 
 DeviceHold::DeviceHold(const std::string& name, const DeviceOptions& options) {
   if (name.empty()) return;
+  if (const auto make_way = on_device_wanted.load()) make_way();
   if (&cupti::RegisterTracer != nullptr) cupti::RegisterTracer();
   Device* const device = FindDevice(name);
   std::string problem;

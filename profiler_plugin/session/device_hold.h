@@ -3,6 +3,7 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_SESSION_DEVICE_HOLD_H_
 #define KEYWAY_PROFILER_PLUGIN_SESSION_DEVICE_HOLD_H_
 
+#include <atomic>
 #include <cstddef>
 #include <string>
 
@@ -12,6 +13,10 @@
 namespace keyway::profiler::internal {
 
 struct Device;
+
+// If it is set, it is called before a tracer is taken, so that a holder who was not asked for can
+// give way.
+inline std::atomic<void (*)()> on_device_wanted{nullptr};
 
 // One recording's exclusive use of a device's tracer. A tracer's failure is not thrown, but becomes
 // a warning in the trace that Stop returns.

@@ -21,6 +21,7 @@
 #include "keyway/profiler_plugin/explain.h"
 #include "keyway/profiler_plugin/explain/memory_ledger.h"
 #include "keyway/profiler_plugin/explain/profile_accounts.h"
+#include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/output/tables/memory_table.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/recorder/allocation_listener.h"
@@ -35,7 +36,7 @@ namespace {
 ProcessMutex reporters_mutex;  // Guards the list.
 FailureReporter* oldest_reporter = nullptr;
 
-// For a stream, or for a session whose buffers are full. Neither has the failure at hand.
+// For a stream, or for a session whose buffers are full or too large to read.
 MemoryUse RequestAlone(const Allocation& wanted) {
   std::vector<std::string_view> frames;
   for (const StackFrame* frame = wanted.details.stack; frame != nullptr; frame = frame->caller) {
@@ -85,7 +86,9 @@ FailureReporter::FailureReporter(std::function<Profile()> snapshot)
     SayFailure(wanted.bytes, [&wanted]() -> std::optional<MemoryUse> {
       const ProcessMutexLock lock(reporters_mutex);
       if (oldest_reporter == nullptr) return std::nullopt;
-      const std::optional<MemoryUse> use = MemoryAtFailure(oldest_reporter->snapshot_());
+      const Profile profile = oldest_reporter->snapshot_();
+      if (ProfileData::Undecoded(profile).IsTooLargeToDecode()) return RequestAlone(wanted);
+      const std::optional<MemoryUse> use = MemoryAtFailure(profile);
       return use && use->failed_bytes == wanted.bytes ? *use : RequestAlone(wanted);
     });
   };

@@ -22,6 +22,9 @@ inline std::array<std::atomic<std::int64_t>, 4> step_marks;
 // The system's id of the latest thread to have ended a step of the program's or of an optimizer's.
 inline std::atomic<std::int64_t> stepping_thread{0};
 
+// The same for steps that are only calls of a model.
+inline std::atomic<std::int64_t> calling_thread{0};
+
 // If it is set, it hears of each mark on the thread that makes it.
 inline std::atomic<void (*)(StepSource source, int count)> on_steps{nullptr};
 
@@ -31,7 +34,8 @@ inline void MarkSteps(StepSource source, int count) {
   if (std::int64_t none = 0; mark.load(std::memory_order_relaxed) == 0)
     mark.compare_exchange_strong(none, 1);
   mark.fetch_add(count, std::memory_order_relaxed);
-  if (source >= StepSource::kOptimizer && count > 0) stepping_thread = syscall(SYS_gettid);
+  if (count > 0)
+    (source >= StepSource::kOptimizer ? stepping_thread : calling_thread) = syscall(SYS_gettid);
 }
 
 }  // namespace keyway::profiler::internal

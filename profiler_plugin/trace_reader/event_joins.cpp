@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <map>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "keyway/profiler_plugin/model/profile_data.h"
 #include "keyway/profiler_plugin/model/result.h"
 #include "keyway/profiler_plugin/trace_reader/event_reader.h"
+#include "keyway/profiler_plugin/trace_reader/file_events.h"
 #include "keyway/support/hash_map.h"
 
 namespace keyway::profiler::internal {
@@ -115,10 +117,61 @@ void EventReader::FindAdopters() {
   }
 }
 
+void EventReader::SeparateSequences() {
+  if (backward_flows_.empty()) return;
+  // A file of merged ranks repeats the ids of flows and of threads.
+  const auto in_process = [this](Index track, std::int64_t id) {
+    return std::tuple(data_.tracks[track].rank, data_.tracks[track].pid, id);
+  };
+  using ByProcess = std::map<std::tuple<int, std::int64_t, std::int64_t>, Index>;
+
+  // A forward event does not give PyTorch's id of its thread. Any one arrow shows it.
+  ByProcess sources;  // The track that each flow starts on.
+  for (const FileEvents::FlowEnd& end : backward_flows_) {
+    if (end.is_start) sources[in_process(end.track, end.flow)] = end.track;
+  }
+  support::HashMap<std::pair<Index, std::int64_t>, Index> source_at;
+  for (const FileEvents::FlowEnd& end : backward_flows_) {
+    const auto source = sources.find(in_process(end.track, end.flow));
+    if (!end.is_start && source != sources.end()) source_at[{end.track, end.ns}] = source->second;
+  }
+  ByProcess tracks;  // By PyTorch's id.
+  for (const auto& [index, thread] : forward_threads_) {
+    const Result& result = data_.results[index];
+    if (const auto source = source_at.find({result.track, result.start_ns});
+        source != source_at.end())
+      tracks.try_emplace(in_process(result.track, thread), source->second);
+  }
+
+  // Only a process that has an arrow is numbered anew. Its threads with none follow the others.
+  ByProcess counts;
+  support::HashMap<Index, std::int64_t> uppers;  // By track.
+  const auto upper_of = [&](Index track) {
+    const auto [known, is_new] = uppers.try_emplace(track);
+    if (is_new) known->second = std::int64_t{counts[in_process(track, 0)]++} << 32;
+    return known->second;
+  };
+  for (const auto& [thread, track] : tracks) upper_of(track);
+  for (Index i = file_.first; i < data_.results.size(); ++i) {
+    const Result& result = data_.results[i];
+    if (AutogradSequence& sequence = data_.sequences[result.sequence()];
+        result.sequence() != 0 && !sequence.is_backward &&
+        counts.count(in_process(result.track, 0)) != 0)
+      sequence.number |= upper_of(result.track);
+  }
+  for (const auto& [index, thread] : forward_threads_) {
+    const Result& result = data_.results[index];
+    if (const auto track = tracks.find(in_process(result.track, thread));
+        result.sequence() != 0 && track != tracks.end())
+      data_.sequences[result.sequence()].number |= upper_of(track->second);
+  }
+}
+
 void EventReader::Finish() {
   PairHalves();
   FindOwners();
   FindAdopters();
+  SeparateSequences();
 }
 
 }  // namespace keyway::profiler::internal

@@ -114,10 +114,12 @@ void EventReader::Read(element event, ExactTime exact_time) {
   if (phase == 'M') return ReadMetadata(fields);
   if (phase == 'C' && fields.category == kCounterCategory) return ReadCounter(fields, exact_time);
   const bool is_flow = absl::StrContains("stf", phase);
-  if (is_flow && IsLaunchFlow(fields.category)) {
+  const bool is_to_backward = fields.category == "fwdbwd" && !file_.is_keyways;
+  if (is_flow && (is_to_backward || IsLaunchFlow(fields.category))) {
     const Index track = file_.lanes.ThreadOf(file_.lanes.ProcessOf(fields.pid), fields.tid);
-    file_.flow_ends.push_back({groups_.Add(fields.Member("/id")), data_.strings.Add(fields.name),
-                               track, TimeOf(fields.ts, exact_time).value_or(0), phase == 's'});
+    (is_to_backward ? backward_flows_ : file_.flow_ends)
+        .push_back({groups_.Add(fields.Member("/id")), data_.strings.Add(fields.name), track,
+                    TimeOf(fields.ts, exact_time).value_or(0), phase == 's'});
   } else if (file_.left_out != nullptr && fields.category != "ac2g" &&
              fields.category != "fwdbwd" && fields.category != kHandOverCategory) {
     // Flows of those three categories are not reported as left out, because an export draws them
@@ -209,6 +211,8 @@ void EventReader::ClearEvents() {
   halves_.clear();
   owner_ids_.clear();
   callers_ids_.clear();
+  backward_flows_.clear();
+  forward_threads_.clear();
 }
 
 Index EventReader::Add(const Fields& fields, const Category& category, std::int64_t ns) {
@@ -305,8 +309,10 @@ bool EventReader::ReadOwnersArgument(simdjson::dom::object args, std::string_vie
   };
   auto* const op = result.As<OperatorPayload>();
   if (key == "Sequence number") {
-    SetSequence(IntegerOf(value).value_or(-1), integer_at("Fwd thread id").value_or(0) != 0,
-                result);
+    const std::int64_t thread = integer_at("Fwd thread id").value_or(0);
+    SetSequence(IntegerOf(value).value_or(-1), thread != 0, result);
+    if (thread != 0 && !file_.is_keyways)
+      forward_threads_.emplace_back(data_.IndexOf(result), thread);
   } else if (key == "Is graph") {
     if (const std::optional<std::int64_t> id = integer_at("Graph id"); id && op == nullptr)
       result.Set(GraphPayload{*id, result.sequence(), result.arguments()});

@@ -105,6 +105,9 @@ class EventReader {
   void FindOwners();
   // Resolves each "Parent id" to the event that handed the work to a worker.
   void FindAdopters();
+  // PyTorch numbers each thread's forward events apart. If several threads have any, this gives all
+  // but the first an upper half of their own, as keyway's adapter does.
+  void SeparateSequences();
 
   FileEvents& file_;
   ProfileData& data_;
@@ -118,6 +121,9 @@ class EventReader {
   // Each piece of device work that names its owner instead of a launch, with that "Owner id".
   std::vector<std::pair<Index, std::uint64_t>> owner_ids_;
   std::vector<std::pair<Index, std::uint64_t>> callers_ids_;  // Each runtime call's "External id".
+  // PyTorch's arrows from forward to backward events, and each backward event's "Fwd thread id".
+  std::vector<FileEvents::FlowEnd> backward_flows_;
+  std::vector<std::pair<Index, std::int64_t>> forward_threads_;
   MemoryCounters memory_counters_;
   std::string repaired_;
 };

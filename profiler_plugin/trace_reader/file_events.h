@@ -26,7 +26,7 @@ struct FileEvents {
     bool names_a_stream;  // It has "stream" and "correlation" arguments, like Kineto's device work.
     Id attributes;        // Its kTellingArguments.
   };
-  // One end of a flow, which is the trace format's arrow, from a launch to device work.
+  // One end of a flow, which is the trace format's arrow, as from a launch to device work.
   struct FlowEnd {
     Id flow;  // The same for both ends.
     Id name;  // In ProfileData::strings.

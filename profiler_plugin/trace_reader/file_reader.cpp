@@ -65,6 +65,7 @@ void FileReader::ReadMetadata(std::string_view key, element value) {
     std::string_view text;
     if (value["droppedEvents"].get(dropped) == SUCCESS) data_.dropped_events += dropped;
     if (value["device"].get(text) == SUCCESS && !text.empty()) data_.device_name = text;
+    data_.with_flops |= value["withFlops"].is_bool();
     if (value["warnings"].get(list) != SUCCESS) return;
     for (const element warning : list) {
       if (warning.get(text) == SUCCESS) data_.warnings.emplace_back(text);

@@ -39,7 +39,7 @@ struct Marks {
   bool is_snapshot = false;
 };
 
-// Empty if the file cannot be read. That is reported when its turn comes.
+// Empty if the file cannot be read.
 std::string HeadOf(const std::filesystem::path& path) {
   std::string head(std::size_t{64} << 10, '\0');
   std::error_code ignored;
@@ -80,6 +80,12 @@ bool WasWrittenBefore(const std::string& path, std::int64_t ns) {
              std::pair(ns / 1'000'000'000, ns % 1'000'000'000);
 }
 
+void WarnOf(const std::vector<std::string>& files, std::string_view text,
+            std::vector<std::string>& warnings) {
+  if (!files.empty())
+    warnings.push_back(absl::StrCat(files.size(), " file(s), such as ", files[0], ", ", text));
+}
+
 // A run replaces the first process's file of the run before it, but not the other processes' files,
 // which have process ids in their names.
 std::vector<std::string> OfLatestRuns(std::vector<std::string> files,
@@ -103,13 +109,10 @@ std::vector<std::string> OfLatestRuns(std::vector<std::string> files,
     if (marks[i].is_snapshot) snapshots.push_back(files[i]);
     (is_replaced ? replaced : kept).push_back(std::move(files[i]));
   }
-  const auto warn = [&warnings](const std::vector<std::string>& some, std::string_view text) {
-    if (!some.empty())
-      warnings.push_back(absl::StrCat(some.size(), " file(s), such as ", some[0], ", ", text));
-  };
-  warn(replaced, "are left out, because they remain from an earlier run.");
-  warn(of_other_runs, "are of another run than the latest, and are added to it.");
-  warn(snapshots, "are snapshots. An event that is also in another file is counted twice.");
+  WarnOf(replaced, "are left out, because they remain from an earlier run.", warnings);
+  WarnOf(of_other_runs, "are of another run than the latest, and are added to it.", warnings);
+  WarnOf(snapshots, "are snapshots. An event that is also in another file is counted twice.",
+         warnings);
   return kept;
 }
 
@@ -120,7 +123,8 @@ bool EndsWithAny(std::string_view name, std::initializer_list<std::string_view> 
 
 bool MayBeATrace(std::string_view name) { return EndsWithAny(name, {".json", ".gz", ".pftrace"}); }
 
-// A log folder has other JSON too, such as a configuration. A damaged trace still has its name.
+// A log folder has other JSON too, such as a configuration. A damaged trace may still have its
+// name.
 bool SeemsATrace(const std::filesystem::path& path) {
   if (absl::StrContainsIgnoreCase(path.filename().native(), "trace.") ||
       EndsWithAny(path.native(), {".pftrace"}))
@@ -171,10 +175,7 @@ void KeepLatestOfXla(std::vector<std::string>& files, std::vector<std::string>& 
     const auto found = latest.find(run_of(file).parent_path());
     (found == latest.end() || found->second == run_of(file) ? kept : earlier).push_back(file);
   }
-  if (!earlier.empty()) {
-    warnings.push_back(absl::StrCat(earlier.size(), " file(s), such as ", earlier[0],
-                                    ", are left out, because they are of an earlier run."));
-  }
+  WarnOf(earlier, "are left out, because they are of an earlier run.", warnings);
   files = std::move(kept);
 }
 
@@ -183,11 +184,18 @@ void KeepLatestOfXla(std::vector<std::string>& files, std::vector<std::string>& 
 std::vector<std::string> FilesInFolder(const std::string& folder,
                                        std::vector<std::string>& warnings) {
   std::vector<std::string> files = List(folder, false, &MayBeATrace);
-  if (std::none_of(files.begin(), files.end(), &SeemsATrace)) {
-    const std::vector<std::string> all = List(folder, true, &MayBeATrace);
-    std::vector<std::string> below;
-    std::copy_if(all.begin(), all.end(), std::back_inserter(below), &SeemsATrace);
-    if (!below.empty() || files.empty()) files = below.empty() ? all : below;
+  const bool is_deep = std::none_of(files.begin(), files.end(), &SeemsATrace);
+  if (is_deep) files = List(folder, true, &MayBeATrace);
+  // Beside a folder's own traces, what is not even JSON is taken for a damaged one.
+  const auto is_wanted = [is_deep](const std::string& file) {
+    return SeemsATrace(file) || (!is_deep && !absl::StartsWith(HeadOf(file), "{"));
+  };
+  std::sort(files.begin(), files.end());
+  if (const auto others = std::stable_partition(files.begin(), files.end(), is_wanted);
+      others != files.begin()) {
+    WarnOf({others, files.end()}, "are left out, because they do not begin as a trace does.",
+           warnings);
+    files.erase(others, files.end());
   }
   if (files.empty())
     files =

@@ -180,10 +180,12 @@ Summary SummarizeTraceFile(FileSource& source, int rank, const SummaryOptions& o
   read(ThreadFold::CanMake(options) ? &parts : nullptr);
   if (has_parts) {
     fold.FindLate(*data);
-    fold.BeginSecondPass();
-    parts.on_part = [&fold](const ProfileData& part) { fold.Add(part); };
-    read(&parts);
-    fold.Add(*data);
+    if (fold.is_right()) {
+      fold.BeginSecondPass();
+      parts.on_part = [&fold](const ProfileData& part) { fold.Add(part); };
+      read(&parts);
+      fold.Add(*data);
+    }
     if (fold.is_right()) return std::move(fold).Finish(*data);
     read(nullptr);
   }

@@ -83,6 +83,8 @@ def _test_and_attach(torch: Any) -> dict[str, str]:
     _native.attach(layout.numbers, layout.dtypes)
     after_import("torch._dynamo.callback", _compiles.watch)
     after_import("torch.distributed.distributed_c10d", _processes.watch_rank)
+    if _native.is_explaining():
+        _give_way_to_profiler(torch)
     if "stacks" not in problems:
         _watch_optimizers(torch)
         if _native.is_explaining():
@@ -93,6 +95,18 @@ def _test_and_attach(torch: Any) -> dict[str, str]:
     if _native.is_capturing_memory():
         _allocations.watch(_native)
     return problems
+
+
+def _give_way_to_profiler(torch: Any) -> None:
+    # Each of PyTorch's profilers calls this just before Kineto takes CUPTI, which has one user.
+    module = torch.autograd.profiler
+    if prepare := getattr(module, "_prepare_profiler", None):
+
+        def give_way_and_prepare(*arguments: Any, **keywords: Any) -> Any:
+            _native.give_up_device()
+            return prepare(*arguments, **keywords)
+
+        module._prepare_profiler = give_way_and_prepare
 
 
 def _watch_optimizers(torch: Any) -> None:

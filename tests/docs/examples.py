@@ -18,6 +18,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BLOCK = re.compile(r"(?<=^```)(console|python)\n(.*?)(?=^```$)", re.MULTILINE | re.DOTALL)
 NEEDS_WHEEL = re.compile(r"^\$ .*\b(python|torchrun|keyway-trace)\b", re.MULTILINE)
+# What a page is there to show: a heading, a finding or a verdict. These may not vary.
+CONCLUSION = re.compile(r"keyway: |\d+\. |The others |Wall time")
 QUIET_BAZEL = "--noshow_progress --ui_event_filters=-info,-warning,-stdout,-stderr"
 
 
@@ -29,13 +31,13 @@ def without_figures(text):
 def check(command, shown, real):
     """Measurements vary, and so do the rows that they select. Other output must be exact."""
     lines = [line for line in shown if line not in ("", "...")]
-    missing, allowed = [line for line in lines if line not in real], 0
+    missing = [line for line in lines if line not in real]
     if "$!" in command or re.search(r"\d ?(%|[KMGT]iB)", " ".join(shown)):
         words = without_figures(" ".join(real))
-        lines = [line for line in lines if without_figures(line)]
         missing = [line for line in lines if without_figures(line) not in words]
-        allowed = len(lines) // 3
-    if len(missing) > allowed:
+        if len(missing) <= len(lines) // 3:
+            missing = [line for line in missing if CONCLUSION.match(line)]
+    if missing:
         sys.exit("\n".join(["The manual shows:", *missing, "But the output is:", *real[:60]]))
 
 

@@ -34,7 +34,7 @@ git ls-files 'dispatcher/*.h' 'profiler_plugin/*.h' 'support/*.h' profiler_plugi
 python3 -m pip install -q --no-deps --no-compile --disable-pip-version-check --root-user-action=ignore \
   --target "$work/pip" "$(grep '^nanobind' tests/pytorch/requirements.txt)"
 mv "$work/pip/nanobind" "$bundle/src"
-cp tests/gpu/{run.sh,compare_with_torch.py,backward_pass.py} "$bundle"
+cp tests/gpu/{run.sh,*.py} "$bundle"
 
 tar -C "$work" -czf "$archive" keyway-gpu
 mebibytes=$((($(stat -c %s "$archive") >> 20) + 1))

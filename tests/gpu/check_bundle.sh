@@ -24,7 +24,7 @@ unshare --map-root-user --mount bash -c 'for folder; do mount -t tmpfs none "$fo
   keyway-gpu/run.sh' - "${hidden[@]}" >/dev/null && exit
 log=results/log.txt
 count=$(grep -c "This machine has no NVIDIA GPU" $log)
-if ! diff <(sed -n 's/^FAILED: //p' $log | tail -n +$((count + 1))) <(printf '%s\n' train_cuda KEYWAY_PROFILE "PyTorch on the GPU" "a backward pass on the GPU") ||
+if ! diff <(sed -n 's/^FAILED: //p' $log | tail -n +$((count + 1))) <(printf '%s\n' train_cuda KEYWAY_PROFILE {PyTorch,"a backward pass","an explanation"}" on the GPU") ||
   grep "error while loading" $log || ! grep "events agree on cpu" $log; then
   cat $log
   exit 1

@@ -28,14 +28,14 @@ export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} KEYWAY_R
 
   build_package() (
     set -o pipefail
-        headers=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))') || exit
+    headers=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))') || exit
     rm -rf "$package" && mkdir -p "$bundle/site" && cd "$bundle/src" && cp -R keyway/python/{keyway,_keyway_follow.py} "$bundle/site" || exit
     printf '#include "%s"\n' keyway/{python/native,profiler_plugin/torch}/*.cpp >module.cpp
     g++ -std=c++17 -shared -fPIC -DNDEBUG -DNB_DOMAIN=keyway -fno-strict-aliasing -I. -Inanobind/{include,ext/robin_map/include} \
       -isystem "$headers" module.cpp nanobind/src/nb_combined.cpp -L"$bundle/lib" -lkeyway -o "$package/_native.so"
   )
 
-with_package() { PYTHONPATH=$bundle/site "$python" "$@"; }
+  with_package() { PYTHONPATH=$bundle/site "$python" "$@"; }
 }
 
 export bundle python package
@@ -62,6 +62,8 @@ check() { # check NAME COMMAND...
   check "PyTorch on the GPU" with_package "$bundle/compare_with_torch.py" cuda
   check "a backward pass on the CPU" with_package "$bundle/backward_pass.py" cpu
   check "a backward pass on the GPU" with_package "$bundle/backward_pass.py" cuda
+  check "an explanation on the CPU" with_package "$bundle/explanation.py" cpu
+  check "an explanation on the GPU" with_package "$bundle/explanation.py" cuda
   for name in "${failed[@]}"; do echo "FAILED: $name"; done
   ((${#failed[@]} == 0)) && echo "All passed."
 } 2>&1 | tee log.txt

@@ -11,6 +11,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
 #include <functional>
 #include <random>
@@ -47,12 +48,17 @@ bool Eventually(const std::function<bool()>& is_true) {
   return false;
 }
 
+// For when the test is killed. A fork or a change of user undoes it.
+void DieWithParent() { prctl(PR_SET_PDEATHSIG, SIGKILL); }
+
 // A child and its descendants, which are killed at the end of the test.
 class Job {
  public:
   explicit Job(const std::function<void()>& work) : id_(fork()) {
+    if (id_ < 0) std::abort();  // A signal to -1 would go to every process.
     setpgid(id_, id_);
     if (id_ != 0) return;
+    DieWithParent();
     dup2(open(TempPath("job.err").c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600), STDERR_FILENO);
     work();
     _exit(0);
@@ -146,7 +152,9 @@ TEST(AttachTest, AForkedChildHasAPageOfItsOwn) {
   const Job job([] {
     kp::AllowAttach();
     usleep(150'000);
-    HangIn(fork() == 0 ? "in the child" : "in the parent");
+    const bool is_child = fork() == 0;
+    DieWithParent();
+    HangIn(is_child ? "in the child" : "in the parent");
   });
   job.DumpWith("in the parent, for");
   EXPECT_THAT(job.DumpWith("in the child, for"), Mentions("Collectives", "in the parent, for"));
@@ -208,6 +216,7 @@ TEST(AttachTest, AnotherUserIsRefused) {
   const Job job([] {
     if (setuid(kNobody) != 0) return;
     prctl(PR_SET_DUMPABLE, 1);
+    DieWithParent();
     kp::AllowAttach();
     HangIn("secret");
   });
@@ -279,6 +288,7 @@ TEST(AttachTest, TheRankThatIsBehindIsNamed) {
   using kp::internal::FormatDumps;
   EXPECT_THAT(FormatDumps({rank(0, 5, 1, 9e6), rank(1, 5, 0, 9e6)}), Mentions("wait for rank 1"));
   EXPECT_THAT(FormatDumps({rank(0, 4, 0, 9e6), rank(1, 5, 0, 9e6)}), Mentions("wait for rank 0"));
+  EXPECT_THAT(FormatDumps({rank(0, 4, 0, 10), rank(1, 5, 0, 9e6)}), Mentions("wait for rank 0"));
   EXPECT_THAT(FormatDumps({rank(0, 6, 0, 9e6), rank(1, 5, 0, 9e6), rank(2, 6, 1, 9e6)}),
               AllOf(Mentions("wait for rank 1"), Not(HasSubstr("wait for rank 0"))));
   EXPECT_THAT(FormatDumps({rank(0, 5, 1, 9e6), rank(1, 5, 1, 9e6)}), Mentions("All wait"));

@@ -24,5 +24,6 @@ KEYWAY_PROFILE=sum.json old/bin/python -m keyway sum.py
 old/bin/keyway-trace summary sum.json | grep -F aten::sum >/dev/null
 old/bin/python -B -m pytest -q -p no:cacheprovider "$root/tests/pytorch/test_attaching.py" -k 'not self_test'
 
-"$venv/bin/python" -B -m pytest -q -p no:cacheprovider "$root/tests/pytorch" "$@"
-"$venv/bin/python" -B "$root/tests/docs/examples.py" wheel
+# These start and stop many processes. A hang then fails with every thread's stack.
+timeout --foreground -s ABRT 30m "$venv/bin/python" -B -m pytest -q -p no:cacheprovider "$root/tests/pytorch" "$@"
+timeout --foreground 15m "$venv/bin/python" -B "$root/tests/docs/examples.py" wheel

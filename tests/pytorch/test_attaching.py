@@ -193,3 +193,16 @@ def test_importing_keyway_loads_little():
     version, *modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert version == importlib.metadata.version("keyway")
     assert {"torch", "json", "ctypes", "pathlib", "threading", "inspect"}.isdisjoint(modules)
+
+
+def test_an_explanation_gives_the_device_up_to_pytorchs_profiler(python):
+    source = """
+        import keyway, torch
+        give_up = keyway._native.give_up_device
+        keyway._native.give_up_device = lambda: (give_up(), print("given up"))
+        with torch.profiler.profile() as p:
+            print("profiling", torch.ones(1).item())
+        print(p.events()[0].name)
+    """
+    done = python("-m", "keyway", "script.py", source=source)
+    assert done.stdout == "given up\nprofiling 1.0\naten::ones\n"

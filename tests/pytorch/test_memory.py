@@ -66,13 +66,14 @@ def test_the_columns_and_the_allocations_are_torch_profilers(tmp_path):
     assert a["gradients"] == weights
 
 
-def test_hooks_are_in_place_only_while_asked_for_and_are_safe_with_threads_and_forks():
+def test_hooks_are_in_place_only_while_asked_for_and_are_safe_with_threads_and_forks(request):
     def allocate():
         while not done.is_set():
             torch.empty(100)
 
     done = threading.Event()
-    threads = [threading.Thread(target=allocate) for _ in range(2)]
+    request.addfinalizer(done.set)
+    threads = [threading.Thread(target=allocate, daemon=True) for _ in range(2)]
     for thread in threads:
         thread.start()
     for _ in range(3):

@@ -143,31 +143,34 @@ def test_a_stall_is_shown_while_the_gil_is_held(start, tmp_path):
     source = """
         import ctypes, threading, torch, keyway
         def listen():
-            threading.Event().wait()
+            is_listening.set(), threading.Event().wait()
         def hold_the_gil():
             ctypes.PyDLL(None).pause()
-        keyway.allow_attach(stall_seconds=0.5)
+        is_listening = threading.Event()
         threading.Thread(target=listen).start()
+        is_listening.wait()
+        keyway.allow_attach(stall_seconds=0.5)
         with keyway.record_function("serve"):
             hold_the_gil()
     """
     job = start("script.py", source=source)
     stall = once_it_has("serve, for", (tmp_path / "stderr").read_text)
     for text in (stall, trace("dump", job)):
-        assert re.search(r"script.py\(6\): hold_the_gil\n.*script.py\(10\): <module>", text)
+        assert re.search(r"script.py\(6\): hold_the_gil\n.*script.py\(12\): <module>", text)
         assert "script.py(4): listen" in text
 
 
 def test_an_idle_worker_has_not_stalled(python):
     source = """
-        import time, torch
+        import os, time, torch
         data = torch.utils.data.DataLoader(torch.ones(4), num_workers=1, persistent_workers=True)
         list(data)
         time.sleep(1.5)
+        print(os.getpid())
     """
-    stalls = python("-m", "keyway", "script.py", source=source, KEYWAY_PROFILE="stall=0.5").stderr
-    assert "script.py(5): <module>" in stalls
-    assert "Queue.get" not in stalls
+    done = python("-m", "keyway", "script.py", source=source, KEYWAY_PROFILE="stall=0.5")
+    assert "script.py(5): <module>" in done.stderr
+    assert set(re.findall(r"process (\d+)", done.stderr)) == {done.stdout.strip()}
 
 
 def test_sampled_statistics_are_estimates_of_the_whole_run(python, tmp_path):

@@ -101,9 +101,12 @@ std::string Verdict(const std::vector<Dump>& dumps) {
   if (late.empty() || late.size() == ranks.size()) {
     const bool all_wait = late.empty();
     const auto [fewest, most] = std::minmax_element(ranks.begin(), ranks.end(), is_behind);
-    const bool is_stuck = std::all_of(ranks.begin(), ranks.end(), [](const Dump* each) {
-      return each->counts_events && each->quiet_us + each->stale_us >= kLeastWaitUs;
-    });
+    const bool is_stuck =
+        std::all_of(ranks.begin(), ranks.end(), [&, behind = *fewest](const Dump* each) {
+          // The rank that is behind may be busy, as with an evaluation of its own.
+          return each->counts_events &&
+                 (!is_behind(behind, each) || each->quiet_us + each->stale_us >= kLeastWaitUs);
+        });
     if (!is_stuck || begun(*fewest) == begun(*most)) {
       return all_wait ? "All wait in a collective. They may be in different ones, or lack a rank "
                         "that is not here.\n"

@@ -80,6 +80,7 @@ std::string TracePreamble::TopLevel(std::int64_t base_ns) const {
       .AddString("device", data_.device_name)
       .Add("droppedEvents", data_.dropped_events)
       .Add("warnings", JsonStrings(data_.warnings));
+  if (data_.with_flops) JsonMembers(keyway_members).Add("withFlops", "true");
   const auto object = [](std::string* out, const Attributes& members) {
     absl::StrAppend(out, "{", JsonMembersOf(members), "}");
   };

@@ -27,6 +27,16 @@ TEST(CuptiProgramTest, AnExplanationRecordsSomeStepsOfADeviceThatIsInUse) {
   EXPECT_THAT(Lines(screen).at(1), Mentions("waiting for the device"));
 }
 
+TEST(CuptiProgramTest, AWindowThatHoldsACompilationIsTakenAgain) {
+  EXPECT_THAT(Shell("KEYWAY_PROFILE=explain " + kFolder + "launching_program compiles").err,
+              testing::AllOf(Mentions("is gemm"), testing::Not(Mentions("autotune"))));
+}
+
+TEST(CuptiProgramTest, AWindowGivesWayToTheProgramsOwnSession) {
+  EXPECT_EQ(Shell("KEYWAY_PROFILE=explain " + kFolder + "launching_program profiles").out,
+            "0 warnings\n");
+}
+
 // In each, the library is the fake under another name. A real one would find no driver.
 TEST(CuptiProgramTest, FindsTheLibraryThatIsLoadedOrThatPipHasInstalled) {
   const std::string site = TempPath("site");

@@ -117,6 +117,35 @@ TEST(BackwardTest, ItsDeviceTimeCountsOnceForWhatWaited) {
   EXPECT_EQ(RowNamed(Summarize(events, torch), "backward").device_total_us, 0);
 }
 
+TEST(BackwardTest, AThreadThatIsOnlyBusyMeanwhileHasNotWaited) {
+  const kp::Summary summary = Summarize(
+      {Node("aten::mm", 1, 1, 0, 5, 10), Node("MmBackward0", 2, 1, 1, 60, 40),
+       Slice("user_annotation", "loader", 40, 120, "", 3), Node("aten::to", 3, 9, 0, 45, 2)});
+  EXPECT_EQ(RowNamed(summary, "loader").device_total_us, 2);
+}
+
+// Under checkpointing, autograd's thread runs forward events too, and numbers them for itself.
+TEST(BackwardTest, ANumberThatTwoThreadsUseLeadsToTheRightOne) {
+  const auto arrow = [](int id, int from_thread, int from, int to) {
+    const std::string both = absl::StrCat(R"({"cat":"fwdbwd","name":"fwdbwd","pid":9,"id":)", id);
+    return absl::StrCat(both, R"(,"ph":"s","tid":)", from_thread, R"(,"ts":)", from, "},", both,
+                        R"(,"ph":"f","tid":2,"ts":)", to, "}");
+  };
+  const kp::Profile profile = ReadText(
+      TraceOf({Slice("user_annotation", "model", 0, 20), Node("aten::mm", 1, 4, 0, 5, 1),
+               Slice("user_annotation", "again", 30, 10, "", 2), Node("aten::add", 2, 4, 0, 32, 1),
+               Node("AddBackward0", 2, 4, 2, 50, 1), Node("MmBackward0", 2, 4, 1, 60, 1),
+               arrow(1, 1, 5, 60), arrow(2, 2, 32, 50)}));
+  kp::ExportChromeTrace(profile, TempPath("threads.json"));
+  kp::SummaryOptions options;
+  options.group_by_module = true;
+  for (const kp::Profile& each : {profile, kp::ReadChromeTrace(TempPath("threads.json"))}) {
+    const kp::Summary summary = kp::KeyAverages(each, options);
+    EXPECT_EQ(RowNamed(summary, "MmBackward0").module, "model");
+    EXPECT_EQ(RowNamed(summary, "AddBackward0").module, "again");
+  }
+}
+
 TEST(BackwardTest, AScopeOfTheSameNameOnAutogradsThreadIsNotCountedAgain) {
   const kp::Summary summary = Summarize(
       {Node("aten::mm", 1, 1, 0, 5, 10), Slice("user_annotation", "layer", 50, 100),
@@ -147,6 +176,11 @@ TEST(FlopsTest, LargeOperatorsWithoutAFormulaAreNamed) {
       {OpSlice("aten::mm", 0, 50, R"("Input Dims":[[5,3],[3,2]])"), OpSlice("aten::copy_", 1, 40),
        OpSlice("aten::linear", 0, 70), OpSlice("aten::lstm", 70, 25), OpSlice("aten::add", 95, 5)});
   EXPECT_THAT(summary.warnings(), ElementsAre(testing::EndsWith("FLOPs: aten::lstm (25%).")));
+
+  const std::string none = R"({"with_flops":1,)" + TraceOf({OpSlice("aten::lstm", 0, 9)}).substr(1);
+  kp::ExportChromeTrace(ReadText(none), TempPath("no_flops.pftrace"));
+  EXPECT_THAT(kp::KeyAverages(kp::ReadChromeTrace(TempPath("no_flops.pftrace"))).warnings(),
+              ElementsAre(Mentions("aten::lstm (100%)")));
 }
 
 Outcome Tool(const std::string& words) {
@@ -170,6 +204,12 @@ TEST(OrdinaryFilesTest, ALogFoldersLatestTracesAreFound) {
   WriteTempFile("ranks/0/trace.json", TraceOf({OpSlice("first", 0, 1)}));
   WriteTempFile("ranks/1/out.json", TraceOf({OpSlice("second", 0, 1)}));
   EXPECT_THAT(Tool("summary " + TempPath("ranks")).out, Mentions("first", "second"));
+  WriteTempFile("ranks/1/config.json", "{}");
+  EXPECT_THAT(Tool("summary " + TempPath("ranks/1")).out,
+              Mentions("second", "config.json, are left out"));
+  // A rank that crashed must not go missing in silence.
+  WriteTempFile("ranks/1/out.json", "");
+  EXPECT_THAT(Tool("summary " + TempPath("ranks")).out, Mentions("first", "2 file(s)", "left out"));
 }
 
 TEST(OrdinaryFilesTest, OtherFormatsAreRefusedWithHowToConvertThem) {

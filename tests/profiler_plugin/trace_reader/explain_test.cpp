@@ -138,6 +138,50 @@ TEST(ExplainTest, TheHostsTimeCostsOnlyWhileTheDeviceIsIdle) {
   EXPECT_THAT(explain_with(2000).notes, ElementsAre(Mentions("no Python stacks")));
 }
 
+TEST(ExplainTest, OneLongWaitInAnItemIsTheDevicesTime) {
+  const kp::Explanation explanation = ExplainEvents(FourSteps([](int at) {
+    return Events{ScopeSlice("data", at, 2000), OpSlice("aten::mm", at + 2000, 1000),
+                  Launch("gemm", at + 2001, 8000),
+                  OpSlice("aten::item", at + 3000, 7000, StackOf("t.py(9): main")),
+                  Slice("cuda_runtime", "cudaStreamSynchronize", at + 3001, 6998)};
+  }));
+  EXPECT_THAT(FindingsOf(explanation), ElementsAre(testing::StartsWith("dataloader")));
+}
+
+TEST(ExplainTest, WhatHappensOnceIsNotSaidToBeInEachStep) {
+  Events events = FourSteps([](int at) { return Events{OpSlice("aten::mm", at, 6000)}; });
+  EXPECT_THAT(ExplainEvents(events).findings.at(0).evidence, Mentions("40% of each step"));
+  events.push_back(OpSlice("aten::mm", 200'000, 1));
+  EXPECT_THAT(ExplainEvents(events).findings.at(0).evidence, Mentions("88% of the time"));
+}
+
+TEST(ExplainTest, AClosuresForwardPassIsNotTheOptimizers) {
+  const kp::Explanation explanation = ExplainEvents(FourSteps([](int at) {
+    return Events{ScopeSlice("Optimizer.step#Adam.step", at, 10'000), OpSlice("aten::mm", at, 4000),
+                  OpSlice("autograd::engine::evaluate_function: MmBackward0", at + 4000, 5000),
+                  OpSlice("aten::add_", at + 9000, 1000)};
+  }));
+  EXPECT_THAT(explanation.phases, ElementsAre(0, 0, 16'000, 20'000, 4000, 0, 0, 0, 0));
+}
+
+TEST(ExplainTest, AStragglerHidesNoOtherFindingOfItsLine) {
+  namespace internal = kp::internal;
+  std::vector<internal::Account> ranks(2);
+  const auto site = [](kp::Phase phase) {
+    return internal::Site{phase, internal::Cause::kPlain, false, "t.py(9): train", ""};
+  };
+  for (internal::Account& rank : ranks) rank.steps = 10, rank.steady[site(kp::Phase::kData)] = 40;
+  ranks[0].steady[site(kp::Phase::kForward)] = 40;
+  ranks[0].steady[site(kp::Phase::kCommunication)] = 20;
+  ranks[1].steady[site(kp::Phase::kForward)] = 60;
+  kp::MemoryUse& memory = ranks[1].memory.emplace_back();
+  memory.device = "CPU", memory.growth_line = "t.py(9): train";
+  memory.peak = 999, memory.growth_per_step = 5;
+  EXPECT_THAT(FindingsOf(internal::ExplainAccounts(ranks, {})),
+              ElementsAre("dataloader 40 t.py(9): train", "straggler 20 t.py(9): train",
+                          "leak 5 t.py(9): train"));
+}
+
 TEST(ExplainTest, ABusyDeviceInAFewStepsHidesNothingThatTheyLacked) {
   namespace internal = kp::internal;
   const internal::Account window = internal::AccountsOf(ReadText(TraceOf(FourSteps([](int at) {
@@ -270,6 +314,36 @@ TEST(WallTimeTest, ADiffFailsOnTimeBetweenTheSameOperators) {
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.out,
               Mentions("Wall time: 210.000us -> 2.100ms", "In no operator: 10.000us -> 1.900ms"));
+}
+
+TEST(WallTimeTest, ADiffPassesWhenAnotherThreadGetsFaster) {
+  const auto trace = [](const char* name, int loading_us) {
+    return WriteTempFile(name, TraceOf({ScopeSlice("ProfilerStep#1", 0, 100), OpSlice("a", 0, 10),
+                                        Slice("cpu_op", "load", 0, loading_us, "", 2)}));
+  };
+  const Outcome outcome = Shell("profiler_plugin/cli/keyway-trace diff --threshold=10 " +
+                                trace("slow.json", 85) + " " + trace("fast.json", 20));
+  EXPECT_EQ(outcome.status, 0) << outcome.out;
+}
+
+TEST(WallTimeTest, WhatRunsSideBySideCountsOnce) {
+  const auto step = [](int start, int thread) {
+    return Slice("user_annotation", "ProfilerStep#1", start, 100, "", thread);
+  };
+  EXPECT_EQ(Summarize({step(0, 1), step(10, 2)}).wall_us(), 110);
+  std::string files;
+  for (const int start : {0, 10, 500})
+    files += " " + WriteTempFile(absl::StrCat("from", start, ".json"), TraceOf({step(start, 1)}));
+  EXPECT_THAT(Shell("profiler_plugin/cli/keyway-trace summary" + files).out,
+              Mentions("Wall time: 210.000us"));
+}
+
+TEST(WallTimeTest, ItHasPythonsTimeAndTheDevices) {
+  EXPECT_EQ(
+      Summarize({Slice("python_function", "a.py(1): f", 0, 900), OpSlice("a", 5, 10)}).wall_us(),
+      900);
+  EXPECT_EQ(Summarize({OpSlice("a", 0, 10), Launch("k", 1, 50)}).wall_us(), 1051);
+  EXPECT_EQ(Summarize({ScopeSlice("ProfilerStepHook", 0, 1), OpSlice("a", 5, 10)}).wall_us(), 15);
 }
 
 }  // namespace
