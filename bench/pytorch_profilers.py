@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import GPT2Config, GPT2LMHeadModel
+from pytorch_steps import Stepper, kibibytes, make_step, slowdown
 
 # The options to record with, and the most that keyway may add as a share of what Kineto adds.
 MODES = {
@@ -26,24 +26,6 @@ MODES = {
     "stacks": ({"with_stack": True}, 30),
 }
 CASES = ["off"] + [f"{tool} {mode}" for mode in MODES for tool in ("keyway", "kineto", "floor")]
-
-
-def make_step() -> Callable[[], None]:
-    """One token through a GPT-2 of six layers that is 32 wide, on one thread."""
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
-    torch.set_grad_enabled(False)
-    model = GPT2LMHeadModel(
-        GPT2Config(n_layer=6, n_embd=32, n_head=2, vocab_size=256, bos_token_id=0, eos_token_id=0)
-    ).eval()
-    token = torch.zeros(1, 1, dtype=torch.long)
-
-    def step() -> None:
-        model(token)
-
-    for _ in range(10):
-        step()
-    return step
 
 
 @contextlib.contextmanager
@@ -70,9 +52,9 @@ def profiler(case: str) -> Any:
     return keyway.profile(**options)
 
 
-def child(*words: str, prefix: tuple[str, ...] = (), launcher: tuple[str, ...] = ()) -> str:
+def child(*words: str, prefix: tuple[str, ...] = ()) -> str:
     """Runs a part of this script in a process of its own."""
-    command = [*prefix, sys.executable, *launcher, __file__, "--part", *words]
+    command = [*prefix, sys.executable, __file__, "--part", *words]
     environment = os.environ | {"PYTHONHASHSEED": "0"}
     return subprocess.run(
         command, env=environment, check=True, capture_output=True, text=True
@@ -122,11 +104,6 @@ def count_instructions() -> dict[str, float]:
     return dict(zip([*CASES, "loaded"], totals, strict=True))
 
 
-def kibibytes(field: str) -> int:
-    """Reads one memory figure, such as VmRSS, from /proc/self/status."""
-    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
-
-
 def finish_a_million(tool: str, output: str) -> dict[str, float]:
     """Records a million events, and times stopping together with the table or the export."""
     step = make_step()
@@ -149,84 +126,50 @@ def finish_a_million(tool: str, output: str) -> dict[str, float]:
     return {"s": seconds, "MiB": (kibibytes("VmHWM") - before) / 1024}
 
 
-def time_steps(model: str, seconds: float) -> dict[str, float]:
-    """The median and mean times of ten steps, and the peak memory, in a process of its own."""
-    step = make_step() if model == "tiny" else make_distilgpt2_step()
-    times: list[float] = []
-    while sum(times) < seconds:
-        start = time.perf_counter()
-        for _ in range(10):
-            step()
-        times.append(time.perf_counter() - start)
-    return {
-        "s": statistics.median(times),
-        "mean": statistics.mean(times),
-        "MiB": kibibytes("VmHWM") / 1024,
-    }
-
-
-def make_distilgpt2_step() -> Callable[[], None]:
-    """Eight tokens through distilgpt2, on PyTorch's own number of threads."""
-    torch.set_grad_enabled(False)
-    model = GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2").eval()
-    tokens = torch.zeros(1, 8, dtype=torch.long)
-
-    def step() -> None:
-        model(tokens)
-
-    return step
+def report_growth(label: str, *options: str) -> None:
+    """The row for the peak memory of a run that is ten times as long as another."""
+    peaks = []
+    for seconds in (2, 20):
+        stepper = Stepper("tiny", "-m", "keyway", *options)
+        stepper.run(seconds)
+        peaks.append(stepper.finish())
+    growth = peaks[1] - peaks[0]
+    met = "yes" if growth < 8 else "NO"
+    row(f"{label}, memory at ten times the steps", f"{growth:+.1f} MiB", "", "", "flat", met)
 
 
 def report_explaining() -> None:
-    """The rows for `python -m keyway` with no option: medians of pairs of processes."""
-
-    def run(model: str, seconds: int, is_explained: bool) -> dict[str, float]:
-        launcher = ("-m", "keyway") if is_explained else ()
-        figures: dict[str, float] = json.loads(
-            child("steps", model, str(seconds), launcher=launcher)
-        )
-        return figures
-
-    for model, target in (("tiny", 12), ("distilgpt2", 3)):
-        added = statistics.median(
-            run(model, 10, True)["s"] / run(model, 10, False)["s"] - 1 for _ in range(5)
-        )
+    """The rows for `python -m keyway` with no option."""
+    for model, turn, target in (("tiny", 0.1, 12), ("distilgpt2", 0.2, 3)):
+        added = slowdown(model, "", turn)
         met = "yes" if 100 * added <= target else "NO"
         row(f"explaining, {model}", f"{added:+.1%}", "", "", f"at most {target}%", met)
-    growth = run("tiny", 30, True)["MiB"] - run("tiny", 3, True)["MiB"]
-    row(
-        "explaining, memory at ten times the steps",
-        f"{growth:+.1f} MiB",
-        "",
-        "",
-        "flat",
-        "yes" if growth < 8 else "NO",
-    )
+    report_growth("explaining")
 
 
 def report_sampling() -> None:
-    """The rows for sample=10. Most steps are in no window, so a process's time is its mean."""
+    """The rows for sample=10."""
 
-    def run(items: str, seconds: int) -> tuple[float, dict[str, float]]:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "m.prom")
-            prefix = ("env", f"KEYWAY_PROFILE=metrics={path}{items}")
-            launcher = ("-m", "keyway")
-            mean = json.loads(
-                child("steps", "tiny", str(seconds), prefix=prefix, launcher=launcher)
-            )["mean"]
-            times = re.findall(
-                r'^keyway_self_seconds_total.*name="(.*?)".* (\S+)$', path.read_text(), re.MULTILINE
-            )
+    def shares(path: Path) -> dict[str, float]:
+        times = re.findall(
+            r'^keyway_self_seconds_total.*name="(.*?)".* (\S+)$', path.read_text(), re.MULTILINE
+        )
         total = sum(float(own) for _, own in times)
-        return mean, {name: 100 * float(own) / total for name, own in times}
+        return {name: 100 * float(own) / total for name, own in times}
 
-    added = statistics.median(
-        run(",sample=10", 3)[0] / json.loads(child("steps", "tiny", "3"))["mean"] - 1
-        for _ in range(9)
-    )
+    added = slowdown("tiny", "sample=10", 0.02)
     row("sample=10, tiny", f"{added:+.1%}", "", "", "at most 2%", "yes" if added <= 0.02 else "NO")
-    full, sampled = run("", 20)[1], run(",sample=10", 20)[1]
+    with tempfile.TemporaryDirectory() as folder:
+        # The shares move with the machine's speed, so these two take turns as well.
+        pair = [
+            Stepper("tiny", "-m", "keyway", profile=f"metrics={folder}/{items}")
+            for items in ("full", "sampled,sample=10")
+        ]
+        for each in 200 * pair:
+            each.run(0.1)
+        for each in pair:
+            each.finish()
+        full, sampled = shares(Path(folder, "full")), shares(Path(folder, "sampled"))
     error = max(
         abs(full[name] - sampled.get(name, 0)) for name in sorted(full, key=full.__getitem__)[-10:]
     )
@@ -259,12 +202,7 @@ def report_memory() -> None:
             f"at most {most:.0f} ns",
             "yes" if ns <= most else "NO",
         )
-    long, short = (
-        json.loads(child("steps", "tiny", seconds, launcher=("-m", "keyway", "--memory")))["MiB"]
-        for seconds in ("20", "2")
-    )
-    met = "yes" if long - short < 8 else "NO"
-    row("--memory, at ten times the steps", f"{long - short:+.1f} MiB", "", "", "flat", met)
+    report_growth("--memory", "--memory")
 
 
 def row(*cells: str) -> None:
@@ -345,8 +283,6 @@ def main() -> None:
     args = parser.parse_args()
     if args.part == ["callgrind"]:
         run_for_callgrind()
-    elif args.part and args.part[0] == "steps":
-        print(json.dumps(time_steps(args.part[1], float(args.part[2]))))
     elif args.part:
         print(json.dumps(finish_a_million(*args.part)))
     else:
