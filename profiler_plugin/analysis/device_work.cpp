@@ -67,6 +67,9 @@ constexpr Rule kRules[] = {
     {kName, Work::kCopy,
      "memcpy*|dma_request|copy|copy.[0-9]*|copy-start*|copy-done*|*slice-start*|*slice-done*"},
     {kName, Work::kMemset, "memset*"},
+    // ROCm copies and fills with kernels of its own.
+    {kName, Work::kCopy, "__amd_rocclr_copy*"},
+    {kName, Work::kMemset, "__amd_rocclr_fill*"},
     {kName, Work::kWait, "event_wait*|event_record*|notify_wait*|barrier-cores*|infeed*|outfeed*"},
 };
 

@@ -84,8 +84,7 @@ std::vector<std::string> FindDoubts(const FileEvents& file, const LinkAmbiguitie
           " slice(s) are left out all the same, for having categories of Kineto's such as "
           "'overhead'.");
   }
-  // Most producers other than Kineto record no launches, or nothing to link them by.
-  if (file.foreign.empty() || file.producer == nullptr || without_launch < activities.size()) {
+  if (!file.may_lack_launches || without_launch < activities.size()) {
     doubt(without_kernel, " of ", launches.size(),
           " launch(es) have no kernel, so device time may be missing.");
     doubt(without_launch, " of ", activities.size(),

@@ -47,6 +47,8 @@ class EventReader {
     owner_ids_.emplace_back(data_.IndexOf(result), id);
   }
 
+  void CountMalformed() { ++malformed_count_; }
+
   // Forgets all the events in the data, which must be of this file alone.
   void ClearEvents();
 

@@ -56,6 +56,8 @@ struct FileEvents {
   bool is_keyways = false;  // Whether keyway wrote the file.
   // Whether any slice has one of the Kineto categories that keyway keeps.
   bool has_kineto_categories = false;
+  // Most producers other than Kineto may record no launches, or nothing to link them by.
+  bool may_lack_launches = false;
   // How many slices were skipped because of their category.
   std::size_t left_out_slices = 0;
   // How many foreign slices are counted as CPU time only by default: the producer is not known, and

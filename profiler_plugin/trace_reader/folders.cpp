@@ -25,6 +25,7 @@
 #include "keyway/profiler_plugin/trace_reader.h"
 #include "keyway/profiler_plugin/trace_reader/file_source.h"
 #include "keyway/profiler_plugin/trace_reader/other_formats.h"
+#include "keyway/profiler_plugin/trace_reader/rocprof_reader.h"
 #include "keyway/profiler_plugin/trace_reader/trace_files.h"
 #include "keyway/support/text.h"
 #include "keyway/support/try.h"
@@ -130,8 +131,8 @@ bool SeemsATrace(const std::filesystem::path& path) {
       EndsWithAny(path.native(), {".pftrace"}))
     return true;
   const std::string head = HeadOf(path);
-  constexpr std::string_view kKeys[] = {"\"traceEvents\"", "\"ph\"", "\"deviceProperties\"",
-                                        "\"distributedInfo\"", "\"keyway\""};
+  constexpr std::string_view kKeys[] = {"\"traceEvents\"",     "\"ph\"",     "\"deviceProperties\"",
+                                        "\"distributedInfo\"", "\"keyway\"", kRocprofKey};
   return std::any_of(std::begin(kKeys), std::end(kKeys),
                      [&head](std::string_view key) { return absl::StrContains(head, key); });
 }

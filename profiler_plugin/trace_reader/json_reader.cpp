@@ -14,21 +14,13 @@
 #include "keyway/profiler_plugin/trace_reader/event_reader.h"
 #include "keyway/profiler_plugin/trace_reader/file_reader.h"
 #include "keyway/profiler_plugin/trace_reader/json_stream.h"
+#include "keyway/profiler_plugin/trace_reader/rocprof_reader.h"
 
 namespace keyway::profiler::internal {
 namespace {
 
 using simdjson::SUCCESS;
 using simdjson::dom::element;
-
-std::string_view ProblemOf(simdjson::error_code error, std::string_view value) {
-  if (error == simdjson::DEPTH_ERROR) return "this value is nested past the limit of 128 levels";
-  if (error == simdjson::UTF8_ERROR)
-    return "the value that starts here is not UTF-8. Save it as that";
-  return absl::StrContains(value, "NaN") || absl::StrContains(value, "Infinity")
-             ? "the value that starts here is not valid JSON, which has no NaN or Infinity"
-             : "the value that starts here is not valid JSON";
-}
 
 class JsonReader {
  public:
@@ -39,9 +31,10 @@ class JsonReader {
   }
 
   void Read() {
-    if (stream_.Take('{')) {
-      ReadObject();
+    if (stream_.Peek() == '{') {
+      stream_.ForEachMember([this](std::string_view key) { ReadMember(key); });
     } else if (stream_.Take('[')) {
+      has_events_ = true;
       ReadEvents(true);
     } else {
       FailNotATrace(stream_.Peek() < 0 ? "it is empty" : "it does not start with '{' or '['");
@@ -49,7 +42,7 @@ class JsonReader {
     if (stream_.Peek() >= 0) stream_.Fail(stream_.position(), "there is more after the JSON's end");
     if (!has_events_) FailNotATrace("it has no \"traceEvents\"");
     if (events_.event_count() == 0 && damaged_count_ > 0) throw Error(first_damage_);
-    if (events_.event_count() == 0 && events_.malformed_count() > 0) {
+    if (events_.event_count() == 0 && events_.malformed_count() > 0 && !is_rocprofs_) {
       FailNotATrace("none of its elements has a \"ph\"");
     }
     if (damaged_count_ > 0) {
@@ -67,35 +60,20 @@ class JsonReader {
             ". Give a Kineto or Chrome trace in JSON, or a Perfetto trace that keyway wrote"));
   }
 
-  element ParseNextValue() {
-    const std::string_view value = stream_.TakeValue();
-    element parsed;
-    const simdjson::error_code error = Parse(parser_, value, parsed);
-    if (error != SUCCESS) stream_.Fail(stream_.position() - value.size(), ProblemOf(error, value));
-    return parsed;
-  }
-
-  void ReadObject() {
-    if (stream_.Take('}')) return;
-    do {
-      if (stream_.Peek() != '"') stream_.Expect('"', "a key");
-      const std::string key(ParseNextValue().get_string().value_unsafe());
-      stream_.Expect(':', "':'");
-      if (key != "traceEvents") {
-        ReadMetadata(key);
-        continue;
-      }
-      stream_.Expect('[', "an array of events");
-      ReadEvents(false);
-    } while (stream_.Take(',') && stream_.Peek() != '}');
-    stream_.Expect('}', "',' or '}'");
+  void ReadMember(std::string_view key) {
+    if (key != "traceEvents" && key != kRocprofKey) return ReadMetadata(key);
+    has_events_ = true;
+    is_rocprofs_ = key == kRocprofKey;
+    if (is_rocprofs_) return ReadRocprof(stream_, reader_);
+    stream_.Expect('[', "an array of events");
+    ReadEvents(false);
   }
 
   void ReadMetadata(std::string_view key) {
     const bool is_text = stream_.Peek() == '"';
     element value;
     if (!is_text) {
-      value = ParseNextValue();
+      value = stream_.ParseValue();
     } else if (const std::string_view text = stream_.TakeValue();
                Parse(parser_, text, value) != SUCCESS) {
       // PyTorch has been known to write Windows paths here without escaping the backslashes. No
@@ -112,7 +90,6 @@ class JsonReader {
   // array ends in it or it has an error, its events are read one at a time, which also locates the
   // error.
   void ReadEvents(bool is_bare) {
-    has_events_ = true;
     std::uint64_t window_end = 0;
     bool in_bulk = true;
     // There may be a comma after the last event, and a bare array need not be closed.
@@ -175,6 +152,7 @@ class JsonReader {
   simdjson::dom::parser parser_;
   BatchReader batches_{events_};
   bool has_events_ = false;
+  bool is_rocprofs_ = false;
   std::uint64_t damaged_count_ = 0;
   std::uint64_t first_damage_position_ = 0;
   std::string first_damage_;  // The error to throw if no event at all can be read.

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <new>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -14,6 +16,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/trace_reader/batch_reader.h"
+#include "simdjson.h"
 
 namespace keyway::profiler::internal {
 namespace {
@@ -113,7 +117,17 @@ std::size_t LengthToEndOfEvents(std::string_view text) {
 
 }  // namespace
 
+std::string_view ProblemOf(simdjson::error_code error, std::string_view value) {
+  if (error == simdjson::DEPTH_ERROR) return "this value is nested past the limit of 128 levels";
+  if (error == simdjson::UTF8_ERROR)
+    return "the value that starts here is not UTF-8. Save it as that";
+  return absl::StrContains(value, "NaN") || absl::StrContains(value, "Infinity")
+             ? "the value that starts here is not valid JSON, which has no NaN or Infinity"
+             : "the value that starts here is not valid JSON";
+}
+
 JsonStream::JsonStream(FileSource& file) : file_(file) {
+  if (parser_.allocate(0, kMaxJsonDepth) != simdjson::SUCCESS) throw std::bad_alloc();
   Fill();
   const std::string_view start(&buffer_[at_], end_ - at_);
   if (absl::StartsWith(start, "\xEF\xBB\xBF")) at_ += 3;
@@ -167,6 +181,35 @@ std::string_view JsonStream::TakeValue() {
     return {&buffer_[std::exchange(at_, at_ + size)], size};
   }
   FailCutOff();
+}
+
+simdjson::dom::element JsonStream::ParseValue() {
+  const std::string_view value = TakeValue();
+  simdjson::dom::element parsed;
+  const simdjson::error_code error = Parse(parser_, value, parsed);
+  if (error != simdjson::SUCCESS) Fail(position() - value.size(), ProblemOf(error, value));
+  return parsed;
+}
+
+void JsonStream::ForEachMember(absl::FunctionRef<void(std::string_view key)> take) {
+  Expect('{', "an object");
+  while (Peek() != '}') {
+    if (Peek() != '"') Expect('"', "a key");
+    const std::string key(ParseValue().get_string().value_unsafe());
+    Expect(':', "':'");
+    take(key);
+    if (!Take(',')) break;
+  }
+  Expect('}', "',' or '}'");
+}
+
+void JsonStream::ForEachElement(absl::FunctionRef<void()> take) {
+  Expect('[', "an array");
+  while (Peek() != ']') {
+    take();
+    if (!Take(',')) break;
+  }
+  Expect(']', "',' or ']'");
 }
 
 std::string_view JsonStream::PeekValue(bool& has_open_string) {

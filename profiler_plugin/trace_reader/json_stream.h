@@ -1,5 +1,5 @@
-// Reads a JSON file of any size through a sliding window. It only finds where values begin and end,
-// and leaves parsing them to simdjson.
+// Reads a JSON file of any size through a sliding window. It finds where values begin and end, and
+// leaves parsing them to simdjson.
 
 #ifndef KEYWAY_PROFILER_PLUGIN_TRACE_READER_JSON_STREAM_H_
 #define KEYWAY_PROFILER_PLUGIN_TRACE_READER_JSON_STREAM_H_
@@ -11,8 +11,12 @@
 
 #include "absl/functional/function_ref.h"
 #include "keyway/profiler_plugin/trace_reader/file_source.h"
+#include "simdjson.h"
 
 namespace keyway::profiler::internal {
+
+// Says why `value` did not parse.
+std::string_view ProblemOf(simdjson::error_code error, std::string_view value);
 
 // Text that a method returns is valid until the next call, and is followed by the padding that
 // simdjson requires.
@@ -31,6 +35,11 @@ class JsonStream {
   bool Take(char c);
   void Expect(char c, std::string_view what);
   std::string_view TakeValue();
+  // The result is valid until the next call of this or of ForEachMember.
+  simdjson::dom::element ParseValue();
+  // These go through the object or the array that comes next. `take` must consume each value.
+  void ForEachMember(absl::FunctionRef<void(std::string_view key)> take);
+  void ForEachElement(absl::FunctionRef<void()> take);
 
   // Returns the next value without consuming it. The result is empty if the value's end cannot be
   // found: the file ends first, the value is over the size limit, or a line ends inside a string.
@@ -59,6 +68,7 @@ class JsonStream {
   std::string_view Window() const { return {&buffer_[at_], end_ - at_}; }
 
   FileSource& file_;
+  simdjson::dom::parser parser_;
   std::uint64_t wasted_scan_bytes_ = 0;  // Scanned by PeekValue without finding a value's end.
   std::vector<char> buffer_;
   // The unread bytes are those from `at_` up to `end_`. The buffer's first byte is spare, so that

@@ -146,6 +146,7 @@ void AddInnermostParts(FileEvents& file, std::vector<Index> ranges) {
 void ConvertForeign(FileEvents& file, std::vector<bool>& is_dropped) {
   ProfileData& data = file.data;
   if (file.producer != nullptr) data.device_name = file.producer->device;
+  file.may_lack_launches |= file.producer != nullptr;
 
   const bool has_device_work =
       std::any_of(data.results.begin() + file.first, data.results.end(),

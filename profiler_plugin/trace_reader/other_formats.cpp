@@ -18,8 +18,7 @@ std::string_view AdviceForFormat(std::string_view name) {
   constexpr std::pair<std::string_view, std::string_view> kFormats[] = {
       {".xplane.pb",
        "this is an XPlane file of XLA's profiler. Give the .trace.json.gz that JAX writes beside "
-       "it, "
-       "or convert it to Chrome's JSON with XProf's trace_viewer tool"},
+       "it, or convert it to Chrome's JSON with XProf's trace_viewer tool"},
       {".nsys-rep", kReport},
       {".qdrep", kReport},
       {".sqlite",

@@ -1,11 +1,14 @@
 // What the reader makes of each producer's conventions, and of damage.
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "keyway/dispatcher/error.h"
+#include "keyway/profiler_plugin/device_time.h"
 #include "keyway/tests/profiler_plugin/trace_reader/lanes.h"
 #include "keyway/tests/testing/fixtures.h"
 #include "keyway/tests/testing/profiles.h"
@@ -163,6 +166,56 @@ TEST(ProducerTest, NsysAndRocprof) {
   EXPECT_EQ(rocprof.self_cpu_us(), 10);
   EXPECT_EQ(rocprof.self_device_us(), 43);
   EXPECT_THAT(rocprof.warnings(), IsEmpty());
+}
+
+TEST(ProducerTest, RocprofV3sOwnTables) {
+  const auto record = [](int kind, int id, int start_us, int duration_us, std::string_view more) {
+    return absl::StrCat(R"({"kind":)", kind, R"(,"operation":1,"thread_id":7,)", more,
+                        R"("correlation_id":{"internal":)", id, R"(},"start_timestamp":)",
+                        1000 * start_us, R"(,"end_timestamp":)", 1000 * (start_us + duration_us),
+                        "}");
+  };
+  const auto kernel = [&](int id, int name) {
+    return record(0, id, 20 * id, 15,
+                  absl::StrCat(R"("dispatch_info":{"agent_id":{"handle":52},"kernel_id":)", name,
+                               R"(,"queue_id":{"handle":4}},)"));
+  };
+  const auto file = [](const std::string& records) {
+    return R"({"rocprofiler-sdk-tool":[{"metadata":{"pid":7},"counters":[],
+      "agents":[{"id":{"handle":50},"type":1},{"id":{"handle":51},"type":2},
+                {"id":{"handle":52},"type":2}],
+      "strings":{"marker_api":[{"key":1,"value":"forward"}],"buffer_records":[{"operations":[]},
+        {"operations":["","hipLaunchKernel"]},{"operations":["","roctxRangePushA"]},
+        {"operations":["","MEMORY_COPY_DEVICE_TO_HOST"]}]},
+      "kernel_symbols":[{"kernel_id":3,"formatted_kernel_name":"gemm"},
+                        {"kernel_id":4,"formatted_kernel_name":"__amd_rocclr_copyBuffer"}],
+      "callback_records":{"counter_collection":[{}]},"buffer_records":{)" +
+           records + "}}]}";
+  };
+  const std::string kernels = R"("kernel_dispatch":[)" + kernel(2, 3) + "]";
+  const std::string whole = file(absl::StrCat(
+      kernels, R"(,"hip_api":[)", record(1, 2, 3, 2, ""), R"(],"marker_api":[)",
+      record(2, 1, 1, 9, ""), R"(],"memory_copy":[)",
+      record(3, 2, 60, 5, R"("src_agent_id":{"handle":52},"dst_agent_id":{"handle":50},)"), "]"));
+  const kp::Profile profile = ReadText(whole);
+  const kp::Summary summary = kp::KeyAverages(profile);
+  EXPECT_THAT(summary.warnings(), IsEmpty());
+  EXPECT_EQ(RowNamed(summary, "forward").self_cpu_us, 7);
+  EXPECT_EQ(RowNamed(summary, "forward").self_device_us, 20);
+  EXPECT_EQ(RowNamed(summary, "gemm").self_device_us, 15);
+  const std::vector<kp::DeviceTime> devices = kp::DeviceTimes(profile);
+  ASSERT_EQ(devices.size(), 1U);
+  EXPECT_EQ(devices[0].device, 1);
+  EXPECT_EQ(devices[0].compute_us, 15);
+
+  const kp::Profile alone = ReadText(file(R"("kernel_dispatch":[)" + kernel(2, 4) + "]"));
+  EXPECT_THAT(alone.warnings(), IsEmpty());
+  EXPECT_EQ(kp::DeviceTimes(alone).at(0).memory_us, 15);
+  EXPECT_THAT(
+      kp::KeyAverages(ReadText(file(R"("kernel_dispatch":[)" + kernel(2, 9) + "]"))).warnings(),
+      ElementsAre(Mentions("Skipped", "1 event")));
+  for (std::size_t size = 0; size < whole.size(); size += 7)
+    EXPECT_THROW(ReadText(whole.substr(0, size)), keyway::Error) << size;
 }
 
 TEST(ProducerTest, ACallOnThreadZeroIsInsideTheOperatorThatItNames) {
