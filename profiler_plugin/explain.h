@@ -17,7 +17,7 @@ namespace keyway::profiler {
 
 // What the thread that drives the work is doing. Each moment is in one of these.
 enum class Phase : unsigned char {
-  kSetup,  // Imports, and all before the steady steps.
+  kSetup,  // Imports, a device's start, and all before the steady steps.
   kData,
   kForward,  // Any operator that is of no other phase.
   kBackward,

@@ -23,7 +23,7 @@ enum class Cause : unsigned char {
   kPlain,
   // These are outside operators: in a short gap between two, or in a long one. Of a long one it may
   // be known whether the thread computed or waited. A sampler cannot tell the length of a gap while
-  // the thread waits for a core.
+  // the thread waits for a core, and in a trace that has no operators a gap says nothing.
   kShortGap,
   kLongGap,
   kComputes,

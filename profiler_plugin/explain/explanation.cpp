@@ -14,6 +14,7 @@
 #include "keyway/profiler_plugin/explain/account.h"
 #include "keyway/profiler_plugin/explain/findings.h"
 #include "keyway/profiler_plugin/explain/profile_accounts.h"
+#include "keyway/profiler_plugin/explain/shares.h"
 #include "keyway/profiler_plugin/profile.h"
 #include "keyway/profiler_plugin/summary.h"
 
@@ -69,13 +70,17 @@ void DescribeLead(const Account& lead, Explanation& out) {
   out.steps = lead.steps;
   out.median_step_us = lead.median_step_us;
   out.history = lead.history;
+  out.notes = lead.notes;
   if (const DeviceUse& use = lead.device; use.span_us > 0) {
     out.device = absl::StrCat(
         "The ", use.name, " device is busy for ", std::lround(100 * use.busy_us / use.span_us),
         "% of the time. Its largest work, at ", std::lround(100 * use.top_work_us / use.span_us),
         "%, is ", use.top_work);
+    if (Shares(lead).DeviceWaitPercent() > (100 * use.busy_us / use.span_us) + 25)
+      out.notes.emplace_back(
+          "The host waits for the device for longer than that is busy. The profile lacks some of "
+          "its work, or another process is using it.");
   }
-  out.notes = lead.notes;
   NoteIfLarge("Set-up", lead.setup, 30, out);
   NoteIfLarge("What follows the last step", lead.tail, 15, out);
   if (TotalOf(out.steady_phases) == 0)

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <cstddef>
 #include <iterator>
-#include <map>
-#include <numeric>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -19,6 +17,7 @@
 #include "keyway/profiler_plugin/explain.h"
 #include "keyway/profiler_plugin/explain/account.h"
 #include "keyway/profiler_plugin/explain/moment.h"
+#include "keyway/profiler_plugin/explain/shares.h"
 
 namespace keyway::profiler::internal {
 
@@ -26,76 +25,8 @@ namespace {
 
 constexpr double kLeastPercent = 10;
 
-using LineTimes = std::map<std::string, double>;
-
-// A line, or the lines of one function under the name of the hottest, as a share of the steady
-// time.
-struct Hot {
-  std::string line;
-  double percent = 0;
-};
-
 std::string In(const std::string& line) { return line.empty() ? "" : absl::StrCat(", in ", line); }
 std::string Share(double percent) { return absl::StrCat(std::lround(percent), "%"); }
-
-// Reads shares of one account's steady time.
-class Shares {
- public:
-  explicit Shares(const Account& account) : sites_(account.steady), whole_us_(TotalOf(sites_)) {}
-
-  double PercentOf(double us) const { return whole_us_ > 0 ? 100 * us / whole_us_ : 0; }
-
-  // For each line or each event, the share of the sites that pass `filter`.
-  template <class Filter>
-  LineTimes By(std::string Site::* key, Filter filter) const {
-    LineTimes shares;
-    for (const auto& [site, us] : sites_) {
-      if (filter(site)) shares[site.*key] += PercentOf(us);
-    }
-    return shares;
-  }
-  template <class Filter>
-  LineTimes ByLine(Filter filter) const {
-    return By(&Site::line, filter);
-  }
-  LineTimes InPhase(Phase phase) const {
-    return ByLine([phase](const Site& site) { return site.phase == phase; });
-  }
-  LineTimes WithCause(Cause cause) const {
-    return ByLine([cause](const Site& site) { return site.cause == cause; });
-  }
-
- private:
-  const SiteTimes& sites_;
-  const double whole_us_;
-};
-
-double Sum(const LineTimes& lines) {
-  return std::accumulate(lines.begin(), lines.end(), 0.0,
-                         [](double sum, const auto& each) { return sum + each.second; });
-}
-
-// The hottest line that has a name.
-Hot Hottest(const LineTimes& lines) {
-  Hot hot;
-  for (const auto& [line, percent] : lines) {
-    if (!line.empty() && percent > hot.percent) hot = {line, percent};
-  }
-  return hot;
-}
-
-// Adds up the lines of each function, leaving out those below `least`.
-std::vector<Hot> ByFunction(const LineTimes& lines, double least = 0) {
-  std::map<std::pair<std::string_view, std::string_view>, LineTimes> functions;
-  for (const auto& [line, percent] : lines) {
-    if (percent >= least)
-      functions[{FileOf(line), FileOf(line).empty() ? line : FunctionOf(line)}][line] = percent;
-  }
-  std::vector<Hot> sums;
-  sums.reserve(functions.size());
-  for (const auto& [function, own] : functions) sums.push_back({Hottest(own).line, Sum(own)});
-  return sums;
-}
 
 // The long gaps between operators, by line. Gaps of unknown length are taken to be like the others
 // of their line.
@@ -128,9 +59,11 @@ class Rules {
   }
 
  private:
+  // While the host waits for the device, that has work, even if the profile lacks it.
   double IdlePercent() const {
     const DeviceUse& use = account_.device;
-    return use.span_us > 0 ? 100 * (1 - (use.busy_us / use.span_us)) : 100;
+    if (use.span_us == 0) return 100;
+    return 100 - std::max(100 * use.busy_us / use.span_us, shares_.DeviceWaitPercent());
   }
 
   // That is not so if about this share of the time lies beyond what usual steps take, as a
@@ -178,12 +111,15 @@ class Rules {
     }
     // Any program has some of this, so it takes more to be a cause.
     if (const Hot most = Hottest(scattered); Sum(scattered) >= 2.5 * kLeastPercent)
-      add({most.line, Sum(scattered)}, absl::StrCat(", in many places, and most in ", most.line));
+      add({most.line, Sum(scattered)},
+          absl::StrCat(", in many places", most.line.empty() ? "" : ", and most in ", most.line));
   }
 
   void FindSlowData(const Account* workers) {
-    const std::string in_workers =
-        workers != nullptr ? Hottest(Shares(*workers).InPhase(Phase::kData)).line : "";
+    LineTimes workers_lines;
+    if (workers != nullptr) workers_lines = Shares(*workers).InPhase(Phase::kData);
+    workers_lines.erase("");
+    const std::string in_workers = Hottest(workers_lines).line;
     const bool knows_workers = !in_workers.empty();
     if (knows_workers) {
       Add("dataloader", Sum(shares_.WithCause(Cause::kWorkers)), in_workers,
@@ -201,15 +137,17 @@ class Rules {
   }
 
   void FindRecompiles() {
-    const LineTimes events = shares_.By(&Site::event, [this](const Site& site) {
+    LineTimes events = shares_.By(&Site::event, [this](const Site& site) {
       // One that is not named as either is a first compilation unless steps have gone before it.
       return site.phase == Phase::kCompile &&
              (account_.steps > 1 || absl::StartsWith(site.event, kRecompilePrefix));
     });
+    const double percent = Sum(events);
+    events.erase("");
     const std::string event = Hottest(events).line;
     std::string_view rest = event;
     const std::string what(absl::ConsumePrefix(&rest, kRecompilePrefix) ? rest : "");
-    Add("recompiles", Sum(events),
+    Add("recompiles", percent,
         what.empty() ? Hottest(shares_.InPhase(Phase::kCompile)).line
                      : what.substr(0, what.find(", because")),
         what.empty() ? "is spent compiling again."
@@ -387,8 +325,8 @@ std::vector<Finding> FindAmongRanks(const std::vector<const Account*>& ranks,
     const std::string line = Hottest(Shares(*slowest).InPhase(Phase::kCommunication)).line;
     findings.push_back(
         {"communication", least, line,
-         absl::StrCat(Share(least), " of each step is communication that no computation overlaps",
-                      In(line), ".",
+         absl::StrCat(Share(least), slowest->steps > 1 ? " of each step" : " of the time",
+                      " is communication that no computation overlaps", In(line), ".",
                       " That includes any wait for whichever rank is late in a step."),
          "Give the ranks batches of equal cost, overlap it with computation, or send less."});
   }

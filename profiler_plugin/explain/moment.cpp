@@ -47,7 +47,7 @@ bool IsCompilation(OpenEvent event) {
 struct Signs {
   std::string_view compilation;
   bool compiles = false;
-  bool imports = false;
+  bool sets_up = false;
   bool loads_data = false;
   bool waits_for_workers = false;
   bool communicates = false;
@@ -67,8 +67,7 @@ void ReadEvents(absl::Span<const OpenEvent> events, Signs& signs) {
                         (IsScope(event) && event.name == "data");
     signs.waits_for_workers |= IsScope(event) && absl::StrContains(event.name, kLoaderWithWorkers);
     signs.communicates |= IsCollectiveEvent(event);
-    signs.waits_for_device |= event.kind == EventKind::kRuntimeCall &&
-                              HasAny(event.name, {"Synchronize", "Memcpy", "memcpy"});
+    signs.waits_for_device |= WaitsForDevice(event);
     signs.is_backward |= IsBackwardEvent(event);
     // An optimizer may be given a closure that runs the model.
     if (IsScopeWith(event, {"forward", "training_step"})) signs.optimizes = false;
@@ -87,7 +86,7 @@ void ReadEvents(absl::Span<const OpenEvent> events, Signs& signs) {
 void ReadStack(Stack stack, Signs& signs) {
   bool is_in_graph = false;
   bool runs_model = false;
-  signs.imports = IsImporting(stack);
+  signs.sets_up |= IsImporting(stack);
   for (const std::string_view frame : stack) {
     const std::string_view file = FileOf(frame);
     // An optimizer may be given a closure that runs the model, as Lightning does.
@@ -114,6 +113,7 @@ void ReadStack(Stack stack, Signs& signs) {
 
 Signs SignsOf(const Moment& moment) {
   Signs signs;
+  signs.sets_up = moment.starts_device;
   signs.is_backward = moment.is_backward;
   signs.communicates = moment.waits_for_collective;
   ReadEvents(moment.events, signs);
@@ -125,7 +125,7 @@ Signs SignsOf(const Moment& moment) {
 
 Phase PhaseOf(const Signs& signs) {
   if (signs.compiles) return Phase::kCompile;
-  if (signs.imports) return Phase::kSetup;
+  if (signs.sets_up) return Phase::kSetup;
   if (signs.loads_data) return Phase::kData;
   if (signs.communicates) return Phase::kCommunication;
   if (signs.waits_for_device) return Phase::kDeviceWait;
@@ -147,6 +147,11 @@ bool IsCollectiveEvent(OpenEvent event) {
   }
   return IsScopeWith(event,
                      {"all_reduce", "allreduce", "all_gather", "reduce_scatter", "all_to_all"});
+}
+
+bool WaitsForDevice(OpenEvent event) {
+  return event.kind == EventKind::kRuntimeCall &&
+         HasAny(event.name, {"Synchronize", "Memcpy", "memcpy"});
 }
 
 bool IsOptimizerStep(std::string_view name) {

@@ -42,8 +42,9 @@ struct Moment {
   bool is_backward = false;  // Whether more than the names says so, such as autograd's own thread.
   bool waits_for_collective = false;
   bool is_tiny = false;  // Whether the outermost operator is.
-  bool is_in_closure =
-      false;  // Whether the open optimizer's step has a backward pass still to come.
+  // Whether the open optimizer's step has a backward pass still to come.
+  bool is_in_closure = false;
+  bool starts_device = false;
 };
 
 Site SiteOf(const Moment& moment);
@@ -58,6 +59,7 @@ bool MakesParameters(const Moment& moment);
 
 bool IsBackwardEvent(OpenEvent event);
 bool IsCollectiveEvent(OpenEvent event);
+bool WaitsForDevice(OpenEvent event);
 // Whether a scope of this name ends a step.
 bool IsOptimizerStep(std::string_view name);
 

@@ -126,6 +126,14 @@ std::vector<Account> AccountsOf(const Profile& profile) {
     if (account.device.span_us > 0)
       account.device.span_us = std::max(account.device.span_us, TotalOf(account.steady));
   }
+  for (const auto& [rank, use] : uses) {
+    if (drivers.count(rank) > 0 || use.span_us == 0) continue;
+    Account& account = accounts.emplace_back();
+    account.rank = rank;
+    account.device = use;
+    account.steady[{Phase::kOutside, Cause::kUnknownGap, false, "", ""}] = use.span_us;
+    account.notes.emplace_back("Only the device was traced, so what the host did is not known.");
+  }
   return accounts;
 }
 

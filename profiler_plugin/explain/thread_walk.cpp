@@ -30,6 +30,8 @@ namespace {
 
 // A gap between two operators that is longer than this is more than the cost of calling them.
 constexpr std::int64_t kLongGapNs = 250'000;
+// A driver takes at least this long to make a context, or to load a library of kernels.
+constexpr std::int64_t kDeviceStartNs = 50'000'000;
 
 // Times at which something goes on, for questions that come in the order of time.
 class Spans {
@@ -69,7 +71,10 @@ class ThreadWalk {
     for (const Index index : data.order) {
       const Result& result = data.results[index];
       const Track& other = data.tracks[result.track];
-      if (!result.is_cpu_time() || other.rank != own.rank || other.pid != own.pid) continue;
+      if (other.rank != own.rank) continue;
+      if (result.kind() == EventKind::kDeviceActivity) device_work_.Add(result);
+      if (!result.is_cpu_time() || other.pid != own.pid) continue;
+      has_operators_ |= result.kind() == EventKind::kOperator || result.kind() == EventKind::kGraph;
       if (result.track == track && !result.is_async) {
         events_.push_back(index);
       } else if (IsCollectiveEvent(OpenEventOf(data, result))) {
@@ -96,6 +101,8 @@ class ThreadWalk {
     MemoryLedger::Description memory = MemoryOf(data_, track_, step_ends_, forward_, at_failure);
     account.memory = std::move(memory.uses);
     account.notes = std::move(memory.notes);
+    if (!has_operators_)
+      account.notes.emplace_back("There are no operators, so the time outside them is not judged.");
     return {std::move(account), accountant_.steady_steps() > 0 ? first_step_ns_ : INT64_MIN};
   }
 
@@ -164,6 +171,9 @@ class ThreadWalk {
   void AdvanceTo(std::int64_t ns, Index next) {
     const Open open = open_.empty() ? Open{kNone, 0, kNone, false} : open_.back();
     const bool is_long_gap = open.op == kNone && ns - now_ns_ > kLongGapNs;
+    const Cause gap = !has_operators_ ? Cause::kUnknownGap
+                      : is_long_gap   ? Cause::kLongGap
+                                      : Cause::kShortGap;
     // A gap has no stack of its own, and is charged to the event after it unless the trace has
     // Python's calls.
     const Index source = open.op != kNone ? forward_[open.op] : next != kNone ? next : open.event;
@@ -180,22 +190,28 @@ class ThreadWalk {
                                          : 0;
       const bool is_tiny =
           open.op != kNone && data_.results[open.op].duration_ns() <= kTinyOperatorNs;
+      const bool starts_device = StartsDevice(open, until);
       const auto [key, is_new] =
-          keys_.try_emplace({open.path, stack, frame != kNone, is_long_gap, is_backward,
-                             is_collective, is_tiny, is_in_closure});
+          keys_.try_emplace({open.path, stack, frame != kNone, gap, is_backward, is_collective,
+                             is_tiny, is_in_closure, starts_device});
       if (is_new)
-        key->second = MakeKey(frame != kNone ? 0 : stack,
-                              {{},
-                               {},
-                               is_long_gap ? Cause::kLongGap : Cause::kShortGap,
-                               is_backward,
-                               is_collective,
-                               is_tiny,
-                               is_in_closure},
-                              frame != kNone);
+        key->second = MakeKey(
+            frame != kNone ? 0 : stack,
+            {{}, {}, gap, is_backward, is_collective, is_tiny, is_in_closure, starts_device},
+            frame != kNone);
       accountant_.Add(key->second, static_cast<double>(until - now_ns_) / 1000);
       now_ns_ = until;
     }
+  }
+
+  // A trace with no warm-up has the driver's start in it, inside whichever operators come first. A
+  // long call may instead be waiting for work, or be a cost of every step. It lowers `until` as
+  // Spans::Contain does.
+  bool StartsDevice(const Open& open, std::int64_t& until) {
+    if (open.event == kNone || accountant_.steady_steps() > 0) return false;
+    const Result& call = data_.results[open.event];
+    return call.kind() == EventKind::kRuntimeCall && call.duration_ns() >= kDeviceStartNs &&
+           !WaitsForDevice(OpenEventOf(data_, call)) && !device_work_.Contain(now_ns_, until);
   }
 
   // The innermost Python call at `ns`, or kNone. It lowers `until` to when that changes.
@@ -247,6 +263,8 @@ class ThreadWalk {
   std::vector<Index> frames_;
   Spans backward_;     // On any thread of the process.
   Spans collectives_;  // On its other threads.
+  Spans device_work_;
+  bool has_operators_ = false;
 
   Accountant accountant_;
   std::int64_t now_ns_ = 0;
@@ -258,7 +276,8 @@ class ThreadWalk {
   std::vector<std::pair<Index, Id>> open_frames_;  // Each with the path to it.
   std::size_t next_frame_ = 0;
   support::HashMap<std::pair<Id, Id>, Id> paths_;
-  support::HashMap<std::tuple<Id, Id, bool, bool, bool, bool, bool, bool>, Accountant::Key> keys_;
+  support::HashMap<std::tuple<Id, Id, bool, Cause, bool, bool, bool, bool, bool>, Accountant::Key>
+      keys_;
   std::optional<std::int64_t> latest_step_;
   StepPicker optimizers_{StepPicker::kEnd};
   StepPicker outermost_calls_{StepPicker::kStart};

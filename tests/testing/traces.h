@@ -26,6 +26,10 @@ inline std::string OpSlice(std::string_view name, int start, int duration,
   return Slice("cpu_op", name, start, duration, args);
 }
 
+inline std::string ScopeSlice(std::string_view name, int start, int duration, int thread = 1) {
+  return Slice("user_annotation", name, start, duration, "", thread);
+}
+
 // A launch call of one microsecond at `start`, and its kernel.
 inline std::string Launch(std::string_view kernel, int start, int duration) {
   const std::string link = absl::StrCat(R"("correlation":)", start);

@@ -52,7 +52,7 @@ class Screen {
       }
       AddWrapped("Note: ", notes[i], 3);
     }
-    AddOperators();
+    AddLargestRows();
   }
 
   std::string text() const { return absl::StrJoin(lines_, "\n") + "\n"; }
@@ -92,6 +92,8 @@ class Screen {
   void AddMemory() {
     for (const MemoryUse& use : explanation_.memory) {
       if (use.device == kWholeProcess) return;
+      // Beside a GPU's gigabytes, the few bytes of the host's scalars are noise.
+      if (use.failed_bytes == 0 && use.peak < explanation_.memory[0].peak / 1000) continue;
       if (left() < 11)
         return lines_.push_back(std::string("The JSON and the report have more on memory."));
       lines_.emplace_back();
@@ -104,13 +106,30 @@ class Screen {
     }
   }
 
-  void AddOperators() {
-    std::vector<const FunctionEvent*> rows;
-    for (const FunctionEvent& row : explanation_.summary.rows()) {
-      if (row.kind == EventKind::kOperator && !row.is_async) rows.push_back(&row);
-    }
-    const bool on_device = explanation_.summary.self_device_us() > 0;
+  // The operators, unless most of the time is another kind's. A captured graph's kernels belong to
+  // no operator, and some producers record none.
+  void AddLargestRows() {
+    const Summary& summary = explanation_.summary;
+    const bool on_device = summary.self_device_us() > 0;
     const auto time = on_device ? &FunctionEvent::self_device_us : &FunctionEvent::self_cpu_us;
+    const auto rows_of = [&](EventKind kind) {
+      std::vector<const FunctionEvent*> rows;
+      for (const FunctionEvent& row : summary.rows()) {
+        if (row.kind == kind && !row.is_async && row.*time > 0) rows.push_back(&row);
+      }
+      return rows;
+    };
+    std::vector<const FunctionEvent*> rows = rows_of(EventKind::kOperator);
+    double operators_us = 0;
+    for (const FunctionEvent* row : rows) operators_us += row->*time;
+    const char* title = "Operators of the whole run";
+    if (2 * operators_us < summary.self_device_us()) {
+      rows = rows_of(EventKind::kDeviceActivity);
+      title = "Kernels and copies of the whole run";
+    } else if (rows.empty()) {
+      rows = rows_of(EventKind::kScope);
+      title = "Scopes of the whole run";
+    }
     std::stable_sort(rows.begin(), rows.end(),
                      [time](const auto* a, const auto* b) { return a->*time > b->*time; });
     if (rows.empty() || left() < 4) return;
@@ -120,7 +139,7 @@ class Screen {
     for (const FunctionEvent* row : rows) names.push_back(row->name);
     names = FitNames(names, 58);
     lines_.emplace_back();
-    lines_.push_back(absl::StrFormat("%-60s %12s %8s %12s", "Operators of the whole run",
+    lines_.push_back(absl::StrFormat("%-60s %12s %8s %12s", title,
                                      on_device ? "Self device" : "Self CPU", "Share", "Calls"));
     for (std::size_t i = 0; i < rows.size(); ++i) {
       const std::string padding(60 - std::min<std::size_t>(support::DisplayWidth(names[i]), 60),
@@ -129,13 +148,29 @@ class Screen {
           "%s%s %12s %7.1f%% %12d", names[i], padding, FormatTime(rows[i]->*time),
           on_device ? rows[i]->self_device_percent : rows[i]->self_cpu_percent, rows[i]->count));
     }
-    lines_.push_back(
-        absl::StrCat("Self CPU time total: ", FormatTime(explanation_.summary.self_cpu_us())));
+    lines_.push_back(absl::StrCat(
+        "Self CPU time total: ", FormatTime(summary.self_cpu_us()),
+        on_device ? ". Self device time total: " + FormatTime(summary.self_device_us()) : ""));
   }
 
   const Explanation& explanation_;
   std::vector<std::string> lines_;
 };
+
+// If a few steps hold most of the time, the median alone would hide them.
+std::string StepsInWords(const Explanation& explanation) {
+  const std::string median = RoughTime(explanation.median_step_us);
+  if (explanation.steps == 1) return "1 step of " + median;
+  double us = 0;
+  double count = 0;
+  for (const Explanation::Steps& group : explanation.history) {
+    us += TotalOf(group.phases);
+    count += static_cast<double>(group.count);
+  }
+  const bool is_skewed = count > 0 && us > 2 * count * explanation.median_step_us;
+  return absl::StrCat(explanation.steps, " steps of ", median, " (median",
+                      is_skewed ? "; the mean is " + RoughTime(us / count) : "", ")");
+}
 
 std::string PhasesAsJson(const PhaseTimes& phases) {
   std::string text = "{";
@@ -183,8 +218,7 @@ std::string Headline(const Explanation& explanation) {
     before.push_back(RoughTime(unsteady_us(Phase::kCompile)) + " of compiling");
   const std::string steady =
       explanation.median_step_us > 0
-          ? absl::StrCat(explanation.steps, " step", explanation.steps == 1 ? "" : "s", " of ",
-                         RoughTime(explanation.median_step_us), " (median)")
+          ? StepsInWords(explanation)
           : absl::StrCat(RoughTime(TotalOf(explanation.steady_phases)), " with no repeated step");
   return absl::StrCat(RoughTime(explanation.wall_us), " in all",
                       explanation.ranks.size() > 1

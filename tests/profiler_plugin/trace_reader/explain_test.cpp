@@ -1,4 +1,4 @@
-// The explanation, and the places of events, in traces whose times are exact.
+// The explanation of traces whose times are exact.
 
 #include "keyway/profiler_plugin/explain.h"
 
@@ -24,10 +24,6 @@ namespace {
 
 using testing::ElementsAre;
 using testing::IsEmpty;
-
-std::string ScopeSlice(std::string_view name, int start, int duration, int thread = 1) {
-  return Slice("user_annotation", name, start, duration, "", thread);
-}
 
 std::string StackOf(std::string_view frames) {
   return absl::StrCat(R"("Call stack":")", frames, "\"");
@@ -146,6 +142,75 @@ TEST(ExplainTest, OneLongWaitInAnItemIsTheDevicesTime) {
                   Slice("cuda_runtime", "cudaStreamSynchronize", at + 3001, 6998)};
   }));
   EXPECT_THAT(FindingsOf(explanation), ElementsAre(testing::StartsWith("dataloader")));
+}
+
+TEST(ExplainTest, ADeviceThatIsWaitedForIsNotIdleThoughTheTraceLacksItsWork) {
+  const kp::Explanation explanation = ExplainEvents(FourSteps([](int at) {
+    return Events{OpSlice("aten::mm", at, 500), Launch("gemm", at + 1, 100),
+                  Slice("cuda_runtime", "cudaStreamSynchronize", at + 500, 9500)};
+  }));
+  EXPECT_THAT(FindingsOf(explanation), IsEmpty());
+  EXPECT_THAT(explanation.notes, ElementsAre(Mentions("lacks some of its work")));
+}
+
+TEST(ExplainTest, ASmallScopeIsNotBlamedForBeingTheOnlyOne) {
+  const kp::Explanation explanation = ExplainEvents(FourSteps([](int at) {
+    return Events{OpSlice("aten::mm", at, 9900), Launch("gemm", at + 1, 2000),
+                  ScopeSlice("Optimizer.step#SGD.step", at + 9900, 100)};
+  }));
+  EXPECT_THAT(FindingsOf(explanation), ElementsAre("idle_gpu 80 "));
+}
+
+TEST(ExplainTest, TheDriversStartIsSetUpUnlessItRecurs) {
+  const auto slow_copy = [](int at) {
+    return absl::StrCat(OpSlice("aten::to", at, 90'000), ",",
+                        Slice("cuda_runtime", "cudaMalloc", at, 89'990), ",",
+                        OpSlice("aten::mm", at + 90'000, 10'000));
+  };
+  const kp::Explanation once = ExplainEvents({slow_copy(0)});
+  EXPECT_EQ(once.phases[static_cast<int>(kp::Phase::kSetup)], 89'990);
+  EXPECT_THAT(FindingsOf(once), IsEmpty());
+  Events events;
+  for (int i = 0; i < 9; ++i) {
+    events.insert(events.end(), {ScopeSlice(absl::StrCat("ProfilerStep#", i), 100'000 * i, 100'000),
+                                 slow_copy(100'000 * i)});
+  }
+  EXPECT_THAT(FindingsOf(ExplainEvents(events)), ElementsAre(testing::StartsWith("copies 88")));
+}
+
+TEST(ExplainTest, WithoutOperatorsNoTimeIsSaidToBeBetweenThem) {
+  const kp::Explanation explanation =
+      ExplainEvents(FourSteps([](int at) { return Events{ScopeSlice("Execute", at, 9000)}; }));
+  EXPECT_THAT(FindingsOf(explanation), IsEmpty());
+  EXPECT_THAT(kp::FormatExplanation(explanation),
+              Mentions("no operators", "Scopes of the whole run", "Execute"));
+}
+
+TEST(ExplainTest, ATraceOfTheDeviceAloneIsJudged) {
+  const kp::Explanation explanation =
+      ExplainEvents({Slice("kernel", "gemm", 0, 300), Slice("kernel", "ncclKernel", 800, 200)});
+  EXPECT_EQ(explanation.wall_us, 1000);
+  EXPECT_THAT(FindingsOf(explanation), ElementsAre("idle_gpu 50 ", "communication 20 "));
+}
+
+TEST(ExplainTest, TheTableHasTheKernelsIfOperatorsLaunchedLittle) {
+  const auto screen_with = [](int graph_us) {
+    return kp::FormatExplanation(
+        ExplainEvents({OpSlice("aten::view", 0, 5), OpSlice("aten::mm", 10, 5),
+                       Launch("gemm", 11, 100), Launch("captured", 200, graph_us)}));
+  };
+  EXPECT_THAT(screen_with(50), Mentions("Operators of", "aten::mm"));
+  EXPECT_THAT(screen_with(50), Not(Mentions("aten::view")));
+  EXPECT_THAT(screen_with(900), Mentions("Kernels and copies of", "\ncaptured", "90.0%"));
+}
+
+TEST(ExplainTest, TheHeadlineShowsWhatTheMedianHides) {
+  const auto screen_with = [](int first_us) {
+    return kp::FormatExplanation(ExplainEvents(
+        {ScopeSlice("ProfilerStep#1", 0, first_us), ScopeSlice("ProfilerStep#2", first_us, 100)}));
+  };
+  EXPECT_THAT(screen_with(100), Mentions("2 steps of 100 us (median)"));
+  EXPECT_THAT(screen_with(9900), Mentions("2 steps of 100 us (median; the mean is 5 ms)"));
 }
 
 TEST(ExplainTest, WhatHappensOnceIsNotSaidToBeInEachStep) {
@@ -274,76 +339,6 @@ TEST(ExplainTest, ASampledAccountInATraceIsUsed) {
       OpSlice("aten::mm", 0, 1) + "]}"));
   EXPECT_EQ(explanation.wall_us, 150);
   EXPECT_THAT(FindingsOf(explanation), ElementsAre("python 40 a.py(2): g"));
-}
-
-TEST(PlacesTest, WithoutPythonScopesAreModulesAndBackwardFollowsForward) {
-  kp::SummaryOptions options;
-  options.group_by_module = options.group_by_label = options.group_by_rank = true;
-  const kp::Summary summary = Summarize(
-      {ScopeSlice("net", 0, 50), Slice("user_annotation", "layer", 5, 30, R"("arg:label":"first")"),
-       OpSlice("mm", 10, 10, R"("Sequence number":3,"Fwd thread id":0)"),
-       OpSlice("MmBackward0", 60, 30, R"("Sequence number":3,"Fwd thread id":1)"),
-       OpSlice("t", 65, 5), OpSlice("loose", 95, 5)},
-      options);
-  for (const char* name : {"mm", "MmBackward0", "t"}) {
-    EXPECT_EQ(RowNamed(summary, name).module, "net.layer") << name;
-    EXPECT_EQ(RowNamed(summary, name).label, "first") << name;
-  }
-  EXPECT_EQ(RowNamed(summary, "loose").module, "");
-  EXPECT_EQ(RowNamed(summary, "loose").rank, 0);
-  EXPECT_THAT(kp::FormatTable(summary),
-              Mentions("Wall time: 100.000us, of which at least 55.000us is in no operator"));
-}
-
-TEST(WallTimeTest, StepsThatWereNotRecordedAreNoPartOfIt) {
-  const kp::Explanation explanation =
-      ExplainEvents({ScopeSlice("ProfilerStep#2", 0, 100), OpSlice("a", 0, 90),
-                     ScopeSlice("ProfilerStep#7", 9000, 100), OpSlice("a", 9000, 90)});
-  EXPECT_EQ(explanation.wall_us, 200);
-  EXPECT_EQ(explanation.summary.wall_us(), 200);
-  EXPECT_EQ(explanation.summary.outside_operators_us(), 20);
-}
-
-TEST(WallTimeTest, ADiffFailsOnTimeBetweenTheSameOperators) {
-  const std::string before =
-      WriteTempFile("before.json", TraceOf({OpSlice("a", 0, 100), OpSlice("a", 110, 100)}));
-  const std::string after =
-      WriteTempFile("after.json", TraceOf({OpSlice("a", 0, 100), OpSlice("a", 2000, 100)}));
-  const Outcome outcome =
-      Shell("profiler_plugin/cli/keyway-trace diff --threshold=50 " + before + " " + after);
-  EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.out,
-              Mentions("Wall time: 210.000us -> 2.100ms", "In no operator: 10.000us -> 1.900ms"));
-}
-
-TEST(WallTimeTest, ADiffPassesWhenAnotherThreadGetsFaster) {
-  const auto trace = [](const char* name, int loading_us) {
-    return WriteTempFile(name, TraceOf({ScopeSlice("ProfilerStep#1", 0, 100), OpSlice("a", 0, 10),
-                                        Slice("cpu_op", "load", 0, loading_us, "", 2)}));
-  };
-  const Outcome outcome = Shell("profiler_plugin/cli/keyway-trace diff --threshold=10 " +
-                                trace("slow.json", 85) + " " + trace("fast.json", 20));
-  EXPECT_EQ(outcome.status, 0) << outcome.out;
-}
-
-TEST(WallTimeTest, WhatRunsSideBySideCountsOnce) {
-  const auto step = [](int start, int thread) {
-    return Slice("user_annotation", "ProfilerStep#1", start, 100, "", thread);
-  };
-  EXPECT_EQ(Summarize({step(0, 1), step(10, 2)}).wall_us(), 110);
-  std::string files;
-  for (const int start : {0, 10, 500})
-    files += " " + WriteTempFile(absl::StrCat("from", start, ".json"), TraceOf({step(start, 1)}));
-  EXPECT_THAT(Shell("profiler_plugin/cli/keyway-trace summary" + files).out,
-              Mentions("Wall time: 210.000us"));
-}
-
-TEST(WallTimeTest, ItHasPythonsTimeAndTheDevices) {
-  EXPECT_EQ(
-      Summarize({Slice("python_function", "a.py(1): f", 0, 900), OpSlice("a", 5, 10)}).wall_us(),
-      900);
-  EXPECT_EQ(Summarize({OpSlice("a", 0, 10), Launch("k", 1, 50)}).wall_us(), 1051);
-  EXPECT_EQ(Summarize({ScopeSlice("ProfilerStepHook", 0, 1), OpSlice("a", 5, 10)}).wall_us(), 15);
 }
 
 }  // namespace
