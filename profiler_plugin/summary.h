@@ -182,6 +182,7 @@ class Summary {
   void ShortenWallTime(double wall_us);
 
   std::vector<FunctionEvent> rows_;
+  // SummaryAccess::WithOnlyRows copies each of the rest.
   bool is_torch_compatible_ = false;
   bool with_flops_ = false;
   double self_cpu_us_ = 0;

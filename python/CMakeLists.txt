@@ -3,9 +3,10 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
-# From Python 3.12 on, one module serves every version.
+# From Python 3.12 on, one module serves every version that has a GIL. One that has none gets a
+# module of its own, whose import must not turn the GIL on and so change what is measured.
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp ${PROJECT_SOURCE_DIR}/profiler_plugin/torch/*.cpp)
-nanobind_add_module(_native STABLE_ABI NB_DOMAIN keyway NOMINSIZE NOSTRIP ${sources})
+nanobind_add_module(_native STABLE_ABI FREE_THREADED NB_DOMAIN keyway NOMINSIZE NOSTRIP ${sources})
 keyway_compile_as_one(_native)
 target_link_libraries(_native PRIVATE keyway_shared)
 

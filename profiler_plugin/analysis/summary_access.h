@@ -3,6 +3,7 @@
 #ifndef KEYWAY_PROFILER_PLUGIN_ANALYSIS_SUMMARY_ACCESS_H_
 #define KEYWAY_PROFILER_PLUGIN_ANALYSIS_SUMMARY_ACCESS_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -25,6 +26,8 @@ struct SummaryAccess {
   // Adds one row to another, whatever their groups. Both must be shares of the same summary's time.
   static void AddRow(const FunctionEvent& other, FunctionEvent& row);
   static std::vector<FunctionEvent>& Rows(Summary& summary) { return summary.rows_; }
+  // The same totals, with the rows at these indices. Throws std::out_of_range.
+  static Summary WithOnlyRows(const Summary& summary, const std::vector<std::size_t>& indices);
 
   // A summary of rows that have CPU times only. It computes their percentages.
   static Summary OfRows(std::vector<FunctionEvent> rows, std::uint64_t dropped_events,

@@ -146,6 +146,18 @@ std::vector<std::string> Summary::warnings() const {
   return all;
 }
 
+Summary internal::SummaryAccess::WithOnlyRows(const Summary& summary,
+                                              const std::vector<std::size_t>& indices) {
+  Summary part;
+  for (const std::size_t index : indices) part.rows_.push_back(summary.rows_.at(index));
+  const auto copy = [&](auto... member) { ((part.*member = summary.*member), ...); };
+  copy(&Summary::is_torch_compatible_, &Summary::with_flops_, &Summary::self_cpu_us_,
+       &Summary::self_device_us_, &Summary::start_us_, &Summary::wall_us_, &Summary::outside_us_,
+       &Summary::dropped_events_, &Summary::unfinished_events_, &Summary::warnings_,
+       &Summary::device_name_, &Summary::since_start_);
+  return part;
+}
+
 Summary& Summary::operator+=(const Summary& other) {
   if (&other == this) return *this += Summary(other);
   if (rows_.empty()) is_torch_compatible_ = other.is_torch_compatible_;

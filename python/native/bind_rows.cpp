@@ -107,17 +107,7 @@ void BindSummary(nb::module_& module) {
       .def_prop_ro("wall_us", &Summary::wall_us)
       .def_prop_ro("dropped_events", &Summary::dropped_events)
       .def_prop_ro("warnings", &Summary::warnings)
-      // The same totals, with only these rows.
-      .def("only",
-           [](Summary& self, const std::vector<std::size_t>& indices) {
-             // The rows are set aside for a moment, so that only those which are wanted are copied.
-             std::vector<FunctionEvent> all = std::exchange(SummaryAccess::Rows(self), {});
-             Summary part = self;
-             SummaryAccess::Rows(self) = std::move(all);
-             for (const std::size_t index : indices)
-               SummaryAccess::Rows(part).push_back(self.rows().at(index));
-             return part;
-           })
+      .def("only", &SummaryAccess::WithOnlyRows)
       .def("encode",
            [](const Summary& self) {
              const std::string bytes = SummaryAccess::Encode(self);
@@ -129,15 +119,11 @@ void BindSummary(nb::module_& module) {
                   })
       .def("table", &kp::FormatTable)
       .def("prometheus", &kp::FormatPrometheus)
-      .def("export_prometheus",
-           [](const Summary& self, const kp::ExportTarget& target, const kp::MetricLabels& labels,
-              const kp::MetricOptions& options) {
-             // It is copied under the GIL, since only() changes it for a moment.
-             // NOLINTNEXTLINE(performance-unnecessary-copy-initialization)
-             const Summary copy = self;
-             const nb::gil_scoped_release without_gil;
-             ExportMetricsTo(target, copy, labels, options);
-           });
+      .def(
+          "export_prometheus",
+          [](const Summary& self, const kp::ExportTarget& target, const kp::MetricLabels& labels,
+             const kp::MetricOptions& options) { ExportMetricsTo(target, self, labels, options); },
+          WithoutGil());
 
   nb::class_<kp::MetricOptions>(module, "MetricOptions")
       .def(nb::init<std::vector<std::string>, std::vector<double>>());
