@@ -19,6 +19,7 @@ std::string_view AdviceForFormat(std::string_view name) {
       {".xplane.pb",
        "this is an XPlane file of XLA's profiler. Give the .trace.json.gz that JAX writes beside "
        "it, or convert it to Chrome's JSON with XProf's trace_viewer tool"},
+      {".zst", "keyway does not read zstd. Decompress it with `zstd -d`"},
       {".nsys-rep", kReport},
       {".qdrep", kReport},
       {".sqlite",

@@ -257,12 +257,24 @@ class profile(Results):
         self._make_trace_id = callback
 
     def export_chrome_trace(
-        self, path: str | os.PathLike[str], use_python_export: bool = False
+        self,
+        path: str | os.PathLike[str],
+        use_python_export: bool = False,
+        cuda_graph_annotations: object = None,
+        graph_lanes: str = "none",
+        default_stream: int = 7,
     ) -> None:
         """Writes Kineto's JSON, gzipped for a .gz name. %r is the rank, and %p the process id.
 
         `use_python_export` chooses between two writers of the same file in PyTorch. keyway has one.
+        What keyway lacks gets a warning and not an error, which would cost the whole run: a .zst
+        name becomes .gz, and the annotations of CUDA graphs, with their lanes, are left out.
         """
+        if (path := os.fspath(path)).endswith(".zst"):
+            path = path.removesuffix(".zst") + ".gz"
+            warnings.warn(f"keyway has no zstd, and writes {path}.", RuntimeWarning, stacklevel=2)
+        if cuda_graph_annotations:
+            warnings.warn("keyway leaves cuda_graph_annotations out.", RuntimeWarning, stacklevel=2)
         if self._make_trace_id is not None:
             self.add_metadata("trace_id", self.get_trace_id())
         profile = self._profile(accumulated=False)

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import gzip
 import inspect
 import json
 import pickle
@@ -272,6 +273,14 @@ def test_exports_have_pytorchs_metadata_and_unit(tmp_path):
         profile(
             experimental_config=torch._C._profiler._ExperimentalConfig(enable_cuda_sync_events=True)
         )
+
+
+def test_an_export_that_asks_too_much_is_still_written(tmp_path):
+    with pytest.warns(RuntimeWarning) as said:
+        record().export_chrome_trace(tmp_path / "t.json.zst", cuda_graph_annotations={1: "a"})
+    assert "t.json.gz" in str(said[0].message) and "annotations" in str(said[1].message)
+    assert [path.name for path in tmp_path.iterdir()] == ["t.json.gz"]
+    assert b"aten::mm" in gzip.decompress((tmp_path / "t.json.gz").read_bytes())
 
 
 def test_the_gpu_is_recorded_if_pytorch_has_one(monkeypatch):

@@ -215,6 +215,7 @@ TEST(OrdinaryFilesTest, ALogFoldersLatestTracesAreFound) {
 TEST(OrdinaryFilesTest, OtherFormatsAreRefusedWithHowToConvertThem) {
   for (const auto& [name, advice] : {std::pair("a.xplane.pb", ".trace.json.gz"),
                                      {"a.sqlite", "nsys2json"},
+                                     {"a.json.zst", "zstd -d"},
                                      {"a.nsys-rep", "nsys export"},
                                      {"a.perfetto-trace", "traceconv"},
                                      {"a.pftrace", "traceconv"}}) {
