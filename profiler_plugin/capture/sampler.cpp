@@ -116,6 +116,7 @@ class Sampler::State {
     ReadMarks();
     Account account = accountant_.Finish(span);
     account.process = process_;
+    account.is_sampled = true;
     account.memory.push_back(process_memory_.Describe(judges_growth));
     // The narrowest stacks are joined.
     for (const auto& [path, us] : LargestFirst(flame_)) {

@@ -96,6 +96,7 @@ void ReadLine(LineReader& line, Account& account) {
 
 Account& Account::operator+=(const Account& other) {
   has_lines |= other.has_lines;
+  is_sampled |= other.is_sampled;
   if (other.steps > steps) median_step_us = other.median_step_us;
   steps += other.steps;
   for (const auto& [kind, part] : kParts) AddTimes(other.*part, this->*part);
@@ -149,7 +150,7 @@ std::string EncodeAccounts(const std::vector<Account>& accounts) {
   LineWriter out;
   for (const Account& each : accounts) {
     out.Write("account", each.rank, each.process, each.is_worker, each.has_lines, each.steps,
-              each.median_step_us);
+              each.median_step_us, each.is_sampled);
     for (const auto& [kind, part] : kParts) {
       for (const auto& [site, us] : each.*part)
         out.Write(kind, us, site.phase, site.cause, site.is_direct, site.line, site.event);
@@ -175,7 +176,7 @@ std::vector<Account> DecodeAccounts(std::string_view text) {
     if (line.kind() == "account") {
       Account& account = accounts.emplace_back();
       line.Read(account.rank, account.process, account.is_worker, account.has_lines, account.steps,
-                account.median_step_us);
+                account.median_step_us, account.is_sampled);
     } else if (!accounts.empty()) {
       ReadLine(line, accounts.back());
     }

@@ -65,6 +65,7 @@ struct Account {
   std::int64_t process = 0;
   bool is_worker = false;  // Whether it is a DataLoader's.
   bool has_lines = false;  // Whether it has any Python frames.
+  bool is_sampled = false;
   std::int64_t steps = 0;
   double median_step_us = 0;
   SiteTimes setup;  // Before the steady steps. Only compiling keeps its phase.

@@ -87,6 +87,21 @@ void DescribeLead(const Account& lead, Explanation& out) {
     out.notes.emplace_back("No operator ran, so nothing is judged.");
 }
 
+// A few samples can all fall on one line by chance, so a finding needs about ten.
+void DropChanceFindings(const Account& lead, Explanation& out) {
+  constexpr double kTenSamplesUs = 25'000;
+  const double steady_us = TotalOf(lead.steady);
+  if (!lead.is_sampled || steady_us == 0 || steady_us >= 10 * kTenSamplesUs) return;
+  const auto may_be_chance = [steady_us](const Finding& each) {
+    return each.kind != "leak" && steady_us * each.percent / 100 < kTenSamplesUs;
+  };
+  out.findings.erase(std::remove_if(out.findings.begin(), out.findings.end(), may_be_chance),
+                     out.findings.end());
+  out.notes.emplace_back(
+      "The run is too short for its shares to be exact, and a cause may be missed. Run more "
+      "steps.");
+}
+
 // Keeps the largest of the findings that ranks share.
 void AddFinding(Finding finding, std::vector<Finding>& findings) {
   for (Finding& known : findings) {
@@ -137,6 +152,7 @@ Explanation ExplainAccounts(std::vector<Account> accounts, Summary summary) {
       AddFinding(std::move(finding), out.findings);
     }
   }
+  if (!working.empty()) DropChanceFindings(*working[0], out);
   const auto weight = [](const MemoryUse& use) {
     return std::tuple(use.device != kWholeProcess, use.failed_bytes > 0, use.peak);
   };

@@ -11,6 +11,8 @@ from torch import nn
 
 name = sys.argv[1]
 steps = int(sys.argv[2]) if len(sys.argv) > 2 else 40
+# Any other way would run this file again in each worker.
+torch.multiprocessing.set_start_method("fork")
 torch.set_num_threads(1)
 torch.manual_seed(0)
 layer = nn.TransformerEncoderLayer(64, 4, 256, batch_first=True)

@@ -198,7 +198,8 @@ def test_a_worker_can_profile_itself(python):
                 with keyway.profile(with_stack=True) as p: torch.empty(1)
                 return p.key_averages()[0].name
         with keyway.profile():
-            print(list(torch.utils.data.DataLoader(Data(), num_workers=2, batch_size=None)))
+            options = dict(num_workers=2, batch_size=None, multiprocessing_context="fork")
+            print(list(torch.utils.data.DataLoader(Data(), **options)))
     """
     assert python("script.py", source=source).stdout == "['aten::empty', 'aten::empty']\n"
 

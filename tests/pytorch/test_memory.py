@@ -219,6 +219,7 @@ FAKE_CUDA_ALLOCATOR = """
 """
 
 
+@pytest.mark.skipif(bool(torch.version.cuda), reason="The real libc10_cuda hides the fake.")
 def test_cudas_allocator_is_followed_with_its_totals(tmp_path, capfd):
     library = tmp_path / "libc10_cuda.so"
     c10 = next(

@@ -163,7 +163,8 @@ def test_a_stall_is_shown_while_the_gil_is_held(start, tmp_path):
 def test_an_idle_worker_has_not_stalled(python):
     source = """
         import os, time, torch
-        data = torch.utils.data.DataLoader(torch.ones(4), num_workers=1, persistent_workers=True)
+        data = torch.utils.data.DataLoader(torch.ones(4), num_workers=1, persistent_workers=True,
+            multiprocessing_context="fork")
         list(data)
         time.sleep(1.5)
         print(os.getpid())

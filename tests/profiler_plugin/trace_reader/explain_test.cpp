@@ -262,6 +262,21 @@ TEST(ExplainTest, ABusyDeviceInAFewStepsHidesNothingThatTheyLacked) {
   EXPECT_THAT(explanation.device, Mentions("busy for 50%"));
 }
 
+TEST(ExplainTest, AFewSamplesMakeNoFinding) {
+  namespace internal = kp::internal;
+  const auto explain_with = [](double us) {
+    internal::Account run;
+    run.is_sampled = true;
+    run.steady[{kp::Phase::kForward, internal::Cause::kPlain, true, "a.py(1): f", "aten::mm"}] = us;
+    run.steady[{kp::Phase::kOutside, internal::Cause::kComputes, true, "a.py(2): g", ""}] = us;
+    return internal::ExplainAccounts(internal::DecodeAccounts(internal::EncodeAccounts({run})), {});
+  };
+  EXPECT_THAT(FindingsOf(explain_with(5000)), IsEmpty());
+  EXPECT_THAT(explain_with(5000).notes, ElementsAre(Mentions("too short")));
+  EXPECT_THAT(FindingsOf(explain_with(50'000)), ElementsAre("python 50 a.py(2): g"));
+  EXPECT_THAT(explain_with(500'000).notes, IsEmpty());
+}
+
 TEST(ExplainTest, ADeviceIsNotIdleForTheSetUp) {
   Events events = {Launch("weights", 0, 10)};
   for (int at = 900'000; at < 940'000; at += 10'000) {
