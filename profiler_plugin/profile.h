@@ -181,7 +181,8 @@ inline KinetoEvent EventRange::operator[](std::size_t index) const {
   return *Iterator(data_.get(), index);
 }
 
-// The value from one call of ReportCounter. `name` is valid while any copy of the Profile lives.
+// The value from one call of ReportCounter, or an allocator's total. `name` is valid while any copy
+// of the Profile lives.
 struct CounterSample {
   std::string_view name;
   std::int64_t time_ns;  // Since the Unix epoch.

@@ -1,6 +1,7 @@
 #include "keyway/profiler_plugin/model/memory_counters.h"
 
 #include <cstdint>
+#include <cstdlib>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -28,9 +29,11 @@ void MemoryCounters::Add(const Result& result, std::int64_t allocated, std::int6
                           static_cast<std::uint64_t>(allocated);
   const bool is_due = latest.count++ % 1024 == 0;
   // A counter is taken to be of the last allocation that has its time.
-  if (allocated >= 0 && (is_due || has_jumped || latest.counter_ns == result.start_ns)) {
+  if (allocated >= 0 && (is_due || has_jumped || latest.counter_ns == result.start_ns ||
+                         std::abs(allocated - latest.counter_bytes) > allocated / 20)) {
     add(MemoryCounter::kAllocated, allocated);
     latest.counter_ns = result.start_ns;
+    latest.counter_bytes = allocated;
   }
   if (reserved >= 0 && (is_due || reserved != latest.reserved))
     add(MemoryCounter::kReserved, reserved);

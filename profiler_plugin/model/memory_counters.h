@@ -19,8 +19,8 @@ enum class MemoryCounter : unsigned char { kAllocated, kReserved, kFailed };
 std::string CounterName(MemoryCounter counter, int device);
 
 // Each counter has the time of its allocation, and the value after it. Totals follow from the
-// allocations, so it adds them only at first, when they jump, and now and then for a later part of
-// a file that is cut.
+// allocations, so it adds them only at first, when they jump, when a viewer's graph would be off by
+// a twentieth, and now and then for a later part of a file that is cut.
 class MemoryCounters {
  public:
   // `result` is the next allocation of one thread or file. A negative total is not known.
@@ -32,6 +32,7 @@ class MemoryCounters {
     std::int64_t allocated = -1;
     std::int64_t reserved = -1;
     std::int64_t counter_ns = 0;
+    std::int64_t counter_bytes = 0;
     std::uint64_t count = 0;
   };
   std::map<int, Latest> latest_;  // By device.

@@ -33,7 +33,12 @@ def test_perfetto_loads_every_slice_and_arrow(ending, page, train, keyway_trace,
 
     if ending == "pftrace":
         peak = max(event["args"].get("Total Allocated", 0) for event in events if "args" in event)
-        assert page.evaluate(QUERY, "select cast(max(value) as int) from counter") == [[str(peak)]]
+        # The allocator's own total also has what came before the profile.
+        totals = [e["args"]["value"] for e in events if e["name"] == "allocated bytes on the host"]
+        peaks = "select cast(max(value) as int) from counter group by track_id"
+        assert {(str(peak),), (str(int(max(totals))),)} <= set(
+            map(tuple, page.evaluate(QUERY, peaks))
+        )
         shapes = """select extract_arg(arg_set_id, 'debug.Input Dims') from slice
                     where name = 'tiny::matmul' order by ts limit 1"""
         assert page.evaluate(QUERY, shapes) == [["[[192, 2], [2, 32], [], []]"]]

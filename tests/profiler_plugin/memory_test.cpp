@@ -96,6 +96,19 @@ TEST(MemoryTest, OnlyWhatGoesOnGrowingIsGrowth) {
   }
 }
 
+TEST(MemoryTest, TheCounterThatAViewerDrawsFollowsTheTotal) {
+  kp::Session session(WithMemory());
+  {
+    const Block weights(1000);
+    static_cast<void>(Block(500));
+    static_cast<void>(Block(1));
+  }
+  std::vector<double> values;
+  const kp::Profile profile = session.Stop();
+  for (const kp::CounterSample& each : profile.counters()) values.push_back(each.value);
+  EXPECT_THAT(values, testing::IsSupersetOf({1000, 1500, 1000, 0}));
+}
+
 // Each block's size is a digit of its own, so a sum shows which are in it.
 void Train(kp::Session& session, int steps, const std::function<void()>& after_each = [] {}) {
   std::optional<Block> weights, data, state, gradient, saved;
