@@ -103,7 +103,8 @@ class ThreadWalk {
     account.notes = std::move(memory.notes);
     if (!has_operators_)
       account.notes.emplace_back("There are no operators, so the time outside them is not judged.");
-    return {std::move(account), accountant_.steady_steps() > 0 ? first_step_ns_ : INT64_MIN};
+    const std::int64_t steps_ns = accountant_.steady_steps() > 0 ? first_step_ns_ : INT64_MIN;
+    return {std::move(account), std::max(steps_ns, device_started_ns_)};
   }
 
  private:
@@ -191,6 +192,7 @@ class ThreadWalk {
       const bool is_tiny =
           open.op != kNone && data_.results[open.op].duration_ns() <= kTinyOperatorNs;
       const bool starts_device = StartsDevice(open, until);
+      if (starts_device) device_started_ns_ = until;
       const auto [key, is_new] =
           keys_.try_emplace({open.path, stack, frame != kNone, gap, is_backward, is_collective,
                              is_tiny, is_in_closure, starts_device});
@@ -270,6 +272,7 @@ class ThreadWalk {
   std::int64_t now_ns_ = 0;
   StepSource source_ = StepSource::kNoSteps;
   std::int64_t first_step_ns_ = 0;
+  std::int64_t device_started_ns_ = INT64_MIN;
   std::int64_t optimizer_end_ns_ = INT64_MIN;  // Of the latest optimizer's step to have begun.
   std::vector<StepEnd> step_ends_;
   std::vector<Open> open_;

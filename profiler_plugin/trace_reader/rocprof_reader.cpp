@@ -53,9 +53,13 @@ class RocprofProcessReader {
         stream_.ForEachElement([this] { ReadAgent(stream_.ParseValue()); });
       } else if (key == "strings") {
         ReadNames(stream_.ParseValue());
+        has_names_ = true;
       } else if (key == "kernel_symbols") {
         stream_.ForEachElement([this] { ReadKernelName(stream_.ParseValue()); });
       } else if (key == "buffer_records" || key == "callback_records") {
+        if (!has_names_)
+          stream_.Fail(stream_.position(),
+                       "its records come before their names. Give the file as rocprofv3 wrote it");
         stream_.ForEachMember([this](std::string_view table) {
           stream_.ForEachElement([&] { ReadRecord(table, stream_.ParseValue()); });
         });
@@ -134,6 +138,7 @@ class RocprofProcessReader {
   FileEvents& file_;
   ProfileData& data_;
   const Lanes::Process* process_ = &file_.lanes.ProcessOf(Null());
+  bool has_names_ = false;
   support::HashMap<std::int64_t, std::int64_t> gpus_;  // Each GPU's number, by its agent's handle.
   support::HashMap<std::int64_t, Id> kernel_names_;
   support::HashMap<std::int64_t, Id> range_names_;  // By correlation id.

@@ -170,6 +170,9 @@ TEST(ExplainTest, TheDriversStartIsSetUpUnlessItRecurs) {
   const kp::Explanation once = ExplainEvents({slow_copy(0)});
   EXPECT_EQ(once.phases[static_cast<int>(kp::Phase::kSetup)], 89'990);
   EXPECT_THAT(FindingsOf(once), IsEmpty());
+  const Events with_work = {Slice("kernel", "fill", 0, 1), slow_copy(1),
+                            Slice("kernel", "gemm", 90'001, 10'000)};
+  EXPECT_THAT(FindingsOf(ExplainEvents(with_work)), IsEmpty());
   Events events;
   for (int i = 0; i < 9; ++i) {
     events.insert(events.end(), {ScopeSlice(absl::StrCat("ProfilerStep#", i), 100'000 * i, 100'000),

@@ -214,6 +214,8 @@ TEST(ProducerTest, RocprofV3sOwnTables) {
   EXPECT_THAT(
       kp::KeyAverages(ReadText(file(R"("kernel_dispatch":[)" + kernel(2, 9) + "]"))).warnings(),
       ElementsAre(Mentions("Skipped", "1 event")));
+  EXPECT_THAT([] { ReadText(R"({"rocprofiler-sdk-tool":[{"buffer_records":{},"strings":{}}]})"); },
+              testing::ThrowsMessage<keyway::Error>(Mentions("as rocprofv3 wrote it")));
   for (std::size_t size = 0; size < whole.size(); size += 7)
     EXPECT_THROW(ReadText(whole.substr(0, size)), keyway::Error) << size;
 }
