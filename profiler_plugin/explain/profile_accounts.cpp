@@ -110,11 +110,13 @@ std::vector<Account> AccountsOf(const Profile& profile) {
     return sampled;
 
   std::map<int, std::int64_t> steady_ns;
+  std::map<int, double> starting_us;
   const std::vector<Index> forward = FindForwardEvents(data);
   std::vector<Account> accounts;
   for (const auto& [rank, track] : drivers) {
     WalkedThread walked = WalkThread(data, forward, track);
     steady_ns[rank] = walked.steady_ns;
+    starting_us[rank] = walked.starting_us;
     Account& account = accounts.emplace_back(std::move(walked.account));
     account.rank = rank;
     account.process = data.tracks[track].pid;
@@ -123,8 +125,9 @@ std::vector<Account> AccountsOf(const Profile& profile) {
   for (Account& account : accounts) {
     account.device = uses[account.rank];
     // The device is idle too while it waits for its first work, and after its last.
-    if (account.device.span_us > 0)
-      account.device.span_us = std::max(account.device.span_us, TotalOf(account.steady));
+    if (DeviceUse& use = account.device; use.span_us > 0)
+      use.span_us =
+          std::max({use.span_us - starting_us[account.rank], use.busy_us, TotalOf(account.steady)});
   }
   for (const auto& [rank, use] : uses) {
     if (drivers.count(rank) > 0 || use.span_us == 0) continue;

@@ -55,6 +55,8 @@ class Spans {
     until = std::min(until, is_inside ? spans_[next_].to : spans_[next_].from);
     return is_inside;
   }
+  // Whether the last time asked about has a span before it, and one that is not yet over.
+  bool is_between() const { return next_ > 0 && next_ < spans_.size(); }
 
  private:
   std::vector<Range> spans_;
@@ -103,8 +105,10 @@ class ThreadWalk {
     account.notes = std::move(memory.notes);
     if (!has_operators_)
       account.notes.emplace_back("There are no operators, so the time outside them is not judged.");
-    const std::int64_t steps_ns = accountant_.steady_steps() > 0 ? first_step_ns_ : INT64_MIN;
-    return {std::move(account), std::max(steps_ns, device_started_ns_)};
+    const std::int64_t steady_ns = accountant_.steady_steps() > 0 ? first_step_ns_ : INT64_MIN;
+    double starting_us = 0;
+    for (const auto& [ns, us] : device_starts_) starting_us += ns >= steady_ns ? us : 0;
+    return {std::move(account), steady_ns, starting_us};
   }
 
  private:
@@ -192,7 +196,8 @@ class ThreadWalk {
       const bool is_tiny =
           open.op != kNone && data_.results[open.op].duration_ns() <= kTinyOperatorNs;
       const bool starts_device = StartsDevice(open, until);
-      if (starts_device) device_started_ns_ = until;
+      const double us = static_cast<double>(until - now_ns_) / 1000;
+      if (starts_device && device_work_.is_between()) device_starts_.emplace_back(now_ns_, us);
       const auto [key, is_new] =
           keys_.try_emplace({open.path, stack, frame != kNone, gap, is_backward, is_collective,
                              is_tiny, is_in_closure, starts_device});
@@ -201,7 +206,7 @@ class ThreadWalk {
             frame != kNone ? 0 : stack,
             {{}, {}, gap, is_backward, is_collective, is_tiny, is_in_closure, starts_device},
             frame != kNone);
-      accountant_.Add(key->second, static_cast<double>(until - now_ns_) / 1000);
+      accountant_.Add(key->second, us);
       now_ns_ = until;
     }
   }
@@ -272,7 +277,7 @@ class ThreadWalk {
   std::int64_t now_ns_ = 0;
   StepSource source_ = StepSource::kNoSteps;
   std::int64_t first_step_ns_ = 0;
-  std::int64_t device_started_ns_ = INT64_MIN;
+  std::vector<std::pair<std::int64_t, double>> device_starts_;  // When, and how long in us.
   std::int64_t optimizer_end_ns_ = INT64_MIN;  // Of the latest optimizer's step to have begun.
   std::vector<StepEnd> step_ends_;
   std::vector<Open> open_;

@@ -14,7 +14,9 @@ namespace keyway::profiler::internal {
 
 struct WalkedThread {
   Account account;         // It has the memory of the whole process, and nothing of a device.
-  std::int64_t steady_ns;  // When set-up ends, or INT64_MIN if there is none.
+  std::int64_t steady_ns;  // When the steady steps begin, or INT64_MIN if there are none.
+  // How much of the device's idleness since then was the driver's start, which is set-up.
+  double starting_us;
 };
 
 // `forward` and `at_failure` are as for MemoryOf.
