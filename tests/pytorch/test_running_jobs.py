@@ -170,7 +170,7 @@ def test_an_idle_worker_has_not_stalled(python):
         print(os.getpid())
     """
     done = python("-m", "keyway", "script.py", source=source, KEYWAY_PROFILE="stall=0.5")
-    assert "script.py(5): <module>" in done.stderr
+    assert "script.py(6): <module>" in done.stderr
     assert set(re.findall(r"process (\d+)", done.stderr)) == {done.stdout.strip()}
 
 
