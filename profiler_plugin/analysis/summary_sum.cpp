@@ -102,7 +102,9 @@ void internal::SummaryAccess::CountWallTimeOnce(std::vector<Span> spans, Summary
 }
 
 void Summary::ShortenWallTime(double wall_us) {
-  if (wall_us < wall_us_) outside_us_ *= wall_us / std::exchange(wall_us_, wall_us);
+  if (wall_us >= wall_us_) return;
+  outside_us_ *= wall_us / wall_us_;
+  wall_us_ = wall_us;
 }
 
 void Summary::SetWallTime(double wall_us) {

@@ -72,11 +72,12 @@ void DescribeLead(const Account& lead, Explanation& out) {
   out.history = lead.history;
   out.notes = lead.notes;
   if (const DeviceUse& use = lead.device; use.span_us > 0) {
-    out.device = absl::StrCat(
-        "The ", use.name, " device is busy for ", std::lround(100 * use.busy_us / use.span_us),
-        "% of the time. Its largest work, at ", std::lround(100 * use.top_work_us / use.span_us),
-        "%, is ", use.top_work);
-    if (Shares(lead).DeviceWaitPercent() > (100 * use.busy_us / use.span_us) + 25)
+    const double busy_percent = 100 * use.busy_us / use.span_us;
+    out.device =
+        absl::StrCat("The ", use.name, " device is busy for ", std::lround(busy_percent),
+                     "% of the time. Its largest work, at ",
+                     std::lround(100 * use.top_work_us / use.span_us), "%, is ", use.top_work);
+    if (Shares(lead).DeviceWaitPercent() > busy_percent + 25)
       out.notes.emplace_back(
           "The host waits for the device for longer than that is busy. The profile lacks some of "
           "its work, or another process is using it.");

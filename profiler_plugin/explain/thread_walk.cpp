@@ -183,11 +183,10 @@ class ThreadWalk {
     // Python's calls.
     const Index source = open.op != kNone ? forward_[open.op] : next != kNone ? next : open.event;
     while (now_ns_ < ns) {
-      std::int64_t until = ns;
-      const bool is_backward = backward_.Contain(now_ns_, until);
-      std::int64_t next_backward_ns = optimizer_end_ns_;
-      const bool is_in_closure =
-          !backward_.Contain(now_ns_, next_backward_ns) && next_backward_ns < optimizer_end_ns_;
+      std::int64_t backward_changes_ns = INT64_MAX;
+      const bool is_backward = backward_.Contain(now_ns_, backward_changes_ns);
+      const bool is_in_closure = !is_backward && backward_changes_ns < optimizer_end_ns_;
+      std::int64_t until = std::min(ns, backward_changes_ns);
       const bool is_collective = is_long_gap && collectives_.Contain(now_ns_, until);
       const Index frame = is_long_gap ? FrameAt(now_ns_, until) : kNone;
       const Id stack = frame != kNone    ? PathOfFrames()

@@ -47,7 +47,11 @@ class EventReader {
     owner_ids_.emplace_back(data_.IndexOf(result), id);
   }
 
-  void CountMalformed() { ++malformed_count_; }
+  // Counts an event that such a reader has skipped, as Read does one that lacks a time.
+  void CountMalformed() {
+    ++event_count_;
+    ++malformed_count_;
+  }
 
   // Forgets all the events in the data, which must be of this file alone.
   void ClearEvents();

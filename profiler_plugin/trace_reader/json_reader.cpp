@@ -42,7 +42,7 @@ class JsonReader {
     if (stream_.Peek() >= 0) stream_.Fail(stream_.position(), "there is more after the JSON's end");
     if (!has_events_) FailNotATrace("it has no \"traceEvents\"");
     if (events_.event_count() == 0 && damaged_count_ > 0) throw Error(first_damage_);
-    if (events_.event_count() == 0 && events_.malformed_count() > 0 && !is_rocprofs_) {
+    if (events_.event_count() == 0 && events_.malformed_count() > 0) {
       FailNotATrace("none of its elements has a \"ph\"");
     }
     if (damaged_count_ > 0) {
@@ -63,8 +63,7 @@ class JsonReader {
   void ReadMember(std::string_view key) {
     if (key != "traceEvents" && key != kRocprofKey) return ReadMetadata(key);
     has_events_ = true;
-    is_rocprofs_ = key == kRocprofKey;
-    if (is_rocprofs_) return ReadRocprof(stream_, reader_);
+    if (key == kRocprofKey) return ReadRocprof(stream_, reader_);
     stream_.Expect('[', "an array of events");
     ReadEvents(false);
   }
@@ -152,7 +151,6 @@ class JsonReader {
   simdjson::dom::parser parser_;
   BatchReader batches_{events_};
   bool has_events_ = false;
-  bool is_rocprofs_ = false;
   std::uint64_t damaged_count_ = 0;
   std::uint64_t first_damage_position_ = 0;
   std::string first_damage_;  // The error to throw if no event at all can be read.

@@ -88,7 +88,7 @@ void BindHooks(nb::module_& module) {
     profiler::SetOptimizerFinder(&CurrentOptimizer);
   });
   module.def("is_explaining", &profiler::IsExplaining);
-  module.def("give_up_device", &profiler::GiveUpDevice, nb::call_guard<nb::gil_scoped_release>());
+  module.def("give_up_device", &profiler::GiveUpDevice, WithoutGil());
   module.def("watch_modules", [](std::uintptr_t code, bool is_exact) {
     frame_layout.module_code = code;
     SetModulesInStacks(has_exact_modules = is_exact);
