@@ -93,8 +93,8 @@ class Stepper:
 def slowdown(model: str, profile: str, turn: float) -> float:
     """What keyway adds to a step, as the median of five pairs of processes that take turns.
 
-    The machine's speed changes within seconds, by far more than that. Under an explanation, the
-    process whose turn it is not is stopped, so that its threads disturb nothing.
+    They take turns because the machine's speed drifts, within seconds, by more than keyway adds.
+    With no `profile`, the waiting process is stopped, so that its sampler cannot slow the other.
     """
     added = []
     for _ in range(5):

@@ -178,11 +178,11 @@ class Summary {
   void ComputePercentages();
   // Call it once the rows are there.
   void SetWallTime(double wall_us);
-  // Keeps the share that is in no operator.
+  // Lowers the wall time to at most this, and the time in no operator in proportion.
   void ShortenWallTime(double wall_us);
 
   std::vector<FunctionEvent> rows_;
-  // SummaryAccess::WithOnlyRows copies each of the rest.
+  // A new member below must also be added to SummaryAccess::WithOnlyRows.
   bool is_torch_compatible_ = false;
   bool with_flops_ = false;
   double self_cpu_us_ = 0;

@@ -96,7 +96,8 @@ void DeviceWindow::Close() {
   has_steps_ = first_step_ > 0;
 }
 
-// Part of a step would give a false share.
+// An open window that has no whole step is discarded, since it would misjudge how busy the device
+// is.
 void DeviceWindow::CloseForGood() {
   is_over_ = true;
   if (session_ && (first_step_ == 0 || sampler_.steady_steps() >= first_step_ + 2)) Close();

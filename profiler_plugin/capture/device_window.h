@@ -30,7 +30,8 @@ class DeviceWindow {
   void Finish(Account& account);
 
  private:
-  // Runs `work` alone. Returns false instead in a forked child, or if other work seems stuck.
+  // Runs `work` once no other call of this is running. It returns false, and runs nothing, in a
+  // forked child or after 15 seconds of waiting.
   bool Alone(absl::FunctionRef<void()> work);
   void Look();
   void Close();
@@ -48,8 +49,8 @@ class DeviceWindow {
   std::int64_t calm_since_step_ = 0;  // Nothing has been compiled from this step on.
   std::int64_t first_step_ = 0;       // Of the latest window.
   int windows_ = 0;
-  bool has_steps_ = false;  // Whether steps had begun before `profile_` did.
-  bool is_typical_ = false;
+  bool has_steps_ = false;   // Whether steps had begun before `profile_` did.
+  bool is_typical_ = false;  // Whether the latest window has only steady steps.
   bool is_over_ = false;
   std::unique_ptr<Session> session_;
   std::optional<Profile> profile_;

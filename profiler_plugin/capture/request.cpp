@@ -151,7 +151,7 @@ Request ParseRequest(std::string_view text) {
   const DeviceOptions device = request.options.device_options;
   if (!device.wait_at_stop && request.options.device.empty() && !request.explain)
     throw Error("nowait needs device=cuda.");
-  // An explanation stops its tracing while the program is using the device.
+  // An explanation stops tracing in the middle of the run, when a teardown is not safe.
   if (device.tear_down &&
       (request.options.device.empty() || (!request.table && request.path.empty())))
     throw Error("teardown needs device=cuda, and a table or a file.");

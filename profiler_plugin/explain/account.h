@@ -63,9 +63,9 @@ struct Account {
 
   int rank = 0;
   std::int64_t process = 0;
-  bool is_worker = false;  // Whether it is a DataLoader's.
-  bool has_lines = false;  // Whether it has any Python frames.
-  bool is_sampled = false;
+  bool is_worker = false;   // Whether it is a DataLoader's.
+  bool has_lines = false;   // Whether it has any Python frames.
+  bool is_sampled = false;  // Whether its times are estimates from a sampler.
   std::int64_t steps = 0;
   double median_step_us = 0;
   SiteTimes setup;  // Before the steady steps. Only compiling keeps its phase.

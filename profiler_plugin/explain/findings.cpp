@@ -59,15 +59,15 @@ class Rules {
   }
 
  private:
-  // While the host waits for the device, that has work, even if the profile lacks it.
+  // The device counts as busy while the host waits for it, even if the profile lacks that work.
   double IdlePercent() const {
     const DeviceUse& use = account_.device;
     if (use.span_us == 0) return 100;
     return 100 - std::max(100 * use.busy_us / use.span_us, shares_.DeviceWaitPercent());
   }
 
-  // That is not so if about this share of the time lies beyond what usual steps take, as a
-  // checkpoint does.
+  // Whether a cause with this share of the time may recur in every step. It does not if nearly that
+  // much of the time is left over after the median steps, as with a rare checkpoint.
   bool CanBeInEachStep(double percent) const {
     const double usual =
         shares_.PercentOf(static_cast<double>(account_.steps) * account_.median_step_us);

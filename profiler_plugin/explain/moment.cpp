@@ -118,7 +118,7 @@ Signs SignsOf(const Moment& moment) {
   signs.communicates = moment.waits_for_collective;
   ReadEvents(moment.events, signs);
   ReadStack(moment.stack, signs);
-  // A stack tells the closure from the optimizer's own work between two calls of it.
+  // With a stack, ReadStack has already told the closure from the optimizer's own work.
   if (moment.is_in_closure && moment.stack.empty()) signs.optimizes = false;
   return signs;
 }
@@ -191,7 +191,7 @@ Site SiteOf(const Moment& moment) {
   site.event = signs.compiles ? signs.compilation : signs.outermost_operator;
   if (site.phase == Phase::kOutside) site.cause = moment.gap;
   if (site.phase == Phase::kData && signs.waits_for_workers) site.cause = Cause::kWorkers;
-  // A long wait for the device, as in one .item() for each step, is the device's time.
+  // A short wait for the device, as in a loop of .item() calls, is overhead. A long one is not.
   if ((site.phase == Phase::kForward || site.phase == Phase::kDeviceWait) && moment.is_tiny)
     site.cause = Cause::kTinyOperator;
   // PyTorch's event for a compiled region stays open across a break, and so would pass for an

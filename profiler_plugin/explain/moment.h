@@ -44,7 +44,7 @@ struct Moment {
   bool is_tiny = false;  // Whether the outermost operator is.
   // Whether the open optimizer's step has a backward pass still to come.
   bool is_in_closure = false;
-  bool starts_device = false;
+  bool starts_device = false;  // Whether the open call is starting the GPU's driver.
 };
 
 Site SiteOf(const Moment& moment);

@@ -55,7 +55,7 @@ class Spans {
     until = std::min(until, is_inside ? spans_[next_].to : spans_[next_].from);
     return is_inside;
   }
-  // Whether the last time asked about has a span before it, and one that is not yet over.
+  // Whether the time last given to Contain is after the first span and before the end of the last.
   bool is_between() const { return next_ > 0 && next_ < spans_.size(); }
 
  private:
@@ -210,9 +210,9 @@ class ThreadWalk {
     }
   }
 
-  // A trace with no warm-up has the driver's start in it, inside whichever operators come first. A
-  // long call may instead be waiting for work, or be a cost of every step. It lowers `until` as
-  // Spans::Contain does.
+  // Whether the thread is now in a call that starts the GPU's driver or loads a library. Such a
+  // call is long, comes before the first step has ended, and runs while the device has no work. It
+  // lowers `until` to when the device's work next starts or stops.
   bool StartsDevice(const Open& open, std::int64_t& until) {
     if (open.event == kNone || accountant_.steady_steps() > 0) return false;
     const Result& call = data_.results[open.event];
@@ -277,7 +277,7 @@ class ThreadWalk {
   StepSource source_ = StepSource::kNoSteps;
   std::int64_t first_step_ns_ = 0;
   std::vector<std::pair<std::int64_t, double>> device_starts_;  // When, and how long in us.
-  std::int64_t optimizer_end_ns_ = INT64_MIN;  // Of the latest optimizer's step to have begun.
+  std::int64_t optimizer_end_ns_ = INT64_MIN;  // When the latest optimizer step ends.
   std::vector<StepEnd> step_ends_;
   std::vector<Open> open_;
   std::vector<std::pair<Index, Id>> open_frames_;  // Each with the path to it.

@@ -194,7 +194,8 @@ class alignas(64) ThreadLog {
 
   // These are for the log's own thread, under the RecorderLock.
 
-  // Call it first. Returns false if there is no memory.
+  // Allocates the table that shapes need. Call it before any event. Returns false if there is no
+  // memory.
   bool Prepare() noexcept ABSL_EXCLUSIVE_LOCKS_REQUIRED(recorder_mutex);
   // Makes `chunk` the newest chunk, takes over the caller's reference, and returns the chunk's
   // first word. With `only_ends`, no event can start in it. TryReuseOldest calls this without the

@@ -38,6 +38,7 @@ using internal::ProcessMutexLock;
 using internal::ProfileData;
 using internal::ScopedRecording;
 
+// How far a cycle may record past what is left of the cap, which shows that it does not fit.
 constexpr std::size_t kSlackBytes = std::size_t{1} << 20;
 
 StepAction ActionOf(const Options& options, std::int64_t step) {

@@ -22,7 +22,7 @@ inline std::array<std::atomic<std::int64_t>, 4> step_marks;
 // The system's id of the latest thread to have ended a step of the program's or of an optimizer's.
 inline std::atomic<std::int64_t> stepping_thread{0};
 
-// The same for steps that are only calls of a model.
+// The thread that last ended a step that is known only as a call of a model.
 inline std::atomic<std::int64_t> calling_thread{0};
 
 // If it is set, it hears of each mark on the thread that makes it.

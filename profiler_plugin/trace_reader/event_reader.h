@@ -111,8 +111,8 @@ class EventReader {
   void FindOwners();
   // Resolves each "Parent id" to the event that handed the work to a worker.
   void FindAdopters();
-  // PyTorch numbers each thread's forward events apart. If several threads have any, this gives all
-  // but the first an upper half of their own, as keyway's adapter does.
+  // PyTorch counts sequence numbers for each thread, so two threads may use the same one. This puts
+  // an index of the forward thread in each number's upper 32 bits, as keyway's adapter does.
   void SeparateSequences();
 
   FileEvents& file_;

@@ -142,7 +142,8 @@ class RocprofProcessReader {
   support::HashMap<std::int64_t, std::int64_t> gpus_;  // Each GPU's number, by its agent's handle.
   support::HashMap<std::int64_t, Id> kernel_names_;
   support::HashMap<std::int64_t, Id> range_names_;  // By correlation id.
-  support::HashMap<std::pair<std::int64_t, std::int64_t>, Id> operation_names_;  // By kind too.
+  // By a record's kind and operation.
+  support::HashMap<std::pair<std::int64_t, std::int64_t>, Id> operation_names_;
 };
 
 }  // namespace

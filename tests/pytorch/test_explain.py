@@ -125,9 +125,8 @@ def test_the_screen_the_page_and_the_trace_give_one_answer(python, tmp_path):
         page.on("pageerror", errors.append)
         page.goto((tmp_path / "r.html").as_uri())
         assert page.text_content("#findings strong") == answer["findings"][0]["evidence"]
-        assert page.locator("#history .bars div").count() in range(
-            30, 40
-        )  # A late sample joins two.
+        # A sample that comes late joins two steps into one bar.
+        assert page.locator("#history .bars div").count() in range(30, 40)
         assert "step 39" in page.text_content("#history .across")
         assert "self_attn: " in page.text_content("#modules .tree")
         frames = page.locator("#flame .frames button").all_text_contents()
